@@ -1,0 +1,62 @@
+//! What a file descriptor referred to at the moment of a call.
+
+use std::net::SocketAddr;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Descriptor {
+    File(File),
+    Pipe {
+        inode: u64,
+    },
+    /// An anonymous inode, by the kernel's name for it: `[eventfd]`, `inotify`, `[pidfd]`.
+    Anonymous {
+        name: Vec<u8>,
+    },
+    /// A file of an internal filesystem that has no names: `net:[4026531840]`.
+    Unnamed {
+        kind: Vec<u8>,
+        inode: u64,
+    },
+    Socket(Socket),
+}
+
+/// Anything with a path: a file, a directory, a device, a FIFO or a memfd.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct File {
+    /// From the process's own root.
+    pub path: Vec<u8>,
+    pub deleted: bool,
+    /// The path was longer than `PATH_MAX`, and `path` is its end.
+    pub cut: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Socket {
+    pub inode: u64,
+    pub family: u16,
+    /// `SOCK_STREAM`, `SOCK_DGRAM` and so on.
+    pub kind: u16,
+    pub protocol: u16,
+    /// The kernel's name for the protocol: `TCP`, `UDPv6`, `UNIX-STREAM`, `NETLINK`.
+    pub protocol_name: Vec<u8>,
+    pub endpoints: Endpoints,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Endpoints {
+    Unknown,
+    /// Each is `None` until the socket is bound, or connected.
+    Inet {
+        local: Option<SocketAddr>,
+        peer: Option<SocketAddr>,
+    },
+    /// A name is empty if unbound; an abstract one starts with NUL.
+    Unix {
+        peer_inode: Option<u64>,
+        name: Vec<u8>,
+        peer_name: Vec<u8>,
+    },
+    Netlink {
+        port: u32,
+    },
+}

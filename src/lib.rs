@@ -1,0 +1,1 @@
+//! A syscall tracer for Linux, built on eBPF.
