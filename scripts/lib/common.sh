@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# What every script needs: where things are, and how to speak and to get root.
+
+repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${RTRACE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rtrace}
+target=${CARGO_TARGET_DIR:-$repository/target}
+PATH=$PATH:/usr/sbin:/sbin
+export repository cache target
+
+say() { echo "${0##*/}: $*" >&2; }
+
+die() {
+    say "$@"
+    exit 125
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# Runs a command as root, keeping the variables that rtrace and its tests read.
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+        return
+    fi
+    have sudo || die "'$1' needs root, and there is no sudo"
+    local settings
+    mapfile -t settings < <(project_environment)
+    sudo env "${settings[@]}" "$@"
+}
+
+# NAME=VALUE lines for the variables that cross into sudo and into guests.
+project_environment() {
+    echo "RTRACE_CACHE=$cache"
+    env | grep -E '^(PATH|LANG|CI|NO_COLOR|STRACE|RTRACE_\w+|RUST_\w+)='
+}
