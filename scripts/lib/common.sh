@@ -33,3 +33,15 @@ project_environment() {
     echo "RTRACE_CACHE=$cache"
     env | grep -E '^(PATH|LANG|CI|NO_COLOR|STRACE|RTRACE_\w+|RUST_\w+)='
 }
+
+# Points STRACE at the copy that scripts/test installs, unless it is set.
+if [[ -z ${STRACE-} && -x $cache/strace/bin/strace ]]; then
+    export STRACE=$cache/strace/bin/strace
+fi
+
+# Builds the live tests, with these further cargo flags, and prints the path of their binary.
+build_live_tests() {
+    cargo test --manifest-path "$repository/Cargo.toml" --workspace --test live --no-run \
+        --message-format json-render-diagnostics "$@" |
+        grep -oP '"executable":"\K[^"]*/deps/live-[^"]*'
+}

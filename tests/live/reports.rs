@@ -1,0 +1,1 @@
+//! Filters, summaries, the process tree and Perfetto output.
