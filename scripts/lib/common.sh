@@ -4,7 +4,7 @@
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${RTRACE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rtrace}
 target=${CARGO_TARGET_DIR:-$repository/target}
-PATH=$PATH:/usr/sbin:/sbin
+PATH=$PATH:/usr/sbin:/sbin:${CARGO_HOME:-$HOME/.cargo}/bin
 export repository cache target
 
 say() { echo "${0##*/}: $*" >&2; }
@@ -24,14 +24,14 @@ as_root() {
     fi
     have sudo || die "'$1' needs root, and there is no sudo"
     local settings
-    mapfile -t settings < <(project_environment)
+    mapfile -d '' settings < <(project_environment)
     sudo env "${settings[@]}" "$@"
 }
 
-# NAME=VALUE lines for the variables that cross into sudo and into guests.
+# NAME=VALUE, ended by NUL, for each variable that crosses into sudo and into guests.
 project_environment() {
-    echo "RTRACE_CACHE=$cache"
-    env | grep -E '^(PATH|LANG|CI|NO_COLOR|STRACE|RTRACE_\w+|RUST_\w+)='
+    printf 'RTRACE_CACHE=%s\0' "$cache"
+    env -0 | grep -zE '^(PATH|LANG|CI|NO_COLOR|STRACE|RTRACE_\w+|RUST_\w+)='
 }
 
 # Points STRACE at the copy that scripts/test installs, unless it is set.

@@ -4,8 +4,19 @@
 
 pub mod support;
 
+mod arguments;
+mod attach;
+mod bad_input;
+mod differential;
+mod everyday;
+mod flags;
 mod golden;
+mod lifecycle;
+mod load;
+mod privileges;
 mod recording;
 mod reports;
+mod scope;
+mod signals;
 mod stacks;
 mod why;

@@ -2,14 +2,18 @@
 
 mod fixture;
 mod machine;
+mod marks;
 mod pattern;
 mod process;
+mod shell;
 mod tasks;
 mod trace;
 
 pub use fixture::{compile, fixture, repository};
 pub use machine::{cannot_run, guest, in_guest, kernel_version, namespaces, program, strace};
+pub use marks::{mark, marks};
 pub use pattern::{Pattern, assert_line, assert_lines_in_order, matching_lines, unpadded};
 pub use process::{Outcome, Running, run, scratch, wait_until};
+pub use shell::shell;
 pub use tasks::{Line, Tasks, align, exact_syscalls};
 pub use trace::{Trace, Tracer, json_lines, rtrace, rtrace_path, trace};

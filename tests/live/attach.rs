@@ -1,0 +1,157 @@
+//! `-p` and `-t` on programs that are already running.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Running, Tracer, assert_line, fixture, marks, matching_lines, wait_until};
+
+/// `fixtures/hung.c`, once all of it is blocked.
+struct Hung {
+    process: Running,
+    pid: String,
+    reading_thread: String,
+    child: String,
+}
+
+impl Hung {
+    fn start() -> Self {
+        let mut process = Running::start(&mut Command::new(fixture("hung")));
+        process.wait_for("ready");
+        let pid = process.pid().to_string();
+        let read = |path: String| fs::read_to_string(path).unwrap();
+        let is_in = |task: &str, call: i64| {
+            read(format!("/proc/{task}/syscall")).starts_with(&format!("{call} "))
+        };
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+        let threads: Vec<_> = threads
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
+        let child = children_of(&pid).remove(0);
+        wait_until("every task is blocked", || {
+            [&pid, &threads[1], &child]
+                .iter()
+                .all(|task| is_in(task, libc::SYS_read))
+                && is_in(&threads[2], libc::SYS_nanosleep)
+        });
+        Self {
+            process,
+            pid,
+            reading_thread: threads[1].clone(),
+            child,
+        }
+    }
+
+    /// Lets it run to its end, which ends the trace too.
+    fn release(self, tracer: Tracer) -> String {
+        self.process.finish().success();
+        let trace = tracer.finish();
+        trace.outcome.success();
+        trace.text
+    }
+}
+
+fn children_of(pid: &str) -> Vec<String> {
+    let found = crate::support::run(Command::new("pgrep").args(["-P", pid])).success();
+    found.stdout.lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn takes_in_threads_and_descendants_old_and_new() {
+    let hung = Hung::start();
+    let tracer = Tracer::attach(&["-p", &hung.pid]);
+    let trace = hung.release(tracer);
+    assert_eq!(
+        marks(&trace),
+        ["main", "new-child", "new-thread", "old-child", "old-thread"]
+    );
+    assert_line(&trace, "close(fd: 3</dev/zero>) = 0");
+    let begun_before = matching_lines(&trace, r"? (`*`read(fd: 0, `*`count: 1) = 0");
+    assert_eq!(begun_before.len(), 3, "{trace}");
+}
+
+#[test]
+fn shows_blocked_calls_at_once_and_leaves_them_blocked() {
+    let hung = Hung::start();
+    let tracer = Tracer::attach(&["-p", &hung.pid]);
+    wait_until("four calls are shown", || {
+        matching_lines(&tracer.text(), " ...").len() >= 4
+    });
+    let trace = tracer.text();
+    assert_line(
+        &trace,
+        "nanosleep(rqtp: { .tv_sec: 1000, .tv_nsec: 5 }) ...",
+    );
+    for task in [&hung.pid, &hung.reading_thread, &hung.child] {
+        assert_line(
+            &trace,
+            &format!("hung/{task} read(fd: 0, buf: `#`, count: 1) ..."),
+        );
+    }
+    let trace = tracer.interrupt();
+    assert!(
+        [0, 130].contains(&trace.outcome.status),
+        "{}",
+        trace.outcome
+    );
+    assert!(
+        !trace.text.contains(" = "),
+        "attaching disturbed a call:\n{}",
+        trace.text
+    );
+    hung.process.finish().success();
+}
+
+#[test]
+fn single_thread() {
+    let hung = Hung::start();
+    let tracer = Tracer::attach(&["-t", &hung.reading_thread]);
+    assert_eq!(marks(&hung.release(tracer)), ["old-thread"]);
+}
+
+#[test]
+fn no_inherit_leaves_out_children() {
+    let hung = Hung::start();
+    let tracer = Tracer::attach(&["--no-inherit", "-p", &hung.pid]);
+    assert_eq!(
+        marks(&hung.release(tracer)),
+        ["main", "new-thread", "old-thread"]
+    );
+}
+
+#[test]
+fn filter_pids_wins() {
+    let hung = Hung::start();
+    let tracer = Tracer::attach(&["-p", &hung.pid, "--filter-pids", &hung.child]);
+    assert_eq!(
+        marks(&hung.release(tracer)),
+        ["main", "new-child", "new-thread", "old-thread"]
+    );
+}
+
+#[test]
+fn several_processes() {
+    let (first, second) = (Hung::start(), Hung::start());
+    let tracer = Tracer::attach(&["-p", &format!("{},{}", first.child, second.child)]);
+    first.process.finish().success();
+    assert_eq!(marks(&second.release(tracer)), ["old-child", "old-child"]);
+}
+
+#[test]
+fn misses_no_child_that_is_forked_meanwhile() {
+    let mut target = Running::start(&mut Command::new(fixture("forking")));
+    target.wait_for("ready");
+    let tracer = Tracer::attach(&["-e", "chdir", "-p", &target.pid().to_string()]);
+    let made: usize = target.finish().success().stdout.parse().unwrap();
+    assert_eq!(marks(&tracer.finish().text).len(), made);
+}
+
+#[test]
+fn two_tracers_do_not_disturb_each_other() {
+    let hung = Hung::start();
+    let [staying, leaving, other] = ["auto", "classic", "btf"]
+        .map(|way| Tracer::attach(&["--attachment", way, "-p", &hung.pid]));
+    leaving.interrupt();
+    let trace = hung.release(staying);
+    assert_eq!(marks(&trace).len(), 5, "{trace}");
+    assert_eq!(marks(&trace), marks(&other.finish().text));
+}

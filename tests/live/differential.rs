@@ -1,0 +1,144 @@
+//! rtrace against strace on everyday programs, both watching the same run.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use crate::support::{Line, Tasks, align, exact_syscalls, rtrace, run, scratch, strace};
+
+/// Gives the programs something to work on.
+const SETUP: &str = r#"
+mkdir -p tree/sub && seq 5000 >tree/numbers && cp /etc/passwd tree/sub && ln -s numbers tree/link
+cp -r /usr/include/linux/netfilter tree
+printf '#include <stdio.h>\nint main(void) { puts("hello"); }\n' >hello.c
+cat >echo.py <<END
+import asyncio
+async def serve(reader, writer):
+    writer.write(await reader.readline())
+    writer.close()
+async def main():
+    server = await asyncio.start_server(serve, "127.0.0.1", 0)
+    reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+    writer.write(b"hello\n")
+    await reader.read()
+    await asyncio.to_thread(print, "done")
+    await (await asyncio.create_subprocess_exec("true")).wait()
+asyncio.run(main())
+END
+"#;
+
+const CORE_PROGRAMS: [&str; 5] = [
+    "ls -lR tree",
+    "tar czf tree.tgz tree",
+    "gcc -O2 hello.c -o hello",
+    "git init -q && git add tree && git status",
+    "/usr/bin/python3 echo.py",
+];
+
+#[derive(Default)]
+struct Agreement {
+    identical: usize,
+    total: usize,
+    /// By syscall: how many of its lines differ, and the first few of those.
+    differences: BTreeMap<String, (usize, String)>,
+}
+
+impl Agreement {
+    fn of(commands: &[&str]) -> Option<Self> {
+        let strace = strace()?;
+        let mut agreement = Self::default();
+        for command in commands {
+            let (work, traces) = (scratch(), scratch());
+            run(Command::new("sh").args(["-ec", SETUP]).current_dir(&work)).success();
+            let [ours, theirs] = ["rtrace", "strace"].map(|name| traces.path().join(name));
+            let mut both = rtrace();
+            both.args(["--format", "strace", "-o"])
+                .arg(&ours)
+                .arg(&strace)
+                .args(["-ff", "-o"])
+                .arg(&theirs);
+            run(both.args(["sh", "-c", command]).current_dir(&work)).success();
+
+            let before = (agreement.identical, agreement.total);
+            let ours = Tasks::from_rtrace(&std::fs::read_to_string(ours).unwrap());
+            for (id, lines) in Tasks::from_strace(&theirs).0 {
+                agreement.add(&lines, ours.0.get(&id).map_or(&[], Vec::as_slice));
+            }
+            println!(
+                "{:6} of {:6}  {command}",
+                agreement.identical - before.0,
+                agreement.total - before.1
+            );
+        }
+        agreement.print();
+        Some(agreement)
+    }
+
+    fn add(&mut self, theirs: &[Line], mut ours: &[Line]) {
+        // Before its exec the first task is strace's own code, which strace does not show.
+        if theirs
+            .first()
+            .is_some_and(|line| line.text.contains(r#"["sh", "-c", "#))
+        {
+            ours = &ours[ours
+                .iter()
+                .position(|line| line.name() == "execve")
+                .unwrap_or(0)..];
+        }
+        for (theirs, ours) in align(theirs, ours, |a, b| a.name() == b.name()) {
+            let texts = [theirs, ours].map(|line| line.map_or("(nothing)", |line| &line.text));
+            // A line that only rtrace printed counts against it too.
+            self.total += 1;
+            if texts[0] == texts[1] {
+                self.identical += 1;
+                continue;
+            }
+            let name = theirs.or(ours).unwrap().name().to_owned();
+            let (count, examples) = self.differences.entry(name).or_default();
+            *count += 1;
+            if *count <= 3 {
+                *examples += &format!("  strace {}\n  rtrace {}\n", texts[0], texts[1]);
+            }
+        }
+    }
+
+    fn percent(&self) -> f64 {
+        100.0 * self.identical as f64 / self.total as f64
+    }
+
+    fn print(&self) {
+        let exact = exact_syscalls();
+        for (name, (count, examples)) in &self.differences {
+            let promise = if exact.contains(name) {
+                " (listed as exact)"
+            } else {
+                ""
+            };
+            print!("{name}{promise}: {count} differ\n{examples}");
+        }
+        println!(
+            "{:.2}% of {} lines are identical",
+            self.percent(),
+            self.total
+        );
+    }
+}
+
+#[test]
+fn core_programs_agree_on_98_percent() {
+    let Some(agreement) = Agreement::of(&CORE_PROGRAMS) else {
+        return;
+    };
+    assert!(agreement.percent() >= 98.0);
+}
+
+#[test]
+#[ignore = "a tool: scripts/compare"]
+fn given_commands() {
+    let Ok(commands) = std::env::var("RTRACE_COMMANDS") else {
+        return;
+    };
+    let Some(agreement) = Agreement::of(&Vec::from_iter(commands.lines())) else {
+        return;
+    };
+    assert!(agreement.differences.is_empty(), "the traces differ");
+}

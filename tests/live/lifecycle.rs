@@ -1,0 +1,159 @@
+//! Tasks that start, change and end in awkward ways: see `fixtures/lifecycle.c`.
+
+use crate::support::{
+    Trace, Tracer, assert_line, assert_lines_in_order, fixture, json_lines, mark, marks,
+    matching_lines, shell,
+};
+
+fn launch(flags: &[&str], life: &str) -> Tracer {
+    Tracer::launch(flags, &[fixture("lifecycle"), life.into()])
+}
+
+fn live(flags: &[&str], life: &str, status: i32) -> String {
+    let Trace { text, outcome } = launch(flags, life).finish();
+    outcome.exits_with(status);
+    text
+}
+
+/// `comm/tid` of the one line that ends with `pattern`.
+#[track_caller]
+fn task_of<'a>(trace: &'a str, pattern: &str) -> &'a str {
+    let lines = matching_lines(trace, pattern);
+    assert!(
+        lines.len() == 1,
+        "{} lines end with {pattern} in\n{trace}",
+        lines.len()
+    );
+    lines[0]
+        .split_once("): ")
+        .unwrap()
+        .1
+        .split(' ')
+        .next()
+        .unwrap()
+}
+
+const EXEC: &str = r#"execve(`*`"lifecycle", "execed"`*`) = 0"#;
+
+#[test]
+fn exec_from_a_thread_that_is_not_the_leader() {
+    let trace = live(&[], "exec_from_thread", 0);
+    assert_lines_in_order(&trace, &[EXEC, &mark("execed"), "+++ exited with 0 +++"]);
+    assert_eq!(
+        task_of(&trace, "pause() = ?`*`"),
+        task_of(&trace, &mark("execed"))
+    );
+    assert!(!trace.contains("LOST"), "{trace}");
+}
+
+#[test]
+fn leader_that_exits_before_its_threads() {
+    let trace = live(&[], "leader_exits_first", 7);
+    assert_line(&trace, " exit() = ?");
+    assert_lines_in_order(
+        &trace,
+        &[&mark("thread"), &mark("child"), "+++ exited with 7 +++"],
+    );
+}
+
+#[test]
+fn vfork_returns_after_the_childs_exec() {
+    let trace = live(&[], "vfork_and_exec", 0);
+    let child = task_of(&trace, EXEC);
+    assert_eq!(child, task_of(&trace, &mark("execed")));
+    let id = child.rsplit('/').next().unwrap();
+    assert_ne!(child, task_of(&trace, &format!("vfork() = {id}`( .*)?`")));
+    assert_eq!(matching_lines(&trace, "vfork() = `*`").len(), 1, "{trace}");
+}
+
+#[test]
+fn read_that_a_signal_restarts() {
+    let trace = live(&[], "restarted_read", 0);
+    let expected = [
+        "read(fd: 3, buf: `#`, count: 1) = `*`ERESTARTSYS`*`",
+        "--- SIGUSR1 `*`---",
+        r#"write(fd: 4, buf: "x", count: 1) = 1"#,
+        "rt_sigreturn(`*`) = 0",
+        r#"read(fd: 3, buf: "x", count: 1) = 1"#,
+    ];
+    assert_lines_in_order(&trace, &expected);
+}
+
+#[test]
+fn call_that_seccomp_denies() {
+    let trace = live(&[], "denied_by_seccomp", 0);
+    let denied = r#"chdir(filename: "denied") = -1 EPERM (Operation not permitted)"#;
+    assert_lines_in_order(&trace, &[&mark("allowed"), denied]);
+    assert!(!trace.contains("LOST"), "{trace}");
+}
+
+#[test]
+fn daemon_that_outlives_the_command() {
+    let mut tracer = launch(&[], "leave_daemon");
+    tracer.process.wait_for("rtrace: ");
+    assert!(!tracer.process.has_ended());
+    let Trace { text, outcome } = tracer.finish();
+    assert_eq!(marks(&text), ["daemon"]);
+    assert_eq!(outcome.exits_with(3).stderr.lines().count(), 1);
+}
+
+pub fn assert_every_child_has_its_name(flags: &[&str]) {
+    let trace = live(
+        &[flags, &["--json", "-e", "chdir"]].concat(),
+        "many_children",
+        0,
+    );
+    let events = json_lines(&trace);
+    let calls: Vec<_> = events
+        .iter()
+        .filter(|event| event["type"] == "syscall")
+        .collect();
+    assert_eq!(calls.len(), 2000);
+    for call in calls {
+        assert_eq!(call["comm"], call["args"]["filename"]);
+    }
+}
+
+#[test]
+fn two_thousand_short_lived_children() {
+    assert_every_child_has_its_name(&[]);
+}
+
+#[test]
+fn reused_pid_gets_its_new_name() {
+    let script = format!("rtrace -o - {:?} reused_pid", fixture("lifecycle"));
+    let trace = shell(&script).success().stdout;
+    assert_eq!(task_of(&trace, &mark("first")), "first/5000");
+    assert_eq!(task_of(&trace, &mark("second")), "second/5000");
+}
+
+#[test]
+fn reused_pid_of_a_stranger_is_not_traced() {
+    let script = r#"
+        mkfifo go
+        bash -c 'read <go; echo 4999 >/proc/sys/kernel/ns_last_pid; "$MARK" ours; echo >done; read <go' &
+        start_tracing -e chdir -p $!
+        echo >go
+        until [ -e done ]; do :; done
+        echo 4999 >/proc/sys/kernel/ns_last_pid
+        "$MARK" strangers
+        stop_tracing"#;
+    let trace = shell(script).success().stdout;
+    assert_eq!(marks(&trace), ["ours"]);
+    assert_eq!(task_of(&trace, &mark("ours")), "mark/5000");
+}
+
+#[test]
+fn killed_child_and_the_signal_that_its_parent_ignores() {
+    let trace = live(&[], "killed_child", 0);
+    assert_lines_in_order(&trace, &["pause() = ?`*`", "+++ killed by SIGKILL +++"]);
+    assert_line(&trace, "--- SIGCHLD `*`KILLED`*`---");
+}
+
+#[test]
+fn no_inherit_follows_threads_but_not_children() {
+    assert_eq!(
+        marks(&live(&["--no-inherit"], "leader_exits_first", 7)),
+        ["thread"]
+    );
+}

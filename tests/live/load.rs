@@ -1,0 +1,212 @@
+//! Exact counts under load, loss, memory, and several rings.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::lifecycle::assert_every_child_has_its_name;
+use crate::support::{Running, assert_line, fixture, in_guest, program, rtrace, rtrace_path, run};
+
+/// These tests fill the machine, so they take turns.
+fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Traces `busy` into a pipe, which is read once `stall` returns. Gives rtrace's standard error.
+fn trace_busy(
+    flags: &[&str],
+    work: &[&str],
+    stall: fn(&mut Running),
+    mut each_line: impl FnMut(&str),
+) -> String {
+    let _turn = turn();
+    let mut command = rtrace();
+    command
+        .args(flags)
+        .args(["-o", "-"])
+        .arg(fixture("busy"))
+        .args(work);
+    let mut process = Running::start_writing_to(&mut command, Some(Stdio::piped()));
+    stall(&mut process);
+    for line in BufReader::new(process.child.stdout.take().unwrap()).lines() {
+        each_line(&line.unwrap());
+    }
+    process.finish().success().stderr
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Count {
+    shown: u64,
+    lost: u64,
+}
+
+fn count(flags: &[&str], work: &[&str], stall: fn(&mut Running)) -> (Count, String) {
+    let mut count = Count::default();
+    let stderr = trace_busy(flags, work, stall, |line| {
+        if line.contains("getppid") {
+            count.shown += 1;
+        } else if let Some((_, rest)) = line
+            .split_once("LOST ")
+            .or(line.split_once(r#""lost","calls":"#))
+        {
+            count.lost += rest
+                .split([' ', ',', '}'])
+                .next()
+                .unwrap()
+                .parse::<u64>()
+                .unwrap();
+        }
+    });
+    (count, stderr)
+}
+
+fn until_the_work_is_done(process: &mut Running) {
+    process.wait_for("busy: done");
+}
+
+#[test]
+fn sixty_four_threads_lose_nothing() {
+    let (count, stderr) = count(&[], &["64", "50000"], |_| ());
+    assert_eq!(
+        count,
+        Count {
+            shown: 3_200_000,
+            lost: 0
+        }
+    );
+    assert_eq!(stderr, "busy: started\nbusy: done\n");
+}
+
+#[test]
+fn reader_that_sleeps_neither_loses_calls_nor_holds_the_target_back() {
+    let (count, _) = count(&[], &["16", "100000"], |process| {
+        std::thread::sleep(Duration::from_secs(3));
+        until_the_work_is_done(process);
+    });
+    assert_eq!(
+        count,
+        Count {
+            shown: 1_600_000,
+            lost: 0
+        }
+    );
+}
+
+#[test]
+fn shown_plus_lost_equals_made() {
+    let settings: [&[&str]; 4] = [
+        &["--spool-limit", "0"],
+        &["--spool-limit", "0", "--json"],
+        &["--spool-limit", "0", "--rings", "8"],
+        &["--spool-limit", "1M", "--format", "strace"],
+    ];
+    for flags in settings {
+        let flags = [flags, &["-m", "64K", "-e", "getppid"]].concat();
+        let (Count { shown, lost }, stderr) =
+            count(&flags, &["16", "50000"], until_the_work_is_done);
+        assert!(
+            shown > 0 && lost > 0 && shown + lost == 800_000,
+            "{flags:?}: {shown} shown, {lost} lost"
+        );
+        assert_line(
+            &stderr,
+            &format!("rtrace: `*`{lost} calls`*``-m|--spool-limit``*`"),
+        );
+    }
+}
+
+/// rtrace's peak resident memory in megabytes, by GNU time.
+fn peak_memory(command: &[&str]) -> Option<u64> {
+    let mut time = Command::new(program("time")?);
+    let _turn = turn();
+    time.args(["-f", "%M"])
+        .arg(rtrace_path())
+        .args(["-o", "/dev/null"])
+        .args(command);
+    let stderr = run(&mut time).success().stderr;
+    assert!(!stderr.contains("rtrace:"), "{stderr}");
+    Some(stderr.lines().last().unwrap().parse::<u64>().unwrap() * 1024 / 1_000_000)
+}
+
+#[test]
+fn memory_does_not_grow_with_the_trace() {
+    let copy = |count| peak_memory(&["dd", "if=/dev/zero", "of=/dev/null", "bs=1", count]);
+    let Some((short, long)) = copy("count=1000000").zip(copy("count=10000000")) else {
+        return;
+    };
+    assert!(
+        long < 200 && long * 10 <= short * 12,
+        "{short} MB grew to {long} MB"
+    );
+}
+
+#[test]
+fn memory_does_not_grow_with_tasks_that_have_gone() {
+    let forks = |count| {
+        peak_memory(&[
+            "perl",
+            "-MPOSIX",
+            "-e",
+            "fork ? wait : _exit 0 for 1..shift",
+            count,
+        ])
+    };
+    let Some((few, many)) = forks("10000").zip(forks("40000")) else {
+        return;
+    };
+    assert!(many * 10 <= few * 12, "{few} MB grew to {many} MB");
+}
+
+#[test]
+fn tracing_true_takes_little_memory() {
+    let Some(peak) = peak_memory(&["true"]) else {
+        return;
+    };
+    assert!(peak < 64, "{peak} MB");
+}
+
+fn assert_eight_rings_keep_order(calls: u64) {
+    let mut last_offsets: HashMap<String, u64> = HashMap::new();
+    let flags = ["--rings", "8", "-e", "lseek", "--format", "strace"];
+    trace_busy(
+        &flags,
+        &["16", &calls.to_string(), "numbered"],
+        |_| (),
+        |line| {
+            let (thread, call) = line.split_once(' ').unwrap();
+            let last = last_offsets.entry(thread.to_owned()).or_default();
+            if let Some((_, offset)) = call.split_once("lseek(-1, ") {
+                *last += 1;
+                assert!(
+                    offset.starts_with(&format!("{last}, ")),
+                    "expected offset {last}: {line}"
+                );
+            } else {
+                assert!(
+                    call.contains("+++ exited") && [0, calls].contains(last),
+                    "after {last} calls: {line}"
+                );
+            }
+        },
+    );
+    assert_eq!(last_offsets.values().sum::<u64>(), 16 * calls);
+    assert_every_child_has_its_name(&["--rings", "8"]);
+}
+
+#[test]
+fn eight_rings() {
+    assert_eight_rings_keep_order(20_000);
+}
+
+#[test]
+fn eight_rings_on_eight_processors() {
+    let _built = ["busy", "lifecycle"].map(fixture);
+    let host_turn = turn();
+    if in_guest("6.12", &["--cpus", "8"]) {
+        drop(host_turn);
+        assert_eight_rings_keep_order(2_000);
+    }
+}
