@@ -1,0 +1,108 @@
+//! What a decoder may know about the call that it decodes.
+
+use bytemuck::Pod;
+
+use crate::call::{Abi, Call, When};
+use crate::layouts::Layouts;
+
+impl Abi {
+    /// The size of a pointer and of a `long`.
+    pub(crate) const fn word(self) -> u32 {
+        match self {
+            Abi::I386 => 4,
+            Abi::X86_64 | Abi::Aarch64 => 8,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub call: &'a Call<'a>,
+    /// Bytes to show of a buffer, and elements to show of an array.
+    pub strsize: usize,
+    pub layouts: &'a Layouts,
+}
+
+impl<'a> Context<'a> {
+    pub fn abi(&self) -> Abi {
+        self.call.abi
+    }
+
+    pub fn arg(&self, index: u8) -> u64 {
+        self.call.args[usize::from(index)]
+    }
+
+    /// The return value, if the call succeeded.
+    pub fn result(&self) -> Option<u64> {
+        self.call.result()
+    }
+
+    /// A `long` of the call's ABI, with its sign.
+    pub fn long(&self, value: u64) -> i64 {
+        match self.abi() {
+            Abi::I386 => i64::from(value as i32),
+            Abi::X86_64 | Abi::Aarch64 => value as i64,
+        }
+    }
+
+    /// What was captured at `address`, but at most `length` bytes.
+    pub fn bytes(&self, when: When, address: u64, length: u64) -> Option<&'a [u8]> {
+        if address == 0 {
+            return None;
+        }
+        if length == 0 {
+            return Some(&[]);
+        }
+        let bytes = self.call.snapshot.memory(when, address)?.bytes;
+        Some(&bytes[..length.min(bytes.len() as u64) as usize])
+    }
+
+    /// The string at `address` without its NUL, and whether it was cut.
+    pub fn string(&self, when: When, address: u64) -> Option<(&'a [u8], bool)> {
+        let bytes = self.bytes(when, address, u64::MAX)?;
+        let text = until_nul(bytes);
+        Some((text, text.len() == bytes.len()))
+    }
+
+    /// The `T` at `address`, whatever the ABI; see `Struct::read` for one that minds it.
+    pub fn pod<T: Pod>(&self, when: When, address: u64) -> Option<T> {
+        pod(self.bytes(when, address, u64::MAX)?)
+    }
+
+    /// The pointers or unsigned longs in `bytes`.
+    pub fn words<'b>(&self, bytes: &'b [u8]) -> impl ExactSizeIterator<Item = u64> + use<'b> {
+        bytes.chunks_exact(self.abi().word() as usize).map(unsigned)
+    }
+}
+
+impl Call<'_> {
+    pub(crate) fn result(&self) -> Option<u64> {
+        let ret = self.ret.filter(|_| self.errno().is_none())?;
+        Some(ret as u64)
+    }
+}
+
+/// The `T` that `bytes` start with.
+pub fn pod<T: Pod>(bytes: &[u8]) -> Option<T> {
+    bytes
+        .get(..size_of::<T>())
+        .map(bytemuck::pod_read_unaligned)
+}
+
+/// The `T` that `bytes` start with, with zeros for what they lack.
+pub fn padded<T: Pod>(bytes: &[u8]) -> T {
+    let mut value = T::zeroed();
+    let length = bytes.len().min(size_of::<T>());
+    bytemuck::bytes_of_mut(&mut value)[..length].copy_from_slice(&bytes[..length]);
+    value
+}
+
+/// The little-endian integer in up to eight bytes.
+pub fn unsigned(bytes: &[u8]) -> u64 {
+    u64::from_le_bytes(padded(bytes))
+}
+
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    let end = bytes.iter().position(|&byte| byte == 0);
+    &bytes[..end.unwrap_or(bytes.len())]
+}

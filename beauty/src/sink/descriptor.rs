@@ -1,0 +1,115 @@
+//! The wording of what a descriptor refers to, which is that of `strace -yy` in every dialect.
+
+use super::cursor::push_decimal;
+use super::escape::push_word;
+use super::FdRole;
+use crate::call::{Snapshot, When};
+use crate::descriptor::{Descriptor, Endpoints, Socket};
+use crate::generated::socket::NETLINK_PROTOCOLS;
+
+pub const AT_FDCWD: i32 = -100;
+
+/// What `fd` referred to, if a sink may tell. Whether the working directory and listed descriptors
+/// were captured depends on other options, so they show only when `all` are asked for.
+#[inline]
+pub fn find(snapshot: &dyn Snapshot, fd: i32, role: FdRole, all: bool) -> Option<&Descriptor> {
+    let when = match role {
+        FdRole::Plain(when) if fd >= 0 => when,
+        FdRole::Listed(when) if fd >= 0 && all => when,
+        FdRole::Directory if fd >= 0 || (fd == AT_FDCWD && all) => When::Entry,
+        _ => return None,
+    };
+    snapshot.descriptor(when, fd)
+}
+
+/// `name` escapes the bytes that come from the target.
+pub fn push(out: &mut Vec<u8>, descriptor: &Descriptor, name: impl Fn(&mut Vec<u8>, &[u8])) {
+    match descriptor {
+        Descriptor::File(file) => {
+            if file.cut {
+                out.extend_from_slice(b"...");
+            }
+            name(out, &file.path);
+        }
+        Descriptor::Pipe { inode } => push_numbered(out, b"pipe", *inode),
+        Descriptor::Anonymous { name: kind } => {
+            out.extend_from_slice(b"anon_inode:");
+            name(out, kind);
+        }
+        Descriptor::Unnamed { kind, inode } => {
+            name(out, kind);
+            push_numbered(out, b"", *inode);
+        }
+        Descriptor::Socket(socket) => push_socket(out, socket, name),
+    }
+}
+
+/// `<description>`, as it follows a descriptor's number in text.
+pub fn push_angled(out: &mut Vec<u8>, descriptor: &Descriptor, unicode: bool) {
+    let angles = false;
+    let escaper = super::escape::Escaper { unicode, angles };
+    out.push(b'<');
+    push(out, descriptor, |out, name| escaper.push(out, name));
+    out.push(b'>');
+    if is_deleted(descriptor) {
+        out.extend_from_slice(b"(deleted)");
+    }
+}
+
+pub fn is_deleted(descriptor: &Descriptor) -> bool {
+    matches!(descriptor, Descriptor::File(file) if file.deleted)
+}
+
+fn push_numbered(out: &mut Vec<u8>, kind: &[u8], inode: u64) {
+    out.extend_from_slice(kind);
+    out.extend_from_slice(b":[");
+    push_decimal(out, inode);
+    out.push(b']');
+}
+
+fn push_socket(out: &mut Vec<u8>, socket: &Socket, name: impl Fn(&mut Vec<u8>, &[u8])) {
+    match socket.protocol_name.as_slice() {
+        [] => out.extend_from_slice(b"socket"),
+        protocol => name(out, protocol),
+    }
+    out.extend_from_slice(b":[");
+    match &socket.endpoints {
+        Endpoints::Inet {
+            local: Some(local),
+            peer,
+        } => {
+            push_word(out, format_args!("{local}"));
+            if let Some(peer) = peer {
+                push_word(out, format_args!("->{peer}"));
+            }
+        }
+        Endpoints::Unix {
+            peer_inode,
+            name: path,
+            ..
+        } => {
+            push_decimal(out, socket.inode);
+            if let Some(peer) = peer_inode {
+                out.extend_from_slice(b"->");
+                push_decimal(out, *peer);
+            }
+            if !path.is_empty() {
+                let hidden = path.strip_prefix(b"\0");
+                out.extend_from_slice(if hidden.is_some() { b",@" } else { b"," });
+                out.push(b'"');
+                name(out, hidden.unwrap_or(path));
+                out.push(b'"');
+            }
+        }
+        Endpoints::Netlink { port } if *port != 0 => {
+            match NETLINK_PROTOCOLS.name(socket.protocol.into()) {
+                Some(protocol) => name(out, protocol.trim_start_matches("NETLINK_").as_bytes()),
+                None => push_decimal(out, socket.protocol),
+            }
+            out.push(b':');
+            push_decimal(out, *port);
+        }
+        _ => push_decimal(out, socket.inode),
+    }
+    out.push(b']');
+}

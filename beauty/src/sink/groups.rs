@@ -1,0 +1,104 @@
+//! How decoders describe structure.
+
+use std::fmt;
+
+use super::{Group, Key, Leaf, Part, Sink};
+
+impl dyn Sink + '_ {
+    /// Names the value that follows: `out.field("tv_sec").int(1)`.
+    #[inline]
+    pub fn field<'k>(&mut self, key: impl Into<Key<'k>>) -> &mut Self {
+        self.key(key.into());
+        self
+    }
+
+    /// A field that perf leaves out when `value` is zero.
+    pub fn sparse_field<'k>(
+        &mut self,
+        key: impl Into<Key<'k>>,
+        value: u64,
+        write: impl FnOnce(&mut Self, u64),
+    ) {
+        if value != 0 || self.shows(Part::Zero) {
+            write(self.field(key), value);
+        }
+    }
+
+    #[inline]
+    pub fn group(&mut self, group: Group, write: impl FnOnce(&mut Self)) {
+        if matches!(group, Group::Comment | Group::Aside) && !self.shows(Part::Text) {
+            return;
+        }
+        let outer = self.open(group);
+        write(self);
+        self.close(outer);
+    }
+
+    pub fn record(&mut self, write: impl FnOnce(&mut Self)) {
+        self.group(Group::Record, write);
+    }
+
+    pub fn list(&mut self, write: impl FnOnce(&mut Self)) {
+        self.group(Group::List, write);
+    }
+
+    /// A list of `items`, marked as cut if they are fewer than `total`.
+    pub fn list_of<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        total: u64,
+        mut write: impl FnMut(&mut Self, T),
+    ) {
+        self.list(|out| {
+            let shown = items.into_iter().map(|item| write(out, item)).count();
+            if (shown as u64) < total {
+                out.more();
+            }
+        });
+    }
+
+    /// One value behind a pointer.
+    pub fn boxed(&mut self, write: impl FnOnce(&mut Self)) {
+        self.group(Group::Boxed, write);
+    }
+
+    /// A value, and what the call made of it if that differs.
+    pub fn changed<T: PartialEq>(
+        &mut self,
+        before: T,
+        after: Option<T>,
+        write: impl Fn(&mut Self, T),
+    ) {
+        match after {
+            Some(after) if after != before => self.group(Group::Change, |out| {
+                write(out, before);
+                write(out, after);
+            }),
+            _ => write(self, before),
+        }
+    }
+
+    /// A remark on the value before it, in text only.
+    pub fn comment(&mut self, words: fmt::Arguments) {
+        self.group(Group::Comment, |out| out.word(words));
+    }
+
+    pub fn only(&mut self, part: Part, write: impl FnOnce(&mut Self)) {
+        if self.shows(part) {
+            write(self);
+        }
+    }
+
+    /// Fields that JSON has, and that are `...` in text.
+    pub fn abridged(&mut self, write: impl FnOnce(&mut Self)) {
+        if self.shows(Part::Detail) {
+            write(self);
+        } else {
+            self.more();
+        }
+    }
+
+    pub fn more(&mut self) {
+        self.leaf(Leaf::More);
+    }
+}
