@@ -37,6 +37,11 @@ impl<'a> Context<'a> {
         self.call.result()
     }
 
+    /// Whether that side has something to show: inputs always do, and outputs after a success.
+    pub fn has(&self, when: When) -> bool {
+        when == When::Entry || self.result().is_some()
+    }
+
     /// A `long` of the call's ABI, with its sign.
     pub fn long(&self, value: u64) -> i64 {
         match self.abi() {

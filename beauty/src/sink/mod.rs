@@ -16,6 +16,7 @@ use std::fmt;
 
 use crate::call::When;
 pub use cursor::{Frame, push_decimal, push_hex};
+pub use descriptor::AT_FDCWD;
 
 pub trait Sink {
     /// Names the next value, in a record or among a call's arguments.

@@ -101,10 +101,10 @@ impl dyn Sink + '_ {
     }
 
     /// One of a table's values, or else a decimal number.
-    pub fn named_or_int(&mut self, table: &Table, value: i64) {
-        self.leaf(match table.name(value as u64) {
+    pub fn named_or_int(&mut self, table: &Table, value: i32) {
+        self.leaf(match table.name(u64::from(value as u32)) {
             Some(name) => Leaf::Constant(name, table.prefix),
-            None => Leaf::Int(value),
+            None => Leaf::Int(value.into()),
         });
     }
 

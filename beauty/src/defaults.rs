@@ -1,0 +1,64 @@
+//! The kind that an argument has by its type and its name in the kernel's source.
+
+use crate::context::Context;
+use crate::kind::*;
+use crate::sink::Sink;
+use crate::table::Param;
+
+/// In a row: the argument has its default kind.
+pub const AUTO: Arg = &PLACEHOLDER;
+
+/// Has a size, so that no other kind shares its address.
+struct Placeholder(#[expect(dead_code)] u8);
+static PLACEHOLDER: Placeholder = Placeholder(0);
+
+impl Kind for Placeholder {
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        HEX_LONG.decode(cx, value, out);
+    }
+}
+
+pub fn is_auto(kind: Arg) -> bool {
+    std::ptr::addr_eq(kind, &PLACEHOLDER) && size_of_val(kind) != 0
+}
+
+static PATHS_AT: [Path; 5] = [path_at(0), path_at(1), path_at(2), path_at(3), path_at(4)];
+
+fn is_directory(param: &Param) -> bool {
+    param.name.ends_with("dfd") && param.name != "pidfd" && param.name != "oldfd"
+}
+
+pub fn kind(params: &[Param], index: usize) -> Arg {
+    let Some(param) = params.get(index) else {
+        return HEX_LONG;
+    };
+    let c_type = param.c_type.trim_start_matches("const ");
+    let name = param.name;
+    if c_type == "char *" && (name.contains("path") || PATH_NAMES.contains(&name)) {
+        return match index.checked_sub(1) {
+            Some(before) if is_directory(&params[before]) => &PATHS_AT[before],
+            _ => PATH,
+        };
+    }
+    if c_type.ends_with('*') || c_type.starts_with("cap_user") {
+        return ADDRESS;
+    }
+    match c_type {
+        _ if is_directory(param) => DIRFD,
+        _ if name.ends_with("fd") || name.starts_with("fd") || name == "fildes" => FD,
+        "mqd_t" => FD,
+        "pid_t" | "compat_pid_t" => PID,
+        "uid_t" | "gid_t" | "qid_t" => ID,
+        "old_uid_t" | "old_gid_t" => OLD_ID,
+        "umode_t" | "compat_mode_t" => MODE,
+        "int" | "s32" | "__s32" | "clockid_t" | "timer_t" | "key_t" | "key_serial_t" => INT,
+        "unsigned" | "unsigned int" | "u32" | "__u32" | "uint32_t" => UINT,
+        "long" | "off_t" | "loff_t" | "compat_off_t" | "compat_long_t" | "compat_ssize_t" => LONG,
+        "aio_context_t" => HEX_LONG,
+        "compat_uptr_t" => ADDRESS,
+        _ if name.ends_with("addr") || name == "start" => ADDRESS,
+        _ => ULONG,
+    }
+}
+
+const PATH_NAMES: [&str; 3] = ["filename", "oldname", "newname"];

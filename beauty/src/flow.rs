@@ -1,0 +1,59 @@
+//! How calls move data.
+
+use crate::call::{Call, When};
+use crate::context::pod;
+use crate::plan::Reg;
+use crate::plan::asm::Asm;
+
+/// The data that one call moved, and between which descriptors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    pub from: Option<i32>,
+    pub to: Option<i32>,
+    pub bytes: u64,
+}
+
+/// The indexes of the arguments that hold those descriptors.
+#[derive(Clone, Copy)]
+pub struct Flow {
+    pub from: Option<u8>,
+    pub to: Option<u8>,
+    /// The result counts the `mmsghdr`s of argument 1, not bytes.
+    pub messages: bool,
+}
+
+/// `UIO_MAXIOV`.
+const MAX_MESSAGES: u32 = 1024;
+/// An `mmsghdr` is a `msghdr` of seven words, and then `msg_len` in an eighth.
+const MESSAGE_WORDS: u32 = 8;
+
+impl Flow {
+    pub fn capture(self, asm: &mut Asm) {
+        let size = MESSAGE_WORDS * asm.word();
+        if self.messages && asm.options.paths {
+            asm.on_success(|asm| {
+                asm.for_paths(|asm| asm.array(Reg::arg(1), Reg::RET, size, MAX_MESSAGES));
+            });
+        }
+    }
+
+    pub fn transfer(self, call: &Call) -> Option<Transfer> {
+        let mut bytes = call.result()?;
+        if self.messages && bytes > 0 {
+            let word = call.abi.word() as usize;
+            let vector = call.snapshot.memory(When::Exit, call.args[1])?.bytes;
+            let messages = vector.chunks_exact(MESSAGE_WORDS as usize * word);
+            let lengths = messages.take(bytes as usize);
+            bytes = lengths
+                .filter_map(|message| pod::<u32>(&message[message.len() - word..]))
+                .map(u64::from)
+                .sum();
+        }
+        let fd = |index: u8| call.args[usize::from(index)] as i32;
+        Some(Transfer {
+            from: self.from.map(fd),
+            to: self.to.map(fd),
+            bytes,
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! Kinds that depend on another argument, and kinds that adjust another kind.
+
+use super::{Arg, Kind, Operand, Presence, UNUSED};
+use crate::context::Context;
+use crate::plan::asm::Asm;
+use crate::plan::{Op, Reg};
+use crate::sink::Sink;
+
+/// A union: `&switch(1, &[(values!(COMMANDS: F_SETFD F_SETFL), INT)], HEX_LONG)`.
+pub struct Switch {
+    on: u8,
+    mask: u64,
+    cases: &'static [(&'static [u64], Arg)],
+    default: Arg,
+}
+
+/// The kind that the `int` argument of index `on` chooses.
+pub const fn switch(on: u8, cases: &'static [(&'static [u64], Arg)], default: Arg) -> Switch {
+    Switch {
+        on,
+        mask: u32::MAX as u64,
+        cases,
+        default,
+    }
+}
+
+impl Switch {
+    /// Only these bits of the argument choose.
+    pub const fn mask(mut self, mask: u64) -> Self {
+        self.mask = mask;
+        self
+    }
+
+    fn chosen(&self, cx: &Context) -> Arg {
+        let key = cx.arg(self.on) & self.mask;
+        let case = self.cases.iter().find(|(keys, _)| keys.contains(&key));
+        case.map_or(self.default, |&(_, kind)| kind)
+    }
+}
+
+impl Kind for Switch {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        let cases = self.cases.iter();
+        let cases = cases.flat_map(|&(keys, kind)| keys.iter().map(move |&key| (key, kind)));
+        asm.masked(Reg::arg(self.on), 0, self.mask, |asm, key| {
+            asm.switch(key, cases, self.default, |asm, kind| kind.capture(asm, value));
+        });
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        self.chosen(cx).decode(cx, value, out);
+    }
+
+    fn presence(&self, cx: &Context) -> Presence {
+        self.chosen(cx).presence(cx)
+    }
+
+    fn operand<'a>(&self, cx: &Context<'a>, value: u64) -> Option<Operand<'a>> {
+        self.chosen(cx).operand(cx, value)
+    }
+}
+
+/// The kind, if the argument of this index has any of these bits; else unused.
+pub struct IfAny(pub u8, pub u64, pub Arg);
+
+impl IfAny {
+    fn chosen(&self, cx: &Context) -> Arg {
+        if cx.arg(self.0) & self.1 == 0 { UNUSED } else { self.2 }
+    }
+}
+
+impl Kind for IfAny {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        asm.masked(Reg::arg(self.0), 0, self.1, |asm, bits| {
+            asm.unless(Op::JumpEq, bits, 0, |asm| self.2.capture(asm, value));
+        });
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        self.chosen(cx).decode(cx, value, out);
+    }
+
+    fn presence(&self, cx: &Context) -> Presence {
+        self.chosen(cx).presence(cx)
+    }
+}
+
+/// The kind, shown by perf even when it is zero.
+pub struct Always(pub Arg);
+
+impl Kind for Always {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        self.0.capture(asm, value);
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        self.0.decode(cx, value, out);
+    }
+
+    fn presence(&self, _: &Context) -> Presence {
+        Presence::Always
+    }
+}
+
+/// A kind of two functions, for one that is used once.
+pub struct Custom {
+    pub capture: fn(&mut Asm, Reg),
+    pub decode: fn(&Context, u64, &mut dyn Sink),
+}
+
+impl Kind for Custom {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        (self.capture)(asm, value);
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        (self.decode)(cx, value, out);
+    }
+}

@@ -1,0 +1,72 @@
+//! Numbers that stand for something that the kernel can name: descriptors and tasks.
+
+use super::{Arg, Kind, Operand, Presence};
+use crate::call::When;
+use crate::context::Context;
+use crate::plan::asm::Asm;
+use crate::plan::{Op, Reg};
+use crate::sink::{AT_FDCWD, FdRole, Leaf, Sink};
+
+pub const FD: Arg = &Descriptor(When::Entry);
+/// A descriptor that the call made: a result, or a member of an output.
+pub const NEW_FD: Arg = &Descriptor(When::Exit);
+/// The directory of a `path_at`.
+pub const DIRFD: Arg = &Directory;
+pub const PID: Arg = &Task(When::Entry);
+/// A task's id as a result, or in an output.
+pub const RETURNED_PID: Arg = &Task(When::Exit);
+
+struct Descriptor(When);
+
+impl Kind for Descriptor {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        asm.at(self.0, |asm| asm.fd(value));
+    }
+
+    fn decode(&self, _: &Context, value: u64, out: &mut dyn Sink) {
+        out.leaf(Leaf::Fd(value as i32, FdRole::Plain(self.0)));
+    }
+
+    fn presence(&self, _: &Context) -> Presence {
+        Presence::Always
+    }
+
+    fn operand<'a>(&self, _: &Context<'a>, value: u64) -> Option<Operand<'a>> {
+        (value as i32 >= 0).then_some(Operand::Fd(value as i32))
+    }
+}
+
+struct Directory;
+
+impl Kind for Directory {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        asm.at_entry(|asm| {
+            if asm.options.cwd {
+                return asm.fd(value);
+            }
+            asm.masked(value, 0, u32::MAX.into(), |asm, fd| {
+                asm.unless(Op::JumpEq, fd, (AT_FDCWD as u32).into(), |asm| asm.fd(fd));
+            });
+        });
+    }
+
+    fn decode(&self, _: &Context, value: u64, out: &mut dyn Sink) {
+        out.leaf(Leaf::Fd(value as i32, FdRole::Directory));
+    }
+
+    fn presence(&self, _: &Context) -> Presence {
+        Presence::Always
+    }
+}
+
+struct Task(When);
+
+impl Kind for Task {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        asm.at(self.0, |asm| asm.pid(value));
+    }
+
+    fn decode(&self, _: &Context, value: u64, out: &mut dyn Sink) {
+        out.pid(value as i32);
+    }
+}

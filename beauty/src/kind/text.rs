@@ -1,0 +1,120 @@
+//! Paths, strings and buffers.
+
+use super::{Arg, Kind, Len, Operand};
+use crate::call::When;
+use crate::context::Context;
+use crate::plan::asm::Asm;
+use crate::plan::{MAX_STRING, Reg};
+use crate::sink::{AT_FDCWD, Form, Sink};
+
+/// A path that is relative to the working directory.
+pub const PATH: Arg = &Path(None);
+/// A string that is cut to `strsize`.
+pub const STRING: Arg = &Str(None);
+/// A string that is always whole, such as a link's target.
+pub const WHOLE_STRING: Arg = &Str(Some(MAX_STRING));
+
+pub struct Path(Option<u8>);
+
+/// A path that is relative to the directory in the argument of this index.
+pub const fn path_at(dirfd: u8) -> Path {
+    Path(Some(dirfd))
+}
+
+impl Kind for Path {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        asm.at_entry(|asm| {
+            asm.for_paths(|asm| asm.string(value, MAX_STRING));
+            if self.0.is_none() {
+                asm.cwd();
+            }
+        });
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        WHOLE_STRING.decode(cx, value, out);
+    }
+
+    fn operand<'a>(&self, cx: &Context<'a>, value: u64) -> Option<Operand<'a>> {
+        let dirfd = self.0.map_or(AT_FDCWD, |index| cx.arg(index) as i32);
+        match cx.string(When::Entry, value) {
+            // With no path, or none that could be read, the call is about the descriptor.
+            None | Some(([], _)) if dirfd >= 0 => Some(Operand::Fd(dirfd)),
+            Some((path, _)) => Some(Operand::Path { dirfd, path }),
+            None => None,
+        }
+    }
+}
+
+/// A string of up to so many bytes, or else up to `strsize`.
+pub struct Str(pub Option<u32>);
+
+impl Kind for Str {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        // One byte more tells a string that just fits from one that does not.
+        let most = self.0.unwrap_or(asm.options.strsize).saturating_add(1);
+        asm.at_entry(|asm| asm.string(value, most));
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        let Some((text, cut)) = cx.string(When::Entry, value) else {
+            return out.address(value);
+        };
+        let shown = text.len().min(self.0.map_or(cx.strsize, |most| most as usize));
+        out.string(&text[..shown], cut || shown < text.len());
+    }
+}
+
+/// Bytes, cut to `strsize`.
+pub struct Buffer {
+    when: When,
+    length: Len,
+    form: Form,
+}
+
+pub const fn buffer_in(length: Len) -> Buffer {
+    Buffer {
+        when: When::Entry,
+        length,
+        form: Form::Quoted,
+    }
+}
+
+pub const fn buffer_out(length: Len) -> Buffer {
+    Buffer {
+        when: When::Exit,
+        ..buffer_in(length)
+    }
+}
+
+impl Buffer {
+    /// Shown as `\xNN` throughout.
+    pub const fn binary(mut self) -> Self {
+        self.form = Form::Binary;
+        self
+    }
+}
+
+impl Kind for Buffer {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        asm.at(self.when, |asm| {
+            self.length
+                .with_reg(asm, |asm, length| asm.buffer(value, length));
+        });
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        match self.length.get(cx).filter(|_| cx.has(self.when)) {
+            Some(length) => write_buffer(cx, self.when, value, length, self.form, out),
+            None => out.address(value),
+        }
+    }
+}
+
+/// The `length` bytes that `Asm::buffer` captured, or else their address.
+pub fn write_buffer(cx: &Context, when: When, address: u64, length: u64, form: Form, out: &mut dyn Sink) {
+    match cx.bytes(when, address, length.min(cx.strsize as u64)) {
+        Some(bytes) => out.text(form, bytes, (bytes.len() as u64) < length),
+        None => out.address(address),
+    }
+}

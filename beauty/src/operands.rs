@@ -1,0 +1,34 @@
+//! Which files a call touches, and how much data it moves.
+
+use crate::call::Call;
+use crate::context::Context;
+use crate::flow::Transfer;
+use crate::kind::Operand;
+use crate::layouts::Layouts;
+use crate::registry::syscall;
+
+/// Calls `visit` with each path and descriptor among the arguments. A directory descriptor comes
+/// with its path, or alone if that is empty.
+pub fn operands<'a>(call: &'a Call<'a>, visit: &mut dyn FnMut(Operand<'a>)) {
+    static NO_LAYOUTS: Layouts = Layouts {
+        structs: Vec::new(),
+        enums: Vec::new(),
+    };
+    let Some(syscall) = syscall(call.abi, call.nr) else {
+        return;
+    };
+    let cx = Context {
+        call,
+        strsize: 0,
+        layouts: &NO_LAYOUTS,
+    };
+    let arguments = syscall.arguments.iter();
+    arguments
+        .filter_map(|argument| argument.kind.operand(&cx, cx.arg(argument.index)))
+        .for_each(visit);
+}
+
+/// `None` if the call failed, has not returned, or is not one that moves data.
+pub fn transfer(call: &Call) -> Option<Transfer> {
+    syscall(call.abi, call.nr)?.row.flow?.transfer(call)
+}

@@ -1,0 +1,195 @@
+//! Writes a call, its result, or a signal in the dialect of a [`Style`].
+
+use crate::call::{Abi, Call, Captured, Exec, Snapshot, When};
+use crate::context::{Context, padded};
+use crate::descriptor::Descriptor;
+use crate::errno;
+use crate::family::signal::{write_siginfo, write_signal_number};
+use crate::kind::{Arg, LONG, Presence};
+use crate::registry::{Argument, Syscall, UNNAMED, syscall};
+use crate::sink::json::{self, JsonSink};
+use crate::sink::perf::{self, ERROR_COLOR, NAME_COLOR, PerfSink, paint};
+use crate::sink::strace::{self, StraceSink};
+use crate::sink::{Group, Part, Sink, push_decimal, push_hex};
+use crate::style::{Dialect, Style};
+
+fn context<'a>(call: &'a Call, style: &'a Style) -> Context<'a> {
+    Context {
+        call,
+        strsize: style.strsize as usize,
+        layouts: &style.layouts,
+    }
+}
+
+#[inline]
+fn with_sink(call: &Call, style: &Style, out: &mut Vec<u8>, write: impl FnOnce(&mut dyn Sink)) {
+    match style.dialect {
+        Dialect::Perf => write(&mut PerfSink::new(call.snapshot, style, out)),
+        Dialect::Strace => write(&mut StraceSink::new(call.snapshot, style, out)),
+        Dialect::Json => write(&mut JsonSink::new(call.snapshot, style, out)),
+    }
+}
+
+fn colored(style: &Style) -> bool {
+    style.color && style.dialect == Dialect::Perf
+}
+
+/// `name(args)`; in JSON, the members `name`, `args`, `fds` and, if it names a task, `pids`.
+pub fn write_call(call: &Call, style: &Style, out: &mut Vec<u8>) {
+    let (cx, syscall) = (context(call, style), syscall(call.abi, call.nr));
+    let name = |out: &mut Vec<u8>| match syscall {
+        Some(syscall) => out.extend_from_slice(syscall.name().as_bytes()),
+        None => {
+            out.extend_from_slice(b"syscall_");
+            push_hex(out, (call.nr as u32).into());
+        }
+    };
+    if style.dialect != Dialect::Json {
+        paint(out, colored(style), NAME_COLOR, name);
+        return with_sink(call, style, out, |out| write_arguments(&cx, syscall, out));
+    }
+    out.extend_from_slice(b"\"name\":\"");
+    name(out);
+    out.extend_from_slice(b"\",\"args\":");
+    let mut sink = JsonSink::new(call.snapshot, style, out);
+    write_arguments(&cx, syscall, &mut sink);
+    if let Some(result) = call.result() {
+        sink.note(|out| result_kind(syscall).decode(&cx, result, out));
+    }
+    sink.write_mentions();
+}
+
+fn write_arguments(cx: &Context, syscall: Option<&Syscall>, out: &mut dyn Sink) {
+    out.group(Group::Arguments, |out| {
+        let Some(syscall) = syscall else {
+            for (name, value) in UNNAMED.into_iter().zip(cx.call.args) {
+                out.field((name, "")).hex(value);
+            }
+            return;
+        };
+        if !syscall.row.strace.is_empty() && out.shows(Part::Strace) {
+            for &(index, label) in syscall.row.strace {
+                if let Some(argument) = syscall.arguments.get(usize::from(index)) {
+                    write_argument(cx, argument, label, out);
+                }
+            }
+        } else {
+            for argument in &syscall.arguments {
+                write_argument(cx, argument, "", out);
+            }
+        }
+    });
+}
+
+#[inline]
+fn write_argument(cx: &Context, argument: &Argument, label: &str, out: &mut dyn Sink) {
+    let value = cx.arg(argument.index);
+    let shown = match argument.kind.presence(cx) {
+        Presence::UnlessZero => value != 0 || out.shows(Part::Zero),
+        Presence::Always => true,
+        Presence::Unused => out.shows(Part::Detail),
+        Presence::Merged => false,
+    };
+    if shown {
+        let out = out.field((argument.name, label));
+        argument.kind.decode(cx, value, out);
+    }
+}
+
+fn result_kind(syscall: Option<&Syscall>) -> Arg {
+    syscall.map_or(LONG, |syscall| syscall.row.ret)
+}
+
+/// What follows `= `; in JSON, the member `ret` and, for a failure, `errno`.
+pub fn write_result(call: &Call, style: &Style, out: &mut Vec<u8>) {
+    let json = style.dialect == Dialect::Json;
+    if json {
+        out.extend_from_slice(b"\"ret\":");
+    }
+    match (call.ret, call.errno()) {
+        (None, _) => out.extend_from_slice(if json { b"null" } else { b"?" }),
+        (_, Some(number)) if json => {
+            out.extend_from_slice(b"-1,\"errno\":\"");
+            match errno::errno_name(number) {
+                Some(name) => out.extend_from_slice(name.as_bytes()),
+                None => push_decimal(out, number),
+            }
+            out.push(b'"');
+        }
+        (_, Some(number)) => paint(out, colored(style), ERROR_COLOR, |out| {
+            write_error(number, out);
+        }),
+        (Some(ret), None) => with_sink(call, style, out, |out| {
+            let kind = result_kind(syscall(call.abi, call.nr));
+            kind.decode(&context(call, style), ret as u64, out);
+        }),
+    }
+}
+
+fn write_error(number: u16, out: &mut Vec<u8>) {
+    let restart = errno::restart_message(number);
+    out.extend_from_slice(if restart.is_some() { b"? " } else { b"-1 " });
+    match errno::find(number) {
+        Some(error) => {
+            for part in [error.name, " (", restart.unwrap_or(error.message)] {
+                out.extend_from_slice(part.as_bytes());
+            }
+        }
+        None => {
+            out.extend_from_slice(b"(errno ");
+            push_decimal(out, number);
+        }
+    }
+    out.push(b')');
+}
+
+struct NothingCaptured;
+
+impl Snapshot for NothingCaptured {
+    fn memory(&self, _: When, _: u64) -> Option<Captured<'_>> {
+        None
+    }
+
+    fn descriptor(&self, _: When, _: i32) -> Option<&Descriptor> {
+        None
+    }
+
+    fn task_name(&self, _: i32) -> Option<&[u8]> {
+        None
+    }
+
+    fn exec(&self) -> Option<&Exec> {
+        None
+    }
+}
+
+/// `SIGCHLD {si_signo=…}` for an x86-64 `kernel_siginfo`; in JSON, the members `signal` and `info`.
+pub fn write_signal(siginfo: &[u8; 48], style: &Style, out: &mut Vec<u8>) {
+    let call = Call {
+        abi: Abi::X86_64,
+        nr: -1,
+        args: [0; 6],
+        ret: None,
+        snapshot: &NothingCaptured,
+    };
+    let [before, between] = match style.dialect {
+        Dialect::Json => ["\"signal\":", ",\"info\":"],
+        Dialect::Perf | Dialect::Strace => ["", " "],
+    };
+    let number = padded(siginfo);
+    out.extend_from_slice(before.as_bytes());
+    with_sink(&call, style, out, |out| write_signal_number(number, out));
+    out.extend_from_slice(between.as_bytes());
+    with_sink(&call, style, out, |out| {
+        write_siginfo(&context(&call, style), siginfo, out);
+    });
+}
+
+/// A target's bytes, escaped and without quotes; in JSON, a whole value.
+pub fn write_text(text: &[u8], style: &Style, out: &mut Vec<u8>) {
+    match style.dialect {
+        Dialect::Perf => perf::push_text(out, text),
+        Dialect::Strace => strace::push_text(out, text),
+        Dialect::Json => json::push_bytes(out, text, false),
+    }
+}

@@ -1,0 +1,119 @@
+//! Joins the kernel's syscall tables with the rows of the families.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use crate::call::Abi;
+use crate::defaults;
+use crate::family::FAMILIES;
+use crate::generated::syscalls::{AARCH64, I386, X86_64};
+use crate::kind::Arg;
+use crate::row::{Class, Coverage, NO_CLASS, Row, row};
+use crate::table::{Param, Signature};
+
+/// A syscall under one ABI.
+pub struct Syscall {
+    pub(crate) abi: Abi,
+    pub(crate) row: &'static Row,
+    pub(crate) arguments: Vec<Argument>,
+    signature: &'static Signature,
+}
+
+pub(crate) struct Argument {
+    pub index: u8,
+    pub name: &'static str,
+    pub kind: Arg,
+}
+
+pub(crate) const UNNAMED: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "arg5"];
+
+static UNDESCRIBED: Row = row("", NO_CLASS, &[]).partial("arguments are decoded by their C types only");
+
+impl Syscall {
+    fn new(abi: Abi, signature: &'static Signature, row: &'static Row) -> Syscall {
+        let params = signature.params;
+        let count = match row.params.len() {
+            0 if signature.entry_point.is_empty() && row.names.is_empty() => UNNAMED.len(),
+            0 => params.len().max(row.args.len()),
+            named => named,
+        };
+        let argument = |index: usize| {
+            let name = row.params.get(index).copied();
+            let name = name.or(params.get(index).map(|param| param.name));
+            let kind = row.args.get(index).filter(|&&kind| !defaults::is_auto(kind));
+            Argument {
+                index: index as u8,
+                name: name.unwrap_or(UNNAMED[index]),
+                kind: kind.map_or_else(|| defaults::kind(params, index), |&kind| kind),
+            }
+        };
+        Syscall {
+            abi,
+            row,
+            arguments: (0..count).map(argument).collect(),
+            signature,
+        }
+    }
+
+    pub fn nr(&self) -> u32 {
+        self.signature.nr
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.signature.name
+    }
+
+    pub fn in_class(&self, class: Class) -> bool {
+        self.row.classes & class.bit() != 0
+    }
+
+    /// The arguments as the kernel's source declares them.
+    pub fn params(&self) -> &'static [Param] {
+        self.signature.params
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        self.row.coverage
+    }
+}
+
+fn build(abi: Abi, signatures: &'static [Signature]) -> Vec<Option<Syscall>> {
+    let mut rows: HashMap<&str, &Row> = HashMap::with_capacity(512);
+    for row in FAMILIES.iter().copied().flatten() {
+        for name in row.names.split(' ') {
+            if !row.i386 {
+                rows.entry(name).or_insert(row);
+            } else if abi == Abi::I386 {
+                rows.insert(name, row);
+            }
+        }
+    }
+    let mut table = Vec::new();
+    for signature in signatures {
+        let nr = signature.nr as usize;
+        table.resize_with(table.len().max(nr + 1), || None);
+        let row = rows.get(signature.name).copied().unwrap_or(&UNDESCRIBED);
+        table[nr] = Some(Syscall::new(abi, signature, row));
+    }
+    table
+}
+
+#[inline]
+fn table(abi: Abi) -> &'static [Option<Syscall>] {
+    static TABLES: [OnceLock<Vec<Option<Syscall>>>; 3] = [const { OnceLock::new() }; 3];
+    TABLES[abi as usize].get_or_init(|| match abi {
+        Abi::X86_64 => build(abi, &X86_64),
+        Abi::I386 => build(abi, &I386),
+        Abi::Aarch64 => build(abi, &AARCH64),
+    })
+}
+
+/// In the order of their numbers.
+pub fn syscalls(abi: Abi) -> impl Iterator<Item = &'static Syscall> {
+    table(abi).iter().flatten()
+}
+
+#[inline]
+pub fn syscall(abi: Abi, nr: i32) -> Option<&'static Syscall> {
+    table(abi).get(usize::try_from(nr).ok()?)?.as_ref()
+}

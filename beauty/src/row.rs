@@ -1,0 +1,144 @@
+//! The description of one syscall.
+
+use crate::flow::Flow;
+use crate::kind::{Arg, LONG};
+
+/// A group of syscalls that `-e %name` selects, with strace's members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    File,
+    Network,
+    Process,
+    Desc,
+    Memory,
+    Signal,
+    Ipc,
+}
+
+impl Class {
+    pub const ALL: [Class; 7] = [
+        Class::File,
+        Class::Network,
+        Class::Process,
+        Class::Desc,
+        Class::Memory,
+        Class::Signal,
+        Class::Ipc,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Class::File => "file",
+            Class::Network => "network",
+            Class::Process => "process",
+            Class::Desc => "desc",
+            Class::Memory => "memory",
+            Class::Signal => "signal",
+            Class::Ipc => "ipc",
+        }
+    }
+
+    pub(crate) const fn bit(self) -> u8 {
+        1 << self as u8
+    }
+}
+
+pub const NO_CLASS: u8 = 0;
+pub const FILE: u8 = Class::File.bit();
+pub const NETWORK: u8 = Class::Network.bit();
+pub const PROCESS: u8 = Class::Process.bit();
+pub const DESC: u8 = Class::Desc.bit();
+pub const MEMORY: u8 = Class::Memory.bit();
+pub const SIGNAL: u8 = Class::Signal.bit();
+pub const IPC: u8 = Class::Ipc.bit();
+
+/// How a syscall's line in the strace dialect compares with strace's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    Exact,
+    /// Says what is missing.
+    Partial(&'static str),
+}
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    /// The names of the syscalls that the row describes, parted by spaces.
+    pub names: &'static str,
+    pub classes: u8,
+    pub args: &'static [Arg],
+    pub ret: Arg,
+    pub params: &'static [&'static str],
+    pub strace: &'static [(u8, &'static str)],
+    pub flow: Option<Flow>,
+    pub coverage: Coverage,
+    pub i386: bool,
+}
+
+/// `args` gives the kinds of the first arguments. The others, and any that is `AUTO`, get theirs
+/// from the kernel's type and name for them.
+pub const fn row(names: &'static str, classes: u8, args: &'static [Arg]) -> Row {
+    Row {
+        names,
+        classes,
+        args,
+        ret: LONG,
+        params: &[],
+        strace: &[],
+        flow: None,
+        coverage: Coverage::Exact,
+        i386: false,
+    }
+}
+
+impl Row {
+    pub const fn returns(mut self, kind: Arg) -> Row {
+        self.ret = kind;
+        self
+    }
+
+    pub const fn partial(mut self, missing: &'static str) -> Row {
+        self.coverage = Coverage::Partial(missing);
+        self
+    }
+
+    /// The row is for i386 only, where it goes before any other of its name.
+    pub const fn on_i386(mut self) -> Row {
+        self.i386 = true;
+        self
+    }
+
+    /// Names all the arguments, where the kernel's source has no names or misleading ones.
+    pub const fn params(mut self, names: &'static [&'static str]) -> Row {
+        self.params = names;
+        self
+    }
+
+    /// The arguments that strace shows, in its order: each one's index, and its label if it has one.
+    pub const fn strace_order(mut self, order: &'static [(u8, &'static str)]) -> Row {
+        self.strace = order;
+        self
+    }
+
+    /// The result is a number of bytes that moved between the descriptors in these arguments.
+    pub const fn moves(mut self, from: Option<u8>, to: Option<u8>) -> Row {
+        let messages = false;
+        self.flow = Some(Flow { from, to, messages });
+        self
+    }
+
+    pub const fn reads(self) -> Row {
+        self.moves(Some(0), None)
+    }
+
+    pub const fn writes(self) -> Row {
+        self.moves(None, Some(0))
+    }
+
+    /// After `reads` or `writes`: the result is a number of `mmsghdr`s.
+    pub const fn in_messages(mut self) -> Row {
+        if let Some(flow) = &mut self.flow {
+            flow.messages = true;
+        }
+        self
+    }
+}
