@@ -54,7 +54,7 @@ pub fn kind(params: &[Param], index: usize) -> Arg {
         "int" | "s32" | "__s32" | "clockid_t" | "timer_t" | "key_t" | "key_serial_t" => INT,
         "unsigned" | "unsigned int" | "u32" | "__u32" | "uint32_t" => UINT,
         "long" | "off_t" | "loff_t" | "compat_off_t" | "compat_long_t" | "compat_ssize_t" => LONG,
-        "aio_context_t" => HEX_LONG,
+        "aio_context_t" | "compat_aio_context_t" => HEX_LONG,
         "compat_uptr_t" => ADDRESS,
         _ if name.ends_with("addr") || name == "start" => ADDRESS,
         _ => ULONG,

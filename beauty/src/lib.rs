@@ -3,8 +3,40 @@
 //! This crate has no BPF, does no I/O and needs no privilege.
 
 #![forbid(unsafe_code)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 pub mod call;
+mod context;
+mod defaults;
 pub mod descriptor;
+mod errno;
+mod family;
+mod flow;
+mod generated;
+mod kind;
+mod layouts;
+mod lookup;
+mod operands;
 pub mod plan;
+mod prelude;
+mod print;
+mod registry;
+mod row;
+mod sink;
+mod style;
 pub mod table;
+
+pub use call::{Abi, Call, Captured, Exec, Snapshot, When};
+pub use descriptor::Descriptor;
+pub use errno::{errno_by_name, errno_name};
+pub use family::signal::signal_name;
+pub use flow::Transfer;
+pub use kind::Operand;
+pub use layouts::{EnumLayout, Layouts, Member, MemberKind, StructLayout};
+pub use operands::{operands, transfer};
+pub use plan::wanted_structs;
+pub use print::{write_call, write_result, write_signal, write_text};
+pub use registry::{Syscall, syscall, syscalls};
+pub use row::{Class, Coverage};
+pub use style::{Dialect, Style};
+pub use table::Param;

@@ -127,11 +127,12 @@ pub fn write_result(call: &Call, style: &Style, out: &mut Vec<u8>) {
 }
 
 fn write_error(number: u16, out: &mut Vec<u8>) {
-    let restart = errno::restart_message(number);
-    out.extend_from_slice(if restart.is_some() { b"? " } else { b"-1 " });
-    match errno::find(number) {
+    let error = errno::find(number);
+    let restart = error.is_some_and(|error| error.is_restart());
+    out.extend_from_slice(if restart { b"? " } else { b"-1 " });
+    match error {
         Some(error) => {
-            for part in [error.name, " (", restart.unwrap_or(error.message)] {
+            for part in [error.name, " (", error.message] {
                 out.extend_from_slice(part.as_bytes());
             }
         }

@@ -27,7 +27,8 @@ pub(crate) struct Argument {
 
 pub(crate) const UNNAMED: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "arg5"];
 
-static UNDESCRIBED: Row = row("", NO_CLASS, &[]).partial("arguments are decoded by their C types only");
+static UNDESCRIBED: Row =
+    row("", NO_CLASS, &[]).partial("arguments are decoded by their C types only");
 
 impl Syscall {
     fn new(abi: Abi, signature: &'static Signature, row: &'static Row) -> Syscall {
@@ -40,7 +41,10 @@ impl Syscall {
         let argument = |index: usize| {
             let name = row.params.get(index).copied();
             let name = name.or(params.get(index).map(|param| param.name));
-            let kind = row.args.get(index).filter(|&&kind| !defaults::is_auto(kind));
+            let kind = row
+                .args
+                .get(index)
+                .filter(|&&kind| !defaults::is_auto(kind));
             Argument {
                 index: index as u8,
                 name: name.unwrap_or(UNNAMED[index]),
@@ -80,7 +84,7 @@ impl Syscall {
 fn build(abi: Abi, signatures: &'static [Signature]) -> Vec<Option<Syscall>> {
     let mut rows: HashMap<&str, &Row> = HashMap::with_capacity(512);
     for row in FAMILIES.iter().copied().flatten() {
-        for name in row.names.split(' ') {
+        for name in row.names.split_ascii_whitespace() {
             if !row.i386 {
                 rows.entry(name).or_insert(row);
             } else if abi == Abi::I386 {
@@ -102,9 +106,9 @@ fn build(abi: Abi, signatures: &'static [Signature]) -> Vec<Option<Syscall>> {
 fn table(abi: Abi) -> &'static [Option<Syscall>] {
     static TABLES: [OnceLock<Vec<Option<Syscall>>>; 3] = [const { OnceLock::new() }; 3];
     TABLES[abi as usize].get_or_init(|| match abi {
-        Abi::X86_64 => build(abi, &X86_64),
-        Abi::I386 => build(abi, &I386),
-        Abi::Aarch64 => build(abi, &AARCH64),
+        Abi::X86_64 => build(abi, X86_64),
+        Abi::I386 => build(abi, I386),
+        Abi::Aarch64 => build(abi, AARCH64),
     })
 }
 

@@ -3,6 +3,8 @@
 #[rustfmt::skip]
 pub mod bpf;
 #[rustfmt::skip]
+pub mod descriptors;
+#[rustfmt::skip]
 pub mod errno;
 #[rustfmt::skip]
 pub mod files;

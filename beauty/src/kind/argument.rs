@@ -41,6 +41,9 @@ pub enum Presence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operand<'a> {
     /// `dirfd` is `AT_FDCWD` for a call that takes no directory.
-    Path { dirfd: i32, path: &'a [u8] },
+    Path {
+        dirfd: i32,
+        path: &'a [u8],
+    },
     Fd(i32),
 }

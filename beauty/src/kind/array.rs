@@ -38,7 +38,13 @@ pub fn capture_array<T: Struct>(asm: &mut Asm, address: Reg, count: Reg) {
     if let Some(size) = T::size(asm.abi) {
         let most = asm.options.strsize;
         asm.array(address, count, size, most);
-        asm.each(address, count, size, most.min(MAX_FOLLOWED), T::capture_members);
+        asm.each(
+            address,
+            count,
+            size,
+            most.min(MAX_FOLLOWED),
+            T::capture_members,
+        );
     }
 }
 
@@ -50,13 +56,23 @@ pub fn elements<'a, T: Struct>(
     count: u64,
 ) -> Option<impl Iterator<Item = T> + use<'a, T>> {
     let (abi, size) = (cx.abi(), T::size(cx.abi())?);
-    let bytes = cx.bytes(when, address, count.min(cx.strsize as u64) * u64::from(size))?;
+    let bytes = cx.bytes(
+        when,
+        address,
+        count.min(cx.strsize as u64) * u64::from(size),
+    )?;
     let chunks = bytes.chunks_exact(size as usize);
     Some(chunks.filter_map(move |chunk| T::parse(abi, chunk)))
 }
 
 /// What [`capture_array`] captured, or else the address.
-pub fn write_array<T: Struct>(cx: &Context, when: When, address: u64, count: u64, out: &mut dyn Sink) {
+pub fn write_array<T: Struct>(
+    cx: &Context,
+    when: When,
+    address: u64,
+    count: u64,
+    out: &mut dyn Sink,
+) {
     match elements::<T>(cx, when, address, count) {
         Some(items) => out.list_of(items, count, |out, item| item.decode(cx, when, out)),
         None => out.address(address),
@@ -78,4 +94,3 @@ impl<T: Struct> Kind for Array<T> {
         }
     }
 }
-

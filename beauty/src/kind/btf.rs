@@ -30,7 +30,11 @@ impl Kind for Btf {
             && let Some(layout) = cx.layouts.find(self.1)
             && let Some(bytes) = cx.bytes(self.0, value, layout.size.into())
         {
-            let mut walk = Walk { cx, bytes, left: MAX_VALUES };
+            let mut walk = Walk {
+                cx,
+                bytes,
+                left: MAX_VALUES,
+            };
             out.record(|out| walk.members(layout, 0, 0, out));
         } else {
             out.address(value);
@@ -47,7 +51,9 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn layout(&self, member: &Member, depth: u32) -> Option<&'a StructLayout> {
         match member.kind {
-            MemberKind::Struct(index) if depth < MAX_DEPTH => self.cx.layouts.structs.get(index as usize),
+            MemberKind::Struct(index) if depth < MAX_DEPTH => {
+                self.cx.layouts.structs.get(index as usize)
+            }
             _ => None,
         }
     }
@@ -62,7 +68,8 @@ impl<'a> Walk<'a> {
         for member in &layout.members {
             let at = base + u64::from(member.bit_offset);
             let width = u64::from(member.bits) * u64::from(member.count.unwrap_or(1));
-            if !self.spend() || width == 0 || at.saturating_add(width) > self.bytes.len() as u64 * 8 {
+            if !self.spend() || width == 0 || at.saturating_add(width) > self.bytes.len() as u64 * 8
+            {
                 continue;
             }
             if member.name.is_empty() {
@@ -99,7 +106,12 @@ impl<'a> Walk<'a> {
             MemberKind::Unsigned => out.uint(unsigned),
             MemberKind::Pointer => out.address(unsigned),
             MemberKind::Enum(index) => {
-                let values = self.cx.layouts.enums.get(index as usize).map(|layout| &layout.values);
+                let values = self
+                    .cx
+                    .layouts
+                    .enums
+                    .get(index as usize)
+                    .map(|layout| &layout.values);
                 let matches = |entry: &&(u64, String)| entry.0 << spare == aligned;
                 match values.into_iter().flatten().find(matches) {
                     Some((_, name)) => out.symbol(name),

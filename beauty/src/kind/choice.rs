@@ -43,7 +43,9 @@ impl Kind for Switch {
         let cases = self.cases.iter();
         let cases = cases.flat_map(|&(keys, kind)| keys.iter().map(move |&key| (key, kind)));
         asm.masked(Reg::arg(self.on), 0, self.mask, |asm, key| {
-            asm.switch(key, cases, self.default, |asm, kind| kind.capture(asm, value));
+            asm.switch(key, cases, self.default, |asm, kind| {
+                kind.capture(asm, value)
+            });
         });
     }
 
@@ -65,7 +67,11 @@ pub struct IfAny(pub u8, pub u64, pub Arg);
 
 impl IfAny {
     fn chosen(&self, cx: &Context) -> Arg {
-        if cx.arg(self.0) & self.1 == 0 { UNUSED } else { self.2 }
+        if cx.arg(self.0) & self.1 == 0 {
+            UNUSED
+        } else {
+            self.2
+        }
     }
 }
 

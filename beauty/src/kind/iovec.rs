@@ -97,12 +97,16 @@ impl Kind for Iovecs {
         let (Iovecs(when, count), most) = (*self, asm.options.strsize);
         let total = (when == When::Exit).then_some(Reg::RET);
         asm.at(when, |asm| {
-            count.with_reg(asm, |asm, count| capture_iovecs(asm, value, count, total, most));
+            count.with_reg(asm, |asm, count| {
+                capture_iovecs(asm, value, count, total, most)
+            });
         });
         if when == When::Exit {
             // A call that fails or blocks shows where its buffers are.
             let size = 2 * asm.word();
-            asm.at_entry(|asm| count.with_reg(asm, |asm, count| asm.array(value, count, size, most)));
+            asm.at_entry(|asm| {
+                count.with_reg(asm, |asm, count| asm.array(value, count, size, most))
+            });
         }
     }
 

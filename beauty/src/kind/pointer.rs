@@ -77,7 +77,10 @@ impl<T: Struct> Kind for Pointer<T> {
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
-        if self.written.map_or(cx.has(self.when), |written| written(cx)) {
+        if self
+            .written
+            .map_or(cx.has(self.when), |written| written(cx))
+        {
             write_struct::<T>(cx, self.when, value, out);
         } else {
             out.address(value);
@@ -133,4 +136,3 @@ impl<T: Struct> Kind for InOut<T> {
         }
     }
 }
-

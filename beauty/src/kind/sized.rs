@@ -76,7 +76,11 @@ impl Filled {
     fn read<'a>(&self, cx: &Context<'a>, address: u64) -> Option<&'a [u8]> {
         let length = |when| u64::try_from(Int::read(cx, when, cx.arg(self.length))?.0).ok();
         cx.result()?;
-        cx.bytes(When::Exit, address, length(When::Entry)?.min(length(When::Exit)?))
+        cx.bytes(
+            When::Exit,
+            address,
+            length(When::Entry)?.min(length(When::Exit)?),
+        )
     }
 }
 

@@ -60,7 +60,9 @@ impl Kind for Str {
         let Some((text, cut)) = cx.string(When::Entry, value) else {
             return out.address(value);
         };
-        let shown = text.len().min(self.0.map_or(cx.strsize, |most| most as usize));
+        let shown = text
+            .len()
+            .min(self.0.map_or(cx.strsize, |most| most as usize));
         out.string(&text[..shown], cut || shown < text.len());
     }
 }
@@ -112,7 +114,14 @@ impl Kind for Buffer {
 }
 
 /// The `length` bytes that `Asm::buffer` captured, or else their address.
-pub fn write_buffer(cx: &Context, when: When, address: u64, length: u64, form: Form, out: &mut dyn Sink) {
+pub fn write_buffer(
+    cx: &Context,
+    when: When,
+    address: u64,
+    length: u64,
+    form: Form,
+    out: &mut dyn Sink,
+) {
     match cx.bytes(when, address, length.min(cx.strsize as u64)) {
         Some(bytes) => out.text(form, bytes, (bytes.len() as u64) < length),
         None => out.address(address),

@@ -158,13 +158,29 @@ impl<'a> Asm<'a> {
     /// Captures `size` bytes.
     pub fn fixed(&mut self, address: Reg, size: u32) {
         let (count, scale, extra) = (Reg::ZERO, 0, size.into());
-        self.sized(address, Size { count, scale, extra }, size);
+        self.sized(
+            address,
+            Size {
+                count,
+                scale,
+                extra,
+            },
+            size,
+        );
     }
 
     /// Captures `count` elements of `scale` bytes, but at most `most` of them.
     pub fn array(&mut self, address: Reg, count: Reg, scale: u32, most: u32) {
         let (extra, limit) = (0, most.saturating_mul(scale));
-        self.sized(address, Size { count, scale, extra }, limit);
+        self.sized(
+            address,
+            Size {
+                count,
+                scale,
+                extra,
+            },
+            limit,
+        );
     }
 
     /// Captures `length` bytes, but at most `strsize`.

@@ -62,7 +62,13 @@ impl Asm<'_> {
     }
 
     /// Gives `build` the integer of `size` bytes at `base + offset`.
-    pub fn member(&mut self, base: Reg, offset: usize, size: u32, build: impl FnOnce(&mut Self, Reg)) {
+    pub fn member(
+        &mut self,
+        base: Reg,
+        offset: usize,
+        size: u32,
+        build: impl FnOnce(&mut Self, Reg),
+    ) {
         self.if_useful(|asm| {
             asm.with_temp(|asm, value| {
                 asm.load(value, base, offset as u32, size);

@@ -1,11 +1,11 @@
 //! The wording of what a descriptor refers to, which is that of `strace -yy` in every dialect.
 
+use super::FdRole;
 use super::cursor::push_decimal;
 use super::escape::push_word;
-use super::FdRole;
 use crate::call::{Snapshot, When};
 use crate::descriptor::{Descriptor, Endpoints, Socket};
-use crate::generated::socket::NETLINK_PROTOCOLS;
+use crate::generated::descriptors::NETLINK_PROTOCOLS;
 
 pub const AT_FDCWD: i32 = -100;
 

@@ -1,0 +1,5 @@
+//! Attributes of files.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! The bpf syscall.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! Descriptors.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

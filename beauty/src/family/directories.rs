@@ -1,0 +1,5 @@
+//! Directories and links.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

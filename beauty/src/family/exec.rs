@@ -1,0 +1,179 @@
+//! Running a program.
+//!
+//! A successful exec takes the caller's memory with it, so what was not resident at entry comes
+//! from the kernel's own copy instead.
+
+use crate::call::Exec;
+use crate::generated::files::AT_FLAGS;
+use crate::plan::{MAX_STRING, Step};
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[
+    row("execve", FILE | PROCESS, &[&Program(PATH), ARGV, ENVP]),
+    row(
+        "execveat",
+        DESC | FILE | PROCESS,
+        &[DIRFD, &Program(&path_at(0)), ARGV, ENVP, &flags(&AT_FLAGS)],
+    ),
+];
+
+const MAX_WORDS: u32 = 512;
+const MAX_VARIABLES: u32 = 4096;
+
+/// At entry, and again when the entry run is repeated, unless the memory is by then a new program's.
+fn in_old_memory(asm: &mut Asm, build: impl FnOnce(&mut Asm)) {
+    asm.at_entry(|asm| {
+        let (start, end) = (asm.label(), asm.label());
+        asm.flagged(Step::OVERWRITTEN, |asm| asm.jump(start));
+        asm.jump_if(Op::JumpEq, Reg::RET, Reg::ZERO, 0, end);
+        asm.place(start);
+        build(asm);
+        asm.place(end);
+    });
+}
+
+struct Program(Arg);
+
+impl Program {
+    /// The kernel's copy. For a path below a descriptor it has `/dev/fd/N/` in front.
+    fn fallback<'a>(cx: &Context<'a>, address: u64) -> Option<&'a [u8]> {
+        let exec = cx.call.snapshot.exec()?;
+        cx.string(When::Entry, address)
+            .is_none()
+            .then_some(&exec.filename)
+    }
+}
+
+impl Kind for Program {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        in_old_memory(asm, |asm| self.0.capture(asm, value));
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        match Program::fallback(cx, value) {
+            Some(filename) => out.string(filename, false),
+            None => self.0.decode(cx, value, out),
+        }
+    }
+
+    fn operand<'a>(&self, cx: &Context<'a>, value: u64) -> Option<Operand<'a>> {
+        let dirfd = AT_FDCWD;
+        let fallback = Program::fallback(cx, value).map(|path| Operand::Path { dirfd, path });
+        fallback.or_else(|| self.0.operand(cx, value))
+    }
+}
+
+/// Captures up to `most` pointers and the NULL after them, and gives `then` how many precede that.
+fn capture_vector(asm: &mut Asm, vector: Reg, most: u32, then: impl FnOnce(&mut Asm, Reg)) {
+    let word = asm.word();
+    asm.with_temp(|asm, count| {
+        let (again, done) = (asm.label(), asm.label());
+        asm.set(count, Reg::ZERO, 0, 0);
+        asm.with_temp(|asm, pointer| {
+            asm.place(again);
+            asm.set(pointer, count, word, 0);
+            asm.add(pointer, vector);
+            asm.load(pointer, pointer, 0, word);
+            asm.jump_if(Op::JumpEq, pointer, Reg::ZERO, 0, done);
+            asm.set(count, count, 1, 1);
+            asm.jump_if(Op::JumpLt, count, Reg::ZERO, most.into(), again);
+        });
+        asm.place(done);
+        let (scale, extra) = (word, word.into());
+        asm.sized(
+            vector,
+            Size {
+                count,
+                scale,
+                extra,
+            },
+            (most + 1) * word,
+        );
+        then(asm, count);
+    });
+}
+
+/// The captured pointers, their number, and whether a NULL ended them.
+fn vector<'a>(
+    cx: &Context<'a>,
+    address: u64,
+) -> Option<(impl Iterator<Item = u64> + use<'a>, usize, bool)> {
+    let bytes = cx.bytes(When::Entry, address, u64::MAX)?;
+    let end = cx.words(bytes).position(|pointer| pointer == 0);
+    let count = end.unwrap_or(cx.words(bytes).len().saturating_sub(1));
+    Some((cx.words(bytes).take(count), count, end.is_some()))
+}
+
+const ARGV: Arg = &Custom {
+    capture: |asm, argv| {
+        in_old_memory(asm, |asm| {
+            capture_vector(asm, argv, MAX_WORDS, |asm, count| {
+                let word = asm.word();
+                asm.each(argv, count, word, MAX_WORDS, |asm, slot| {
+                    asm.member(slot, 0, word, |asm, text| asm.string(text, MAX_STRING));
+                });
+            });
+        });
+    },
+    decode: write_argv,
+};
+
+/// The word of the caller's `argc` at `index`, as the new program got it, and whether it is cut.
+fn kernel_word(exec: &Exec, index: usize, argc: Option<usize>) -> Option<(&[u8], bool)> {
+    let index = match (exec.interpreted, index) {
+        (false, _) => index,
+        (true, 0) => return None,
+        (true, _) => index + (exec.argc as usize).checked_sub(argc?)?,
+    };
+    let word = exec.argv.split_inclusive(|&byte| byte == 0).nth(index)?;
+    Some((until_nul(word), !word.ends_with(&[0])))
+}
+
+fn write_argv(cx: &Context, address: u64, out: &mut dyn Sink) {
+    let exec = cx.call.snapshot.exec();
+    let most = if out.shows(Part::Strace) {
+        cx.strsize
+    } else {
+        usize::MAX
+    };
+    if let Some((pointers, count, ended)) = vector(cx, address) {
+        let total = count as u64 + u64::from(!ended);
+        out.list_of(
+            pointers.enumerate().take(most),
+            total,
+            |out, (index, pointer)| {
+                let fallback = || kernel_word(exec?, index, ended.then_some(count));
+                match cx.string(When::Entry, pointer).or_else(fallback) {
+                    Some((word, cut)) => out.text(Form::Long, word, cut),
+                    None => out.address(pointer),
+                }
+            },
+        );
+    } else if let Some(exec) = exec.filter(|exec| !exec.interpreted && address != 0) {
+        let words = exec.argv.split_inclusive(|&byte| byte == 0);
+        out.list_of(words.take(most), exec.argc.into(), |out, word| {
+            out.text(Form::Long, until_nul(word), !word.ends_with(&[0]));
+        });
+    } else {
+        out.address(address);
+    }
+}
+
+/// The environment often holds secrets, so only its size is captured.
+const ENVP: Arg = &Custom {
+    capture: |asm, envp| {
+        in_old_memory(asm, |asm| {
+            capture_vector(asm, envp, MAX_VARIABLES, |_, _| ())
+        })
+    },
+    decode: |cx, address, out| {
+        out.address(address);
+        let counted = vector(cx, address).and_then(|(_, count, ended)| ended.then_some(count));
+        let count = counted.or(cx.call.snapshot.exec().map(|exec| exec.envc as usize));
+        match count.filter(|_| address != 0) {
+            Some(1) => out.comment(format_args!("1 var")),
+            Some(count) => out.comment(format_args!("{count} vars")),
+            None => {}
+        }
+    },
+};

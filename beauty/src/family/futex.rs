@@ -1,0 +1,5 @@
+//! Futexes.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,60 @@
+//! Reading, writing and moving data.
+
+use crate::generated::descriptors::{FALLOCATE_FLAGS, READ_WRITE_FLAGS, SPLICE_FLAGS, WHENCE};
+use crate::generated::files::{FADVISE_ADVICE, SYNC_FILE_RANGE_FLAGS};
+use crate::prelude::*;
+
+const READ: Arg = &buffer_out(Len::Ret);
+const WRITTEN: Arg = &buffer_in(Len::Arg(2));
+const SCATTERED: Arg = &iovecs_out(Len::Arg(2));
+const GATHERED: Arg = &iovecs_in(Len::Arg(2));
+const OFFSET: Arg = &input::<Int64>().overwritten();
+const SPLICE: Arg = &flags(&SPLICE_FLAGS);
+const RWF: Arg = &flags(&READ_WRITE_FLAGS);
+const ADVICE: Arg = &one_of(&FADVISE_ADVICE);
+const SEEK: Arg = &Always(&one_of(&WHENCE));
+const SYNC_RANGE: Arg = &flags(&SYNC_FILE_RANGE_FLAGS);
+const FALLOCATE: Arg = &flags(&FALLOCATE_FLAGS);
+
+/// `_llseek` has the high half first.
+const LLSEEK_OFFSET: Arg = &Always(&Scalar(|cx, low, out| {
+    out.int((cx.arg(1) << 32 | low) as i64)
+}));
+
+#[rustfmt::skip]
+pub static ROWS: &[Row] = &[
+    row("read", DESC, &[FD, READ]).reads(),
+    row("write", DESC, &[FD, WRITTEN]).writes(),
+    row("pread64", DESC, &[FD, READ]).reads(),
+    row("pwrite64", DESC, &[FD, WRITTEN]).writes(),
+    row("readv", DESC, &[FD, SCATTERED]).reads(),
+    row("writev", DESC, &[FD, GATHERED]).writes(),
+    row("preadv", DESC, &[FD, SCATTERED, ULONG, &Split(4), HIGH_HALF]).reads(),
+    row("pwritev", DESC, &[FD, GATHERED, ULONG, &Split(4), HIGH_HALF]).writes(),
+    row("preadv2", DESC, &[FD, SCATTERED, ULONG, &Split(4), HIGH_HALF, RWF]).reads(),
+    row("pwritev2", DESC, &[FD, GATHERED, ULONG, &Split(4), HIGH_HALF, RWF]).writes(),
+    row("sendfile", DESC | NETWORK, &[FD, FD, &in_out::<Ulong>()]).moves(Some(1), Some(0)),
+    row("sendfile64", DESC | NETWORK, &[FD, FD, &in_out::<Uint64>()]).moves(Some(1), Some(0)),
+    row("splice", DESC, &[FD, OFFSET, FD, OFFSET, ULONG, SPLICE]).moves(Some(0), Some(2)),
+    row("tee", DESC, &[FD, FD, ULONG, SPLICE]).moves(Some(0), Some(1)),
+    row("vmsplice", DESC, &[FD, GATHERED, ULONG, SPLICE]).writes(),
+    row("copy_file_range", DESC, &[FD, OFFSET, FD, OFFSET]).moves(Some(0), Some(2)),
+    row("lseek", DESC, &[FD, &Always(LONG), SEEK]),
+    row("fsync fdatasync syncfs ftruncate readahead", DESC, &[]),
+    row("sync", NO_CLASS, &[]),
+    row("truncate", FILE, &[]),
+    row("sync_file_range", DESC, &[FD, LONG, LONG, SYNC_RANGE]),
+    row("fadvise64", DESC, &[FD, LONG, ULONG, ADVICE]),
+    row("fallocate", DESC, &[FD, FALLOCATE]),
+
+    row("pread64", DESC, &[FD, READ, ULONG, &Split(4), HIGH_HALF]).reads().on_i386(),
+    row("pwrite64", DESC, &[FD, WRITTEN, ULONG, &Split(4), HIGH_HALF]).writes().on_i386(),
+    row("_llseek", DESC, &[FD, HIGH_HALF, LLSEEK_OFFSET, &output::<Uint64>(), SEEK]),
+    row("readahead", DESC, &[FD, &Split(2), HIGH_HALF]).on_i386(),
+    row("truncate64", FILE, &[PATH, &Split(2), HIGH_HALF]),
+    row("ftruncate64", DESC, &[FD, &Split(2), HIGH_HALF]),
+    row("sync_file_range", DESC, &[FD, &Split(2), HIGH_HALF, &Split(4), HIGH_HALF, SYNC_RANGE]).on_i386(),
+    row("fadvise64", DESC, &[FD, &Split(2), HIGH_HALF, ULONG, ADVICE]).on_i386(),
+    row("fadvise64_64", DESC, &[FD, &Split(2), HIGH_HALF, &Split(4), HIGH_HALF, ADVICE]),
+    row("fallocate", DESC, &[FD, FALLOCATE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF]).on_i386(),
+];

@@ -1,0 +1,5 @@
+//! io_uring.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! ioctl.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

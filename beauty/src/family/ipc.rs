@@ -1,0 +1,5 @@
+//! System V IPC and message queues.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

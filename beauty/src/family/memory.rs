@@ -1,0 +1,5 @@
+//! Memory.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

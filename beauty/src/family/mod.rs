@@ -1,0 +1,58 @@
+//! The syscalls, one row each, by family.
+
+pub mod attributes;
+pub mod bpf;
+pub mod descriptors;
+pub mod directories;
+pub mod exec;
+pub mod futex;
+pub mod io;
+pub mod io_uring;
+pub mod ioctl;
+pub mod ipc;
+pub mod memory;
+pub mod mounts;
+pub mod network;
+pub mod notify;
+pub mod open;
+pub mod pending;
+pub mod perf;
+pub mod poll;
+pub mod process;
+pub mod security;
+pub mod signal;
+pub mod stat;
+pub mod system;
+pub mod time;
+pub mod timespec;
+pub mod xattr;
+
+use crate::row::Row;
+
+pub static FAMILIES: &[&[Row]] = &[
+    attributes::ROWS,
+    bpf::ROWS,
+    descriptors::ROWS,
+    directories::ROWS,
+    exec::ROWS,
+    futex::ROWS,
+    io::ROWS,
+    io_uring::ROWS,
+    ioctl::ROWS,
+    ipc::ROWS,
+    memory::ROWS,
+    mounts::ROWS,
+    network::ROWS,
+    notify::ROWS,
+    open::ROWS,
+    perf::ROWS,
+    poll::ROWS,
+    process::ROWS,
+    security::ROWS,
+    signal::ROWS,
+    stat::ROWS,
+    system::ROWS,
+    time::ROWS,
+    xattr::ROWS,
+    pending::ROWS,
+];

@@ -1,0 +1,5 @@
+//! Mounts.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! Sockets.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

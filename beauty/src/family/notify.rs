@@ -1,0 +1,5 @@
+//! Notification of changes to files.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! Opening files.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

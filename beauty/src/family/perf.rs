@@ -1,0 +1,5 @@
+//! perf_event_open.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! Waiting on descriptors.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! seccomp, Landlock and security modules.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

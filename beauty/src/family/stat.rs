@@ -1,0 +1,5 @@
+//! The status of files and filesystems.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! The system as a whole.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,5 @@
+//! Clocks and timers.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

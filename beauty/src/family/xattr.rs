@@ -1,0 +1,5 @@
+//! Extended attributes.
+
+use crate::prelude::*;
+
+pub static ROWS: &[Row] = &[];

@@ -1,0 +1,14 @@
+//! What every family of syscalls is written with.
+
+pub use bytemuck::{Pod, Zeroable};
+
+pub use crate::call::{Abi, When};
+pub use crate::context::{Context, padded, pod, unsigned, until_nul};
+pub use crate::defaults::AUTO;
+pub use crate::kind::*;
+pub(crate) use crate::lookup::{value, values};
+pub use crate::plan::asm::{Asm, Size};
+pub use crate::plan::{Op, Reg};
+pub use crate::row::{DESC, FILE, IPC, MEMORY, NETWORK, NO_CLASS, PROCESS, Row, SIGNAL, row};
+pub use crate::sink::{AT_FDCWD, Form, Group, Leaf, Part, Sink};
+pub use crate::table::Table;

@@ -1,0 +1,281 @@
+//! Whatever a target passes, every decoder gives printable text and valid JSON.
+
+use std::cell::RefCell;
+
+use proptest::prelude::{Rng, RngExt};
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use rtrace_beauty::descriptor::{Endpoints, File, Socket};
+use rtrace_beauty::plan::{Op, Options, Step, compile};
+use rtrace_beauty::*;
+
+/// Has random bytes, of a random length, at most addresses.
+struct Noise {
+    random: RefCell<TestRng>,
+    pool: Vec<u8>,
+    descriptors: Vec<Descriptor>,
+    exec: Exec,
+}
+
+impl Noise {
+    fn new() -> Noise {
+        let mut random = TestRng::deterministic_rng(RngAlgorithm::XorShift);
+        // Decoders go deep only on plausible numbers, so the pool's stretches differ in density.
+        let mut word = |index: usize| match (index / 64 % 4, random.random_range(0..8)) {
+            (0, _) | (_, 0) => random.next_u32(),
+            (_, 1) => u32::MAX,
+            (1, _) => random.random_range(0..48) | random.random_range(0..20) << 16,
+            _ if index % 2 == 1 && index / 64 % 4 == 2 => 0,
+            _ => random.random_range(0..8) << random.random_range(0..4),
+        };
+        let pool: Vec<u8> = (0..1 << 16)
+            .flat_map(|index| word(index).to_le_bytes())
+            .collect();
+        let name = || pool[..40].to_vec();
+        let socket = |endpoints| {
+            Descriptor::Socket(Socket {
+                inode: 1,
+                family: 16,
+                kind: 2,
+                protocol: 0,
+                protocol_name: name(),
+                endpoints,
+            })
+        };
+        let descriptors = vec![
+            Descriptor::File(File {
+                path: name(),
+                deleted: true,
+                cut: true,
+            }),
+            Descriptor::File(File {
+                path: "/\u{1b}\u{9b}\"é".into(),
+                ..File::default()
+            }),
+            Descriptor::Pipe { inode: u64::MAX },
+            Descriptor::Anonymous { name: name() },
+            Descriptor::Unnamed {
+                kind: name(),
+                inode: 0,
+            },
+            socket(Endpoints::Netlink { port: 1 }),
+            socket(Endpoints::Unix {
+                peer_inode: Some(2),
+                name: name(),
+                peer_name: name(),
+            }),
+        ];
+        let exec = Exec {
+            filename: name(),
+            argv: pool[..400].to_vec(),
+            argc: 9,
+            envc: 1,
+            interpreted: false,
+        };
+        Noise {
+            random: RefCell::new(random),
+            pool,
+            descriptors,
+            exec,
+        }
+    }
+
+    fn below(&self, limit: usize) -> usize {
+        self.random.borrow_mut().random_range(0..limit)
+    }
+
+    fn bytes(&self, length: usize) -> &[u8] {
+        &self.pool[self.below((self.pool.len() - length) / 8) * 8..][..length]
+    }
+
+    fn number(&self, keys: &[u64]) -> u64 {
+        match self.below(8) {
+            0 => u64::from_le_bytes(self.bytes(8).try_into().unwrap()),
+            1 => [
+                0,
+                u64::MAX,
+                i64::MAX as u64,
+                1 << 63,
+                1 << 31,
+                u32::MAX.into(),
+            ][self.below(6)],
+            2 => 1 << self.below(32),
+            3 => self.below(300) as u64,
+            4..=6 if !keys.is_empty() => keys[self.below(keys.len())],
+            _ => self.below(20) as u64,
+        }
+    }
+}
+
+impl Snapshot for Noise {
+    fn memory(&self, _: When, _: u64) -> Option<Captured<'_>> {
+        let bytes = self.bytes(1 + self.below([8, 64, 600, 600][self.below(4)]));
+        (self.below(10) > 0).then(|| Captured {
+            bytes,
+            cut: self.below(2) == 0,
+        })
+    }
+
+    fn descriptor(&self, _: When, _: i32) -> Option<&Descriptor> {
+        self.descriptors.get(self.below(self.descriptors.len() + 1))
+    }
+
+    fn task_name(&self, _: i32) -> Option<&[u8]> {
+        Some(self.bytes(self.below(16)))
+    }
+
+    fn exec(&self) -> Option<&Exec> {
+        (self.below(2) == 0).then_some(&self.exec)
+    }
+}
+
+/// Every wanted struct, with members of every kind at any place, itself included.
+fn layouts(noise: &Noise) -> Layouts {
+    use MemberKind::*;
+    let member = |index: usize| Member {
+        name: ["", "a"][noise.below(4).min(1)].into(),
+        bit_offset: noise.number(&[0, 8, 64]) as u32,
+        bits: noise.number(&[8, 32, 64]) as u32,
+        count: (noise.below(3) == 0).then(|| noise.number(&[]) as u32),
+        kind: [
+            Signed,
+            Unsigned,
+            Char,
+            Pointer,
+            Enum(0),
+            Enum(1),
+            Struct(0),
+            Struct(u32::MAX),
+        ][index % 8],
+    };
+    let layout = |name: &str| StructLayout {
+        name: name.into(),
+        size: 200,
+        members: (0..16).map(member).collect(),
+    };
+    Layouts {
+        structs: wanted_structs().into_iter().map(layout).collect(),
+        enums: vec![EnumLayout {
+            values: vec![(0, "ZERO".into())],
+        }],
+    }
+}
+
+fn check(style: &Style, write: impl FnOnce(&mut Vec<u8>)) {
+    let mut out = Vec::new();
+    write(&mut out);
+    let text = String::from_utf8(out).unwrap();
+    assert!(!text.contains(char::is_control), "{text:?}");
+    if style.dialect == Dialect::Json {
+        let parsed = serde_json::from_str::<serde_json::Value>(&format!("{{{text}}}"));
+        assert!(parsed.is_ok(), "{parsed:?} in {text}");
+    }
+}
+
+fn styles(noise: &Noise) -> Vec<Style> {
+    let dialects = [Dialect::Perf, Dialect::Strace, Dialect::Json];
+    let style = |(dialect, strsize): (Dialect, u32)| Style {
+        dialect,
+        color: false,
+        strsize,
+        show_zeros: strsize > 32,
+        show_prefix: strsize > 32,
+        describe_fds: strsize > 0,
+        layouts: layouts(noise),
+    };
+    [0, 5, 32, 65536]
+        .into_iter()
+        .flat_map(|strsize| dialects.map(|dialect| (dialect, strsize)))
+        .map(style)
+        .collect()
+}
+
+/// The values that a syscall's plan branches on: its commands.
+fn keys(syscall: &'static Syscall) -> Vec<u64> {
+    let mut steps = vec![Step::default()];
+    let options = Options {
+        strsize: 32,
+        memory: true,
+        ..Options::default()
+    };
+    compile(syscall, &options, &Layouts::default(), &mut steps);
+    let branches = steps
+        .iter()
+        .filter(|step| step.op == Op::JumpEq as u8 && step.imm != 0);
+    branches.map(|step| step.imm as u64).collect()
+}
+
+#[test]
+fn any_call_prints_cleanly() {
+    let noise = Noise::new();
+    let styles = styles(&noise);
+    let rounds = std::env::var("ROUNDS").map_or(120, |rounds| rounds.parse().unwrap());
+    for abi in [Abi::X86_64, Abi::I386, Abi::Aarch64] {
+        let width = if abi == Abi::I386 {
+            u32::MAX.into()
+        } else {
+            u64::MAX
+        };
+        for nr in -1..480 {
+            let keys = syscall(abi, nr).map(keys).unwrap_or_default();
+            for style in styles.iter().cycle().take(rounds * (1 + keys.len() / 4)) {
+                let ret = match noise.below(6) {
+                    0 => None,
+                    1 => Some(-(noise.below(540) as i64)),
+                    2 => Some(0),
+                    _ => Some((noise.number(&[]) & width) as i64),
+                };
+                let args = [(); 6].map(|()| noise.number(&keys) & width);
+                let call = Call {
+                    abi,
+                    nr,
+                    args,
+                    ret,
+                    snapshot: &noise,
+                };
+                check(style, |out| {
+                    write_call(&call, style, out);
+                    out.push(b',');
+                    write_result(&call, style, out);
+                });
+                operands(&call, &mut |_| ());
+                transfer(&call);
+            }
+        }
+    }
+}
+
+#[test]
+fn any_signal_or_text_prints_cleanly() {
+    let noise = Noise::new();
+    for style in styles(&noise).iter().cycle().take(20_000) {
+        let mut siginfo: [u8; 48] = noise.bytes(48).try_into().unwrap();
+        siginfo[..4].copy_from_slice(&(noise.number(&[7, 11, 17, 29, 31]) as u32).to_le_bytes());
+        check(style, |out| write_signal(&siginfo, style, out));
+        check(style, |out| {
+            out.extend_from_slice(b"\"text\":");
+            write_text(noise.bytes(noise.below(40)), style, out);
+        });
+    }
+}
+
+#[test]
+fn layouts_survive_as_bytes_and_damage_is_harmless() {
+    let noise = Noise::new();
+    let mut layouts = layouts(&noise);
+    let members = layouts
+        .structs
+        .iter_mut()
+        .flat_map(|layout| &mut layout.members);
+    members.for_each(|member| member.count = member.count.map(|count| count / 2));
+    let bytes = layouts.to_bytes();
+    assert_eq!(Layouts::from_bytes(&bytes), Some(layouts));
+    for _ in 0..300 {
+        let mut damaged = bytes.clone();
+        assert_eq!(
+            Layouts::from_bytes(&damaged[..noise.below(bytes.len())]),
+            None
+        );
+        damaged[noise.below(bytes.len())] = noise.number(&[]) as u8;
+        assert!(Layouts::from_bytes(&damaged).is_none_or(|read| read.to_bytes() == damaged));
+    }
+}
