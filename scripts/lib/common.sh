@@ -45,3 +45,9 @@ build_live_tests() {
         --message-format json-render-diagnostics "$@" |
         grep -oP '"executable":"\K[^"]*/deps/live-[^"]*'
 }
+
+# Builds rtrace in a cargo profile, and prints its path.
+build_rtrace() {
+    cargo build --manifest-path "$repository/Cargo.toml" --locked --bin rtrace --profile "$1" "${@:2}" >&2 &&
+        echo "$target/$1/rtrace"
+}

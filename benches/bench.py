@@ -1,0 +1,102 @@
+"""Runs the same work untraced and under each tracer in turn, and prints medians and their ratios."""
+
+import argparse
+import os
+import platform
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from tracers import OUTPUT, UNTRACED, Tracer, all_tracers
+from workloads import Row, all_rows, run, seconds
+
+TRACERS = ["floor", "rtrace", "perf", "strace"]
+# Attaching right after a detach waits for the kernel to finish that.
+SETTLING_SECONDS = 0.1
+
+
+def parse_arguments() -> argparse.Namespace:
+    rows = all_rows(Path())
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        epilog="rows:\n" + "\n".join(f"  {row.name:14} {row.description}" for row in rows),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="what to measure (default: all)")
+    parser.add_argument("--runs", type=int, default=5, help="runs to take the median of (default: 5)")
+    parser.add_argument("--tracers", default=",".join(TRACERS), help="default: %(default)s")
+    parser.add_argument("--full", action="store_true", help="give perf and strace all of the work, not a share")
+    for program in ["--programs", "--rtrace", "--perf", "--strace"]:
+        parser.add_argument(program, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    arguments.tracers = arguments.tracers.split(",")
+    unknown = set(arguments.rows) - {row.name for row in rows} | set(arguments.tracers) - set(TRACERS)
+    if unknown:
+        parser.error(f"no such row or tracer: {', '.join(sorted(unknown))}")
+    return arguments
+
+
+def measure_once(row: Row, tracer: Tracer, share: float) -> tuple[float, int | None]:
+    """The row's figure, as for the full work, and the calls shown."""
+    Path(OUTPUT).unlink(missing_ok=True)
+    time.sleep(SETTLING_SECONDS)
+    figure = row.measure(tracer, row.job, share)
+    shown = tracer.calls_shown(row.job)
+    if row.includes_start_up and share < 1:
+        time.sleep(SETTLING_SECONDS)
+        start_up = seconds(tracer.command(row.job, ["true"]))
+        figure = start_up + (figure - start_up) / share
+    return figure, shown
+
+
+def report(row: Row, tracers: list[Tracer], runs: int, full: bool) -> None:
+    able = [each for each in [UNTRACED, *tracers] if row.job in each.flags]
+    chosen = [each for each in able if each.name == "rtrace" or not row.only_rtrace]
+    if not chosen:
+        return
+    shares = [row.slow_share if each.is_slow and not full else 1.0 for each in chosen]
+    rounds = [[measure_once(row, *each) for each in zip(chosen, shares)] for _ in range(runs)]
+
+    print(f"\n{row.name}: {row.description}")
+    untraced = median(results[0][0] for results in rounds)
+    for tracer, share, results in zip(chosen, shares, zip(*rounds)):
+        figure = median(figure for figure, _ in results)
+        digits = 3 if row.unit == "s" else 0
+        line = f"  {tracer.name:9}{figure:12,.{digits}f} {row.unit:10}"
+        if not row.only_rtrace:
+            line += f"{figure / untraced:8.2f} x"
+        if results[0][1] is not None:
+            line += f"{min(shown for _, shown in results):12,} calls shown"
+        if share < 1:
+            line += f"  (from {share:.0%} of the work)"
+        print(line, flush=True)
+
+
+def describe_machine(tracers: list[Tracer], runs: int) -> None:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine())
+    print(f"{model}, {os.cpu_count()} CPUs, Linux {platform.release()}, load {os.getloadavg()[0]:.1f}")
+    for tracer in tracers:
+        if tracer.name != "floor":
+            print(run([tracer.prefix[0], "--version"]).splitlines()[0])
+    print(f"Medians of {runs}, with ratios to the untraced run. Calls shown are the fewest of any run.")
+    print("Where a tracer did a share of the work, its time is scaled up, but for its start-up.")
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    programs = Path(arguments.programs)
+    tracers = all_tracers(programs, arguments.rtrace, arguments.perf, arguments.strace)
+    tracers = [each for each in tracers if each.name in arguments.tracers]
+    describe_machine(tracers, arguments.runs)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for row in all_rows(programs):
+            if row.name in arguments.rows or not arguments.rows:
+                report(row, tracers, arguments.runs, arguments.full)
+
+
+if __name__ == "__main__":
+    main()

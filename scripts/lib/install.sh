@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# Installs what is missing, and says so. Needs common.sh.
+# shellcheck disable=SC2154
+
+# Makes sure of these Debian packages. Elsewhere it can only name them.
+need_packages() {
+    if ! have apt-get || ! have dpkg-query; then
+        say "this is not Debian; if a step fails, install the equivalents of: $*"
+        return
+    fi
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    update_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install "${missing[@]}" \
+        </dev/null >/dev/null || die "cannot install ${missing[*]}"
+}
+
+update_package_lists() {
+    [[ -z ${lists_are_fresh-} ]] || return 0
+    lists_are_fresh=yes
+    # One unreachable third-party source should not stop us.
+    as_root apt-get -qq update </dev/null >&2 || true
+}
+
+need_rust() {
+    local wanted found
+    wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$repository/Cargo.toml")
+    found=$(rustc --version 2>/dev/null | cut -d' ' -f2) || true
+    if printf '%s\n' "$wanted" "$found" | sort -VC; then
+        return
+    fi
+    if ! have rustup; then
+        say "installing rustup from https://sh.rustup.rs, as rtrace needs Rust $wanted"
+        need_packages curl ca-certificates
+        curl --proto =https -sSf https://sh.rustup.rs | sh -s -- -qy --no-modify-path --default-toolchain none >&2
+    fi
+    # rustup's programs have to come before the distribution's.
+    PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+    export RUSTUP_TOOLCHAIN=$wanted
+    if ! rustup toolchain list | grep -q "^$wanted"; then
+        say "installing Rust $wanted"
+        rustup toolchain install "$wanted" >&2 || die "rtrace needs Rust $wanted or later"
+    fi
+}
+
+need_build_tools() {
+    if have apt-get; then
+        need_packages build-essential clang libclang-dev libelf-dev zlib1g-dev pkg-config cmake
+    elif ! { have c++ && have make && have clang && have cmake && pkg-config libelf zlib; }; then
+        die "install a C and C++ compiler, make, clang with libclang, cmake, pkg-config, libelf and zlib:
+  Fedora: dnf install gcc-c++ make clang clang-devel cmake pkgconf elfutils-libelf-devel zlib-devel
+  Arch:   pacman -S base-devel clang cmake libelf zlib"
+    fi
+    need_rust
+}
+
+# Installs a conda-forge package into the cache, under `name`. Fails where there is no micromamba.
+from_conda_forge() {
+    local prefix=$cache/$1 package=$2
+    [[ -e $prefix/.complete ]] && return
+    have micromamba || return
+    say "installing $package from conda-forge into $prefix"
+    rm -rf "$prefix"
+    micromamba create -qy -p "$prefix" --override-channels -c conda-forge "$package" </dev/null >&2 &&
+        touch "$prefix/.complete"
+}
+
+# Debian's strace is too old to be the reference.
+need_strace() {
+    [[ ${STRACE-} ]] && return
+    if from_conda_forge strace strace=7.2; then
+        export STRACE=$cache/strace/bin/strace
+    else
+        say "no strace 7.2: name one in STRACE, or install micromamba to have it fetched"
+    fi
+}
+
+need_pythons() {
+    [[ ${RTRACE_PYTHONS-} ]] && return
+    local version found=''
+    for version in 3.{9..15}; do
+        if from_conda_forge "python-$version" "python=$version"; then
+            found+=:$cache/python-$version/bin/python$version
+        else
+            say "no Python $version: list interpreters in RTRACE_PYTHONS, or install micromamba to have them fetched"
+        fi
+    done
+    export RTRACE_PYTHONS=${found#:}
+}
+
+need_guests() {
+    need_packages qemu-system-x86 busybox-static kmod zstd xz-utils
+    local series
+    for series in 6.1 6.12; do
+        [[ -e $cache/linux-$series/ready ]] && continue
+        have apt-get && update_package_lists
+        "$repository/scripts/guest" "$series" --path >/dev/null || say "the tests that need Linux $series will fail"
+    done
+}
