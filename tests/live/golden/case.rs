@@ -69,6 +69,11 @@ impl Case {
         line.unwrap_or_default().split_whitespace().collect()
     }
 
+    /// Whether every line has to equal strace's, even of syscalls that are only partly decoded.
+    pub fn is_exact(&self) -> bool {
+        self.source.lines().any(|line| line == "// exact")
+    }
+
     pub fn is_32_bit(&self) -> bool {
         self.directive("cc").contains(&"-m32")
     }

@@ -46,9 +46,9 @@ fn cases_agree_with_strace() {
         .filter(|case| case.directive("no-strace").is_empty())
         .collect();
     let exact = exact_syscalls();
-    let same = |theirs: &Line, ours: &Line| {
+    let same = |case: &Case, theirs: &Line, ours: &Line| {
         let is_promised = exact.contains(theirs.name()) || ["---", "+++"].contains(&theirs.name());
-        if is_promised {
+        if is_promised || case.is_exact() {
             theirs.text == ours.text
         } else {
             theirs.name() == ours.name()
@@ -69,7 +69,7 @@ fn cases_agree_with_strace() {
         let [theirs, ours] =
             [by_strace, by_rtrace].map(|tasks| tasks.0.into_values().flatten().collect::<Vec<_>>());
         assert!(!theirs.is_empty(), "strace saw no region in {}", case.name);
-        for pair in align(&theirs, &ours, same) {
+        for pair in align(&theirs, &ours, |theirs, ours| same(case, theirs, ours)) {
             match pair {
                 (Some(line), None) => report += &format!("{}: strace {}\n", case.name, line.text),
                 (None, Some(line)) => report += &format!("{}: rtrace {}\n", case.name, line.text),
