@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* All that the programs know of the architecture: where a syscall's number, ABI and registers are. */
+#pragma once
+
+#include "kernel.h"
+#include "wire.h"
+
+#if defined(__TARGET_ARCH_x86)
+
+#define TS_COMPAT 0x2
+
+struct pt_regs {
+	unsigned long bp, bx, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, sp;
+} __attribute__((preserve_access_index));
+
+/* Per call, not per process: `int 0x80` brings i386 numbers to a 64-bit program. */
+static __always_inline bool in_compat_call(struct task_struct *task)
+{
+	return task->thread_info.status & TS_COMPAT;
+}
+
+static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_I386 : ABI_X86_64; }
+static __always_inline __s32 call_number(struct pt_regs *regs) { return regs->orig_ax; }
+
+/* The entry code presets the result to -ENOSYS; interrupts and exceptions leave -1 as the number. */
+static __always_inline bool inside_call(struct pt_regs *regs)
+{
+	return call_number(regs) >= 0 && (long)regs->ax == -ENOSYS;
+}
+
+static __always_inline void call_arguments(struct pt_regs *regs, bool compat, __u64 *args)
+{
+	args[2] = regs->dx;
+	if (compat) {
+		args[0] = (__u32)regs->bx;
+		args[1] = (__u32)regs->cx;
+		args[2] = (__u32)args[2];
+		args[3] = (__u32)regs->si;
+		args[4] = (__u32)regs->di;
+		args[5] = (__u32)regs->bp;
+		/* Keeps the compiler from merging the branches' loads into pointer arithmetic. */
+		barrier();
+		return;
+	}
+	args[0] = regs->di;
+	args[1] = regs->si;
+	args[3] = regs->r10;
+	args[4] = regs->r8;
+	args[5] = regs->r9;
+}
+
+#elif defined(__TARGET_ARCH_arm64)
+
+#define TIF_32BIT 22
+
+struct pt_regs {
+	__u64 regs[31], sp, pc, orig_x0;
+	__s32 syscallno;
+} __attribute__((preserve_access_index));
+
+static __always_inline bool in_compat_call(struct task_struct *task)
+{
+	return task->thread_info.flags & (1 << TIF_32BIT);
+}
+
+static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_ARM : ABI_AARCH64; }
+static __always_inline __s32 call_number(struct pt_regs *regs) { return regs->syscallno; }
+static __always_inline bool inside_call(struct pt_regs *regs) { return call_number(regs) >= 0; }
+
+static __always_inline void call_arguments(struct pt_regs *regs, bool compat __attribute__((unused)),
+					   __u64 *args)
+{
+	args[0] = regs->orig_x0;
+	args[1] = regs->regs[1];
+	args[2] = regs->regs[2];
+	args[3] = regs->regs[3];
+	args[4] = regs->regs[4];
+	args[5] = regs->regs[5];
+}
+
+#else
+#error "rtrace knows x86-64 and arm64 only"
+#endif

@@ -1,0 +1,5 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The tracer's kernel side. */
+
+#include "core/iterators.h"
+#include "core/signals.h"

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Describing a descriptor, or saying that it is as this thread last described it. */
+#pragma once
+
+#include "../path.h"
+#include "socket.h"
+#include "stage.h"
+
+#define ANON_INODE_FS_MAGIC 0x09041934
+#define NSFS_MAGIC 0x6e736673
+#define PID_FS_MAGIC 0x50494446
+#define PIPEFS_MAGIC 0x50495045
+#define SOCKFS_MAGIC 0x534f434b
+
+struct marking {
+	struct climb at;
+	__u64 mark;
+};
+
+static __always_inline __u64 mix(__u64 mark, __u64 word)
+{
+	mark = (mark ^ word) * 0x9e3779b97f4a7c15ULL;
+	return mark ^ mark >> 29;
+}
+
+/* Every ancestor counts, since renaming a directory changes the paths of all below it. */
+static __always_inline long mark_component(__u32 index __attribute__((unused)), struct marking *walk)
+{
+	__u64 dentry = walk->at.dentry;
+
+	walk->mark = mix(mix(walk->mark, dentry), PEEK(dentry, dentry, d_name.hash_len));
+	return climb(&walk->at) == CLIMB_DONE || at_root(&walk->at);
+}
+
+struct naming {
+	struct climb at;
+	struct task_state *state;
+};
+
+/* The length so far is in `copied`, not on the stack, where the verifier would follow each value. */
+static __always_inline void append_name(struct task_state *state, __u64 name)
+{
+	__u64 end = (__u64)state->used + sizeof(struct augmented_arg) + state->copied;
+	long size;
+
+	if (end > STAGE_SIZE - NAME_SIZE)
+		return;
+	size = bpf_probe_read_kernel_str(&state->stage[end], NAME_SIZE, (void *)name);
+	if (size > 0)
+		state->copied += size;
+}
+
+static __always_inline bool path_is_cut(const struct task_state *state)
+{
+	return state->copied > sizeof(struct fd_description) + CHUNK;
+}
+
+static long name_component(__u32 index __attribute__((unused)), struct naming *walk)
+{
+	__u64 dentry = walk->at.dentry;
+	enum climbed step = climb(&walk->at);
+
+	if (step == CLIMB_NAME)
+		append_name(walk->state, PEEK(dentry, dentry, d_name.name));
+	return step == CLIMB_DONE || path_is_cut(walk->state);
+}
+
+/* Pipes, sockets, memfds and the like have a dentry that hangs in no tree. */
+static __always_inline bool is_pseudo(const struct climb *at)
+{
+	return PEEK(dentry, at->dentry, d_parent) == at->dentry &&
+	       PEEK(vfsmount, at->mnt, mnt_root) != at->dentry;
+}
+
+static __always_inline __u32 pseudo_kind(__u64 inode)
+{
+	switch (PEEK(super_block, PEEK(inode, inode, i_sb), s_magic)) {
+	case PIPEFS_MAGIC:
+		return FD_PIPE;
+	case SOCKFS_MAGIC:
+		return FD_SOCKET;
+	case ANON_INODE_FS_MAGIC:
+		return FD_ANONYMOUS;
+	case PID_FS_MAGIC:
+		return FD_PIDFD;
+	case NSFS_MAGIC:
+		return FD_UNNAMED;
+	}
+	return FD_FILE;
+}
+
+static __always_inline bool is_unlinked(__u64 dentry)
+{
+	return !PEEK(dentry, dentry, d_hash.pprev) && PEEK(dentry, dentry, d_parent) != dentry;
+}
+
+__noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path, __u32 kind)
+{
+	struct naming walk = { .state = state };
+	struct fd_description *description;
+	struct augmented_arg *arg;
+	__u64 dentry, inode;
+
+	if (!state || !(arg = open_arg(state, SOURCE_FD, fd)))
+		return false;
+	start_climb(&walk.at, state->task, path);
+	dentry = walk.at.dentry;
+	inode = PEEK(dentry, dentry, d_inode);
+	description = (struct fd_description *)arg->payload;
+	description->kind = kind;
+	description->inode = PEEK(inode, inode, i_ino);
+	description->deleted = is_unlinked(dentry);
+	state->copied = sizeof(*description);
+
+	if (kind == FD_SOCKET) {
+		describe_socket((void *)(description + 1),
+				path - bpf_core_field_offset(struct file, f_path));
+		state->copied += sizeof(struct socket_description);
+	} else if (kind == FD_UNNAMED) {
+		__u64 operations = PEEK(ns_common, PEEK(inode, inode, i_private), ops);
+
+		append_name(state, PEEK(proc_ns_operations, operations, name));
+	} else if (is_pseudo(&walk.at)) {
+		description->deleted = true;
+		append_name(state, PEEK(dentry, dentry, d_name.name));
+	} else {
+		bpf_loop(MAX_CLIMB, name_component, &walk, 0);
+	}
+	close_arg(state, arg, state->copied, path_is_cut(state) ? -E2BIG : 0);
+	state->copied = 0;
+	return true;
+}
+
+__noinline int describe_fd(struct task_state *state, __u32 fd)
+{
+	struct augmented_arg *arg;
+	struct marking walk;
+	__u32 kind = FD_FILE, slot = fd % FD_SLOTS;
+	__u64 path, inode;
+
+	if (!state)
+		return 0;
+	if (fd == (__u32)AT_FDCWD) {
+		path = FIELD_AT(fs_struct, PEEK(task_struct, state->task, fs), pwd);
+	} else {
+		__u64 file = file_of_fd(state->task, fd);
+
+		if (!file)
+			return 0;
+		path = FIELD_AT(file, file, f_path);
+	}
+	start_climb(&walk.at, state->task, path);
+	inode = PEEK(dentry, walk.at.dentry, d_inode);
+	if (is_pseudo(&walk.at)) {
+		kind = pseudo_kind(inode);
+		if (kind != FD_FILE && !settings.describe_all)
+			return 0;
+	}
+
+	/* Addresses are reused, so the mark covers names and the inode number too. */
+	walk.mark = mix(inode + is_unlinked(walk.at.dentry), PEEK(inode, inode, i_ino));
+	bpf_loop(MAX_CLIMB, mark_component, &walk, 0);
+	walk.mark = mix(walk.mark, walk.at.dentry) | 1;
+
+	/* A socket's endpoints change under the same inode. */
+	if (state->fd_marks[slot] == walk.mark && kind != FD_SOCKET) {
+		if ((arg = open_arg(state, SOURCE_SAME_FD, fd)))
+			close_arg(state, arg, 0, 0);
+	} else if (describe_anew(state, fd, path, kind)) {
+		state->fd_marks[slot] = walk.mark;
+		state->fresh_fds |= 1 << slot;
+	}
+	return 0;
+}

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Fork, exec and exit, which keep pids_to_trace current. */
+#pragma once
+
+#include "syscalls.h"
+
+#define ARGV_SIZE (24 * 1024)
+
+struct exec_buffer {
+	struct exec_record record;
+	__u8 strings[CHUNK + ARGV_SIZE + 8];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct exec_buffer);
+} exec_scratch SEC(".maps");
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *ctx)
+{
+	struct task_struct *parent = (void *)ctx[0], *child = (void *)ctx[1];
+	struct task_state *maker = current_state(parent), *state;
+	bool is_thread = child->tgid == parent->tgid;
+
+	if (!maker || (maker->mode != TASK_TRACED && maker->mode != TASK_MUTED))
+		return 0;
+	if (!(maker->follow & (is_thread ? FOLLOW_THREADS : FOLLOW_PROCESSES)))
+		return 0;
+	state = create_state(child);
+	if (!state)
+		return 0;
+	state->follow = maker->follow;
+	state->filter = maker->filter & FILTER_CHILDREN;
+	start_task(state, TASK_NEW, address_of(child), maker->task);
+	return 0;
+}
+
+/* Appends argv after `filename_size` bytes of file name, and sends the record. */
+static __always_inline bool send_exec(struct exec_buffer *buffer, __u64 filename_size,
+				      struct task_struct *task, struct task_struct *other)
+{
+	__u64 start = task->mm->arg_start, size = task->mm->arg_end - start;
+
+	barrier_var(filename_size);
+	if (filename_size > CHUNK)
+		filename_size = 0;
+	if (size > ARGV_SIZE)
+		size = ARGV_SIZE;
+	if (read_user(&buffer->strings[filename_size], size, start, other))
+		size = 0;
+	buffer->record.filename_size = filename_size;
+	buffer->record.argv_size = size;
+	size = (sizeof(buffer->record) + filename_size + size + 7) & ~7ULL;
+	barrier_var(size);
+	return size <= sizeof(*buffer) && send_event(&buffer->record.head, size, false);
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *ctx)
+{
+	struct task_struct *task = (void *)ctx[0];
+	struct linux_binprm *program = (void *)ctx[2];
+	struct task_state *state = traced_state(task);
+	struct exec_buffer *buffer;
+	__u64 filename, interpreter;
+	__u32 zero = 0;
+
+	if (!state || !(buffer = bpf_map_lookup_elem(&exec_scratch, &zero)))
+		return 0;
+	/* A thread that execs takes over its leader's id, and the reader starts its slots afresh. */
+	buffer->record.old_tid = state->call.head.tid;
+	read_ids(state);
+	__builtin_memset(state->fd_marks, 0, sizeof(state->fd_marks));
+	/* The old memory is gone, and every exec exits as execve, whichever of them it was. */
+	state->faulted = false;
+	state->skip_exit = !state->in_call;
+
+	filename = (__u64)BPF_CORE_READ(program, filename);
+	interpreter = (__u64)BPF_CORE_READ(program, interp);
+	fill_head(&buffer->record.head, RECORD_EXEC, state, task);
+	buffer->record.head.flags = filename != interpreter ? FLAG_INTERPRETED : 0;
+	buffer->record.argc = program->argc;
+	buffer->record.envc = program->envc;
+	if (!send_exec(buffer, bpf_probe_read_kernel_str(buffer->strings, CHUNK, (void *)filename), task, NULL))
+		state->broken = state->in_call;
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *ctx)
+{
+	struct task_struct *task = (void *)ctx[0];
+	struct task_state *state = find_state(task);
+	struct exit_record record = {};
+	struct counters *totals;
+	bool last_thread;
+
+	if (!state)
+		return 0;
+	last_thread = !task->signal->live.counter;
+	if (state->mode == TASK_MUTED && (last_thread || task->pid != task->tgid)) {
+		/* The id may be reused. */
+		__u32 id = last_thread ? state->call.head.pid : state->call.head.tid;
+
+		bpf_map_delete_elem(&pids_filtered, &id);
+	}
+	if (!stop_task(state) || !(totals = get_counters()))
+		return 0;
+	if (state->in_call && totals->tracing) {
+		state->in_call = false;
+		barrier();
+		end_without_return(state, task, bpf_ktime_get_ns());
+	}
+
+	fill_head(&record.head, RECORD_EXIT, state, task);
+	record.head.flags = last_thread ? FLAG_LAST_THREAD : 0;
+	record.inner = state->inner;
+	record.status = task->exit_code;
+	record.group_status = task->signal->flags & SIGNAL_GROUP_EXIT ? task->signal->group_exit_code : -1;
+	/* Sent before the count falls, so a reader that sees no task left has every record. */
+	send_event(&record.head, sizeof(record), totals->live_tasks == 1);
+	count_task_gone();
+	return 0;
+}

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The task's buffer, where a call's arguments wait until it returns and leaves as one record. */
+#pragma once
+
+#include "../ring.h"
+
+#define CHUNK 4096
+#define NAME_SIZE 256
+/* Up to this fill, any one argument still fits. */
+#define FILL_MARK (STAGE_SIZE - CHUNK - NAME_SIZE - 64)
+
+static __always_inline bool send_staged(struct task_state *state, __u16 kind)
+{
+	__u64 used = state->used;
+
+	if (used > STAGE_SIZE)
+		return false;
+	state->call.head.kind = kind;
+	return send_record(&state->call.head, sizeof(state->call) + used, false);
+}
+
+__noinline int send_part(struct task_state *state)
+{
+	__u64 time;
+
+	if (!state)
+		return 0;
+	time = state->call.head.time;
+	state->call.head.time = bpf_ktime_get_ns();
+	if (state->broken || !send_staged(state, RECORD_PART))
+		state->broken = true;
+	state->call.head.time = time;
+	state->call.parts++;
+	state->used = 0;
+	return 0;
+}
+
+/* Starts an argument, which counts only once it is closed. NULL when the budget is spent. */
+static __always_inline struct augmented_arg *open_arg(struct task_state *state, __u64 tag, __u64 source)
+{
+	struct augmented_arg *arg;
+	__u64 used;
+
+	if (state->used > FILL_MARK)
+		send_part(state);
+	used = state->used;
+	if (used > FILL_MARK || state->spent > CALL_BUDGET)
+		return NULL;
+	arg = (struct augmented_arg *)&state->stage[used];
+	arg->source = (tag | state->phase) << SOURCE_BITS | (source & ((1ULL << SOURCE_BITS) - 1));
+	return arg;
+}
+
+static __always_inline void close_arg(struct task_state *state, struct augmented_arg *arg, __u32 size,
+				      __s32 err)
+{
+	__u32 whole = sizeof(*arg) + ((size + 7) & ~7);
+
+	arg->size = size;
+	arg->err = err;
+	state->used += whole;
+	state->spent += whole;
+}
+
+static __always_inline void begin_call(struct task_state *state, struct pt_regs *regs, bool compat,
+				       __s32 nr, __u16 flags)
+{
+	call_arguments(regs, compat, state->call.args);
+	state->call.head.flags = flags;
+	state->call.nr = nr;
+	state->call.abi = call_abi(compat);
+	state->call.parts = 0;
+	state->used = 0;
+	state->spent = 0;
+	state->faulted = false;
+	state->shown = false;
+	if (settings.has_steps)
+		__builtin_memcpy(state->regs, state->call.args, sizeof(state->call.args));
+}
+
+/* Descriptions in a call that the reader never gets must be sent again. */
+__noinline int forget_fresh_fds(struct task_state *state)
+{
+	if (!state)
+		return 0;
+	for (int slot = 0; slot < FD_SLOTS; slot++)
+		state->fd_marks[slot] &= (state->fresh_fds >> slot & 1) - 1ULL;
+	return 0;
+}
+
+static __always_inline void end_call(struct task_state *state, bool delivered)
+{
+	if (!delivered && state->fresh_fds)
+		forget_fresh_fds(state);
+	state->fresh_fds = 0;
+	state->broken = false;
+	state->call.head.seq++;
+}
+
+/* A call is delivered whole or counted as lost, once. */
+static __always_inline void deliver_call(struct task_state *state, struct task_struct *task, __u64 now)
+{
+	bool delivered;
+
+	state->call.head.time = now;
+	copy_comm(&state->call.head, task);
+	delivered = !state->broken && send_staged(state, RECORD_CALL);
+	if (!delivered)
+		COUNT(lost_calls);
+	end_call(state, delivered);
+}

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The programs at syscall entry and exit. They pair by task, never by number. */
+#pragma once
+
+#include "../outcome.h"
+#include "interpreter.h"
+#include "targets.h"
+
+static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_regs *regs, long nr)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	bool compat = in_compat_call(task);
+	const struct plan *plan = find_plan(compat, nr);
+	struct task_state *state;
+	struct counters *totals;
+
+	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED)))
+		return;
+	state = current_state(task);
+	if (!state || !(totals = get_counters()) || !totals->tracing)
+		return;
+	if (state->mode == TASK_ARMED && plan->flags & PLAN_WATCHED)
+		start_task(state, TASK_ARMED, bpf_get_current_task(), 0);
+	if (state->mode != TASK_TRACED)
+		return;
+	if (state->in_call) {
+		/* The kernel skipped the exit program. */
+		state->in_call = false;
+		COUNT(lost_calls);
+		end_call(state, false);
+	}
+	if (!(plan->flags & PLAN_SELECTED))
+		return;
+	if (!in_scope(state->task)) {
+		/* If this call brings the task into scope, its exit is no call of ours. */
+		state->skip_exit = true;
+		return;
+	}
+
+	begin_call(state, regs, compat, nr, 0);
+	run_plan(state, plan->entry, 0, 0);
+	state->call.entry_time = bpf_ktime_get_ns();
+	if (!totals->first_entry)
+		__sync_val_compare_and_swap(&totals->first_entry, 0, state->call.entry_time);
+	/* A sweep on another CPU may read the call from here on. */
+	barrier();
+	state->in_call = true;
+}
+SYSCALL_PROGRAM(sys_enter, enter)
+
+/* A call broken off by SIGKILL, or by another thread's exit or exec, never returns to its caller. */
+static __always_inline bool killed_in_call(__u64 task, __s64 ret)
+{
+	__u32 signal;
+
+	if (ret != -EINTR && (ret > -ERESTARTSYS || ret < -ERESTART_RESTARTBLOCK))
+		return false;
+	if (!(peek(FIELD_AT(task_struct, task, pending.signal)) & 1 << (SIGKILL - 1)))
+		return false;
+	signal = PEEK(signal_struct, PEEK(task_struct, task, signal), group_exit_code) & 0x7f;
+	return signal == 0 || signal == SIGKILL;
+}
+
+static __always_inline void end_without_return(struct task_state *state, struct task_struct *task, __u64 now)
+{
+	state->call.head.flags |= FLAG_NO_RETURN;
+	if (settings.outcome == OUTCOME_ANY &&
+	    duration_passes(state, !(state->call.head.flags & FLAG_NO_ENTRY), now))
+		deliver_call(state, task, now);
+	else
+		end_call(state, false);
+}
+
+__noinline int capture_at_exit(struct task_state *state, __u32 entry, __u32 exit)
+{
+	if (!state)
+		return 0;
+	state->regs[REG_RET] = state->call.ret;
+	if (state->faulted) {
+		/* The call has since faulted its inputs in. What the entry run loaded must last. */
+		__u64 temporaries[8];
+
+		__builtin_memcpy(temporaries, &state->regs[8], sizeof(temporaries));
+		run_plan(state, entry, 0, STEP_OVERWRITTEN);
+		if (!(state->call.head.flags & FLAG_NO_ENTRY))
+			for (int i = 0; i < 8; i++)
+				state->regs[8 + i] = state->regs[8 + i] ?: temporaries[i];
+	}
+	run_plan(state, exit, SOURCE_AT_EXIT, is_error(state->call.ret) ? STEP_IF_OK : 0);
+	return 0;
+}
+
+static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_regs *regs, long ret)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	bool compat = in_compat_call(task);
+	__s32 nr = call_number(regs);
+	const struct plan *plan = find_plan(compat, nr);
+	struct task_state *state;
+	bool entered;
+	__u64 now;
+
+	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED)))
+		return;
+	state = current_state(task);
+	if (!state || state->mode != TASK_TRACED || !tracing())
+		return;
+	now = state->exit_time ?: bpf_ktime_get_ns();
+	state->exit_time = 0;
+	ret = widen_result(ret, compat);
+	entered = state->in_call;
+	state->in_call = false;
+	barrier();
+
+	if (!entered) {
+		bool is_call = lone_exit_is_call(state, plan, nr, ret);
+
+		state->skip_exit = false;
+		if (!is_call)
+			return;
+		begin_call(state, regs, compat, nr, FLAG_NO_ENTRY);
+		state->call.entry_time = now;
+		state->faulted = true;
+	}
+	if (killed_in_call(state->task, ret)) {
+		end_without_return(state, task, now);
+		return;
+	}
+	if (!outcome_passes(ret) || !duration_passes(state, entered, now)) {
+		end_call(state, false);
+		return;
+	}
+	state->call.ret = ret;
+	/* After an exec or a sigreturn the number has changed, and the old memory says nothing. */
+	if (settings.has_steps && nr == state->call.nr && call_abi(compat) == state->call.abi &&
+	    (state->faulted || plan->exit))
+		capture_at_exit(state, plan->entry, plan->exit);
+	deliver_call(state, task, now);
+}
+SYSCALL_PROGRAM(sys_exit, leave)

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Reading kernel memory by plain addresses, which unlike typed pointers can be hashed and passed on. */
+#pragma once
+
+#include "shared.h"
+
+extern void *bpf_rdonly_cast(const void *address, __u32 btf_id) __ksym __weak;
+
+/* The word at `address`, or 0. From Linux 6.2 the cast makes this one guarded load, not a call. */
+static __always_inline __u64 peek(__u64 address)
+{
+	__u64 word;
+
+	if (settings.can_cast)
+		return *(__u64 *)bpf_rdonly_cast((void *)address,
+						 bpf_core_type_id_kernel(struct timespec64));
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+#define FIELD_AT(type, address, field) ((address) + bpf_core_field_offset(struct type, field))
+
+/* An unsigned field of at most 8 bytes of the `struct type` at `address`. */
+#define PEEK(type, address, field) \
+	(peek(FIELD_AT(type, address, field)) & (~0ULL >> (64 - 8 * sizeof(((struct type *)0)->field))))
+
+/* The verifier keeps a typed pointer typed; a trip through memory makes it a plain address. */
+static __always_inline __u64 address_of(const void *pointer)
+{
+	__u64 address;
+
+	bpf_probe_read_kernel(&address, sizeof(address), &pointer);
+	return address;
+}

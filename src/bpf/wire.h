@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* All that crosses between the programs and Rust. A test holds the Rust structs to these. */
+#pragma once
+
+#include "kernel.h"
+
+enum { ABI_X86_64, ABI_I386, ABI_AARCH64, ABI_ARM };
+
+/* ---- Records ---- */
+
+enum {
+	RECORD_CALL = 1,
+	RECORD_PART,    /* arguments of a call that outgrew the task's buffer; the rest follows */
+	RECORD_PENDING, /* a call in progress; its RECORD_CALL may follow */
+	RECORD_TASK,
+	RECORD_EXEC,
+	RECORD_EXIT,
+	RECORD_SIGNAL,
+	RECORD_STACKS_FIRST = 32, /* sixteen kinds private to stacks */
+	RECORD_WHY_FIRST = 48,    /* sixteen kinds private to the failure mode */
+};
+
+enum {
+	FLAG_NO_ENTRY = 1,     /* the call's entry was not seen, so its start is unknown */
+	FLAG_NO_RETURN = 2,
+	FLAG_SNAPSHOT = 4,     /* found at attach, not seen as it happened */
+	FLAG_INTERPRETED = 8,  /* exec of a script */
+	FLAG_LAST_THREAD = 16, /* the process ends with this thread */
+};
+
+struct record_head {
+	__u32 size; /* of the whole record; a multiple of 8 */
+	__u16 kind;
+	__u16 flags;
+	__u32 pid; /* both ids are those of rtrace's PID namespace */
+	__u32 tid;
+	__u64 time;       /* CLOCK_MONOTONIC */
+	__u32 lost_calls; /* the running total's low bits, which place a loss in the stream */
+	__u32 seq;        /* numbers a thread's calls; ties the records of one call together */
+	char comm[16];
+};
+
+/* Followed by arguments. */
+struct call_record {
+	struct record_head head;
+	__u64 entry_time;
+	__s64 ret;
+	__u64 args[6];
+	__s32 nr;
+	__u16 abi;
+	__u16 parts; /* how many RECORD_PART came before */
+};
+
+/* An argument's source is an address, descriptor or pid, under a tag in the top byte. */
+#define SOURCE_BITS 56
+enum {
+	SOURCE_MEMORY,
+	SOURCE_MORE,    /* continues the argument before it */
+	SOURCE_FD,      /* a struct fd_description and what follows it */
+	SOURCE_SAME_FD, /* as last described in this thread's slot for the descriptor */
+	SOURCE_PID,     /* a struct pid_description */
+	SOURCE_AT_EXIT = 0x80,
+};
+
+/* Padded to 8 bytes. A failed read has its errno and no payload; a cut one has -E2BIG. */
+struct augmented_arg {
+	__u64 source;
+	__u32 size;
+	__s32 err;
+	__u8 payload[];
+};
+
+#define FD_SLOTS 16
+
+enum { FD_FILE, FD_PIPE, FD_ANONYMOUS, FD_UNNAMED, FD_SOCKET, FD_PIDFD };
+
+/* Followed by a struct socket_description, or by names that end in NUL, innermost first. */
+struct fd_description {
+	__u64 inode;
+	__u32 kind;
+	__u32 deleted;
+};
+
+struct endpoint {
+	__u32 port; /* of a Unix socket: the length of its name */
+	__u8 address[108];
+};
+
+struct socket_description {
+	__u64 peer_inode;
+	__u16 family, type, protocol, reserved;
+	char protocol_name[32];
+	struct endpoint local, peer;
+};
+
+struct pid_description {
+	__u32 pid_ns;
+	__u32 found;
+	char comm[16];
+};
+
+/* The ids that a task knows itself by, in its innermost PID namespace. */
+struct inner_ids {
+	__u32 pid_ns, pid, tid, reserved;
+};
+
+struct task_record {
+	struct record_head head;
+	struct inner_ids inner;
+	__u32 parent_pid, parent_tid;
+};
+
+/* Followed by the file name and then argv. */
+struct exec_record {
+	struct record_head head;
+	__u32 old_tid;
+	__u32 argc, envc;
+	__u16 filename_size, argv_size;
+};
+
+struct exit_record {
+	struct record_head head;
+	struct inner_ids inner;
+	__s32 status;       /* the thread's, as wait(2) encodes it */
+	__s32 group_status; /* the process's, if a group exit decided it; else -1 */
+};
+
+struct signal_record {
+	struct record_head head;
+	__u8 info[48];
+};
+
+/* ---- Plans; the instruction set is described in beauty/src/plan/step.rs ---- */
+
+#define PLAN_SLOTS 1024 /* per ABI; the last stands for every number beyond it */
+#define MAX_STEPS 16384
+#define MAX_RUN 32768
+#define CALL_BUDGET (256 * 1024)
+
+enum {
+	PLAN_SELECTED = 1,
+	PLAN_WATCHED = 2, /* matters even when not selected: other calls can exit under this number */
+	PLAN_FORKS = 4,   /* returns in a child that never entered it */
+};
+
+struct plan {
+	__u16 entry, exit;
+	__u32 flags;
+};
+
+enum {
+	OP_END, OP_BYTES, OP_STRING, OP_FD, OP_PID, OP_LOAD, OP_SET, OP_ADD, OP_SUB, OP_MIN, OP_BITS,
+	OP_JUMP_EQ, OP_JUMP_NE, OP_JUMP_LT,
+};
+
+enum { STEP_LAST = 1, STEP_OVERWRITTEN = 2, STEP_IF_OK = 4 };
+
+struct step {
+	__u8 op, flags, a, b;
+	__u32 scale;
+	__s64 imm;
+	__u32 limit, target;
+};
+
+/* ---- Control ---- */
+
+enum { FOLLOW_THREADS = 1, FOLLOW_PROCESSES = 2 };
+enum { OUTCOME_ANY, OUTCOME_FAILURE, OUTCOME_SUCCESS, OUTCOME_ERRNOS };
+
+/* Read-only once loaded, so the verifier removes the code of whatever is not asked for. */
+struct settings {
+	__u64 min_duration;
+	__u64 cgroup; /* 0 for any */
+	__u64 wake_mark;
+	__u64 errnos[64];
+	__u32 pid_ns;
+	__u32 uid; /* all ones for any */
+	__u32 ring_count;
+	__u8 outcome;
+	__u8 everyone; /* -a, -u or -G */
+	__u8 follow;
+	__u8 has_steps;
+	__u8 describe_all; /* descriptors that have no path too */
+	__u8 can_cast;
+	__u8 reserved[6];
+};
+
+struct counters {
+	__u64 tracing; /* opens and closes both syscall programs at one stroke */
+	__u64 first_entry; /* of a selected call: the zero of printed times */
+	__u64 lost_calls;
+	__u64 lost_tasks;
+	__u64 lost_events;
+	__u64 live_tasks;
+	__u64 adopted;      /* tasks that the attach iterator has taken in */
+	__u64 sweep_before; /* the sweep shows calls that began before this time; all ones is the last */
+};
+
+/* Values of attach_roots. */
+enum { ROOT_PROCESS = 1, ROOT_THREAD = 2, ROOT_FOUND = 4 };
+
+/* Values of pids_filtered. */
+enum { FILTER_SELF = 1, FILTER_CHILDREN = 2 };
+
+/* The first word of a value of pids_to_trace. */
+enum {
+	TASK_NEW,
+	TASK_ARMED, /* a launched command before its execve */
+	TASK_TRACED,
+	TASK_MUTED, /* in pids_filtered; followed only for its children's sake */
+	TASK_GONE,
+};

@@ -1,0 +1,98 @@
+//! The seam for features that bring BPF programs of their own, and cost nothing unless asked for.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::{Context, Result};
+use libbpf_rs::{Link, Object, OpenObject, ProgramMut};
+
+use super::attachment::Attachment;
+use crate::wire::Record;
+use crate::wire::control::Settings;
+
+/// A feature that adds records to the stream. All methods run on the reader's thread.
+pub trait Companion {
+    /// Called once the targets are in `pids_to_trace`, before the core's syscall programs attach
+    /// (so that a companion's run first) and before a launched command starts.
+    fn attach(&mut self, core: &Core) -> Result<()>;
+
+    /// Sees every record in order, and appends to `out` what goes on in its place: `record.bytes`,
+    /// unless the record is one of its own.
+    fn rewrite(&mut self, record: &Record, out: &mut Vec<u8>);
+
+    /// Asked after each batch of records.
+    fn progress(&self) -> Progress {
+        Progress::Tracing
+    }
+
+    /// Called once, after the last record.
+    fn finish(&mut self) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Progress {
+    Tracing,
+    /// Detach, and wait for a launched command.
+    Done,
+    /// Detach and end now, leaving a launched command as it is.
+    LeaveTarget,
+}
+
+/// What a BPF object that includes `shared.h` needs to join the trace.
+pub struct Core {
+    pub settings: Settings,
+    pub(super) attachment: Attachment,
+    pub(super) shared_maps: Vec<(&'static str, OwnedFd)>,
+}
+
+impl Core {
+    /// Before loading: fills in the settings, shares the core's maps, and keeps one of the two forms
+    /// of each `SYSCALL_PROGRAM`.
+    pub fn prepare(&self, object: &mut OpenObject) -> Result<()> {
+        for mut map in object.maps_mut() {
+            if map.name() == ".rodata.settings" {
+                map.set_initial_value(bytemuck::bytes_of(&self.settings))?;
+            } else if let Some((name, fd)) = self
+                .shared_maps
+                .iter()
+                .find(|(name, _)| map.name() == *name)
+            {
+                map.reuse_fd(fd.as_fd())
+                    .with_context(|| format!("cannot share the map {name}"))?;
+            }
+        }
+        for mut program in object.progs_mut() {
+            if syscall_point(program.section()).is_some_and(|(form, _)| form != self.attachment) {
+                program.set_autoload(false);
+            }
+        }
+        Ok(())
+    }
+
+    /// After loading: attaches the object's `SYSCALL_PROGRAM`s.
+    pub fn attach_syscall_programs(&self, object: &Object) -> Result<Vec<Link>> {
+        let attach = |program: ProgramMut| {
+            let (_, point) = syscall_point(program.section())?;
+            Some(self.attachment.attach(&program, point))
+        };
+        object
+            .progs_mut()
+            .filter(|program| program.autoload())
+            .filter_map(attach)
+            .collect()
+    }
+}
+
+pub(super) fn syscall_point(section: &std::ffi::OsStr) -> Option<(Attachment, &'static str)> {
+    let section = section.to_str()?;
+    let point = ["sys_enter", "sys_exit"]
+        .into_iter()
+        .find(|point| section.ends_with(point))?;
+    Some((
+        if section.starts_with("tp_btf/") {
+            Attachment::Btf
+        } else {
+            Attachment::Classic
+        },
+        point,
+    ))
+}

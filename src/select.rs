@@ -1,0 +1,228 @@
+//! Which calls the user wants: by name (`-e`) and by outcome.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use globset::Glob;
+use regex::Regex;
+use rtrace_beauty::call::Abi;
+use rtrace_beauty::{Class, Syscall, syscalls};
+
+use crate::arch;
+use crate::wire::control::PLAN_SLOTS;
+
+const ABIS: [Abi; 3] = [Abi::X86_64, Abi::I386, Abi::Aarch64];
+
+/// A set of syscall numbers for each ABI. Numbers that no table knows can be members too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    /// A bit for each plan slot, by `Abi as usize`.
+    pub bits: [[u64; PLAN_SLOTS / 64]; ABIS.len()],
+}
+
+impl Selection {
+    pub const ALL: Selection = Selection {
+        bits: [[u64::MAX; PLAN_SLOTS / 64]; ABIS.len()],
+    };
+    const NONE: Selection = Selection {
+        bits: [[0; PLAN_SLOTS / 64]; ABIS.len()],
+    };
+
+    /// Plain lists add up (to everything, if there is none), and negated ones are taken away.
+    pub fn parse(lists: &[String]) -> Result<Selection> {
+        let (mut added, mut removed) = (None, Selection::NONE);
+        for list in lists {
+            let list = list.strip_prefix("trace=").unwrap_or(list);
+            let (words, set) = match list.strip_prefix('!') {
+                Some(rest) => (rest.strip_prefix("trace=").unwrap_or(rest), &mut removed),
+                None => (list, added.get_or_insert(Selection::NONE)),
+            };
+            for word in split_words(words) {
+                set.add(word.trim())?;
+            }
+        }
+        let mut selection = added.unwrap_or(Selection::ALL);
+        for (kept, gone) in selection
+            .bits
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(removed.bits.as_flattened())
+        {
+            *kept &= !gone;
+        }
+        Ok(selection)
+    }
+
+    pub fn contains(&self, abi: Abi, nr: i32) -> bool {
+        let slot = (nr as u32 as usize).min(PLAN_SLOTS - 1);
+        self.bits[abi as usize][slot / 64] >> (slot % 64) & 1 != 0
+    }
+
+    pub fn syscalls(&self, abi: Abi) -> impl Iterator<Item = &'static Syscall> {
+        syscalls(abi).filter(move |syscall| self.contains(abi, syscall.nr() as i32))
+    }
+
+    fn add(&mut self, word: &str) -> Result<()> {
+        match word {
+            "all" => *self = Selection::ALL,
+            "none" => {}
+            _ => {
+                let matches = matcher(word)?;
+                let mut found = false;
+                for abi in ABIS {
+                    for syscall in syscalls(abi).filter(|syscall| matches(syscall)) {
+                        let slot = (syscall.nr() as usize).min(PLAN_SLOTS - 1);
+                        self.bits[abi as usize][slot / 64] |= 1 << (slot % 64);
+                        found = true;
+                    }
+                }
+                if !found {
+                    return Err(no_match(word));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Splits at commas, but not at those inside a pattern's braces or brackets.
+fn split_words(list: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0usize;
+    list.split(move |c| {
+        match c {
+            '{' | '[' => depth += 1,
+            '}' | ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        c == ',' && depth == 0
+    })
+}
+
+type Matcher<'a> = Box<dyn Fn(&Syscall) -> bool + 'a>;
+
+fn matcher(word: &str) -> Result<Matcher<'_>> {
+    if word.is_empty() {
+        bail!("the list of syscalls has an empty name");
+    }
+    if let Some(pattern) = word.strip_prefix('/') {
+        let regex = Regex::new(pattern).map_err(|error| bad_regex(pattern, &error))?;
+        return Ok(Box::new(move |syscall| regex.is_match(syscall.name())));
+    }
+    if word.contains(['*', '?', '[', '{']) {
+        let glob =
+            Glob::new(word).map_err(|error| anyhow!("bad pattern '{word}': {}", error.kind()))?;
+        let glob = glob.compile_matcher();
+        return Ok(Box::new(move |syscall| glob.is_match(syscall.name())));
+    }
+    // As in strace, a class may go without its %.
+    let name = word.strip_prefix('%').unwrap_or(word);
+    let class = Class::ALL
+        .into_iter()
+        .find(|class| class.name() == if name == "net" { "network" } else { name });
+    if !word.starts_with('%') && (class.is_none() || known_names().any(|known| known == word)) {
+        return Ok(Box::new(move |syscall| syscall.name() == word));
+    }
+    let class = class.with_context(|| {
+        let names: Vec<String> = Class::ALL
+            .iter()
+            .map(|class| format!("%{}", class.name()))
+            .collect();
+        format!(
+            "no class of syscalls is called '{word}'; there are {}",
+            names.join(", ")
+        )
+    })?;
+    Ok(Box::new(move |syscall| syscall.in_class(class)))
+}
+
+/// The regex crate explains an error in several lines, of which the last names the cause.
+pub fn bad_regex(pattern: &str, error: &regex::Error) -> anyhow::Error {
+    let text = error.to_string();
+    let cause = text.lines().last().unwrap_or_default();
+    anyhow!(
+        "bad regex '{pattern}': {}",
+        cause.strip_prefix("error: ").unwrap_or(cause)
+    )
+}
+
+fn known_names() -> impl Iterator<Item = &'static str> {
+    arch::ABIS
+        .iter()
+        .flat_map(|&abi| syscalls(abi))
+        .map(Syscall::name)
+}
+
+fn no_match(word: &str) -> anyhow::Error {
+    let plain = word.trim_matches(['/', '*', '^', '$']).to_lowercase();
+    let nearest = known_names().min_by_key(|name| strsim::damerau_levenshtein(&plain, name));
+    let mut message = format!(
+        "no syscall matches '{word}'; did you mean '{}'?",
+        nearest.unwrap_or_default()
+    );
+    if !word.starts_with('/') && (word.contains('.') || Path::new(word).exists()) {
+        message += " It looks like a file name: quote a pattern, as in -e 'open*', so that the shell leaves it alone.";
+    }
+    anyhow!(message)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    #[default]
+    Any,
+    Failure,
+    Success,
+    /// Each from 1 to 4095.
+    Errnos(Vec<u16>),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(lists: &[&str]) -> Result<Selection> {
+        Selection::parse(
+            &lists
+                .iter()
+                .map(|list| list.to_string())
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    fn names(lists: &[&str]) -> Vec<&'static str> {
+        parse(lists)
+            .unwrap()
+            .syscalls(Abi::X86_64)
+            .map(Syscall::name)
+            .collect()
+    }
+
+    #[test]
+    fn every_form_of_word_selects() {
+        assert_eq!(names(&["trace=write,read"]), ["read", "write"]);
+        assert_eq!(
+            names(&["*nanosleep", "connect*"]),
+            ["nanosleep", "connect", "clock_nanosleep"]
+        );
+        assert_eq!(names(&["/^dup[0-9]{1,2}$,pipe"]), ["pipe", "dup2", "dup3"]);
+        assert_eq!(names(&["%ipc"]).len(), 12);
+    }
+
+    #[test]
+    fn negation_keeps_unknown_numbers_and_combines() {
+        let selection = parse(&["!read,write"]).unwrap();
+        assert!(!selection.contains(Abi::X86_64, 0) && !selection.contains(Abi::I386, 3));
+        assert!(selection.contains(Abi::X86_64, 3) && selection.contains(Abi::X86_64, 9999));
+        assert_eq!(names(&["!dup2", "dup*"]), ["dup", "dup3"]);
+    }
+
+    #[test]
+    fn a_word_that_matches_nothing_gets_advice() {
+        let error = |word| parse(&[word]).unwrap_err().to_string();
+        assert_eq!(
+            error("opnat"),
+            "no syscall matches 'opnat'; did you mean 'openat'?"
+        );
+        assert!(error("connect.log").contains("quote"));
+        assert_eq!(error("/("), "bad regex '(': unclosed group");
+    }
+}

@@ -1,0 +1,73 @@
+//! What the timeline tells the reports. Times are nanoseconds on the stream's clock.
+
+use rtrace_beauty::call::{Call, Exec};
+
+use crate::wire::{Head, Loss, SignalInfo, until_nul};
+
+/// Who and when, with ids as rtrace's PID namespace has them.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp<'a> {
+    pub pid: u32,
+    pub tid: u32,
+    /// Untrusted bytes; for a call, the name that the task had when it returned.
+    pub comm: &'a [u8],
+    pub time: u64,
+}
+
+impl<'a> From<&'a Head> for Stamp<'a> {
+    fn from(head: &'a Head) -> Self {
+        Stamp {
+            pid: head.pid,
+            tid: head.tid,
+            comm: until_nul(&head.comm),
+            time: head.time,
+        }
+    }
+}
+
+pub struct CallEvent<'a> {
+    /// Its time is the call's end, or when it was found in progress.
+    pub stamp: Stamp<'a>,
+    /// `None` if the entry was not seen: it came before tracing, or seccomp denied the call.
+    pub entry_time: Option<u64>,
+    pub call: Call<'a>,
+    /// Still running, so not to be counted: the same call comes again when it ends.
+    pub in_progress: bool,
+    /// See [`crate::wire::frames`].
+    pub frames: Option<&'a [u8]>,
+    /// The failure mode's evidence.
+    pub why: Option<&'a [u8]>,
+}
+
+pub enum Event<'a> {
+    /// The first selected entry; it comes before any call that has an entry time.
+    Start {
+        time: u64,
+    },
+    Call(CallEvent<'a>),
+    Signal {
+        stamp: Stamp<'a>,
+        info: &'a SignalInfo,
+    },
+    /// A new thread or process; `existing` if it was found running (a launched command is too).
+    Task {
+        stamp: Stamp<'a>,
+        parent_pid: u32,
+        existing: bool,
+    },
+    /// `existing` gives the argv of a process that was found running, with no file name.
+    Exec {
+        stamp: Stamp<'a>,
+        exec: &'a Exec,
+        existing: bool,
+    },
+    /// A process's end comes once, under its leader's id, after that of its other threads.
+    /// `status` is encoded as by wait(2).
+    Exit {
+        stamp: Stamp<'a>,
+        status: i32,
+        whole_process: bool,
+    },
+    /// What was lost since the last such event.
+    Lost(Loss),
+}

@@ -1,0 +1,245 @@
+//! Records to events: joins the pieces of a call, and keeps what is known of each thread.
+
+mod departed;
+mod event;
+mod snapshot;
+mod thread;
+
+use anyhow::Result;
+use rtrace_beauty::call::{Call, Exec};
+use rustc_hash::FxHashMap;
+
+use crate::wire::{
+    CallBody, ExecBody, ExitBody, Head, Loss, Malformed, Record, SignalInfo, TaskBody, flag, kind,
+};
+use departed::Departed;
+pub use event::{CallEvent, Event, Stamp};
+use snapshot::{FdSlots, Index, Indexed};
+use thread::{Thread, Waiting};
+
+pub trait Emit: FnMut(&Event) -> Result<()> {}
+impl<F: FnMut(&Event) -> Result<()>> Emit for F {}
+
+#[derive(Default)]
+pub struct Timeline {
+    threads: FxHashMap<u32, Thread>,
+    /// Leaders whose other threads live on, each with its status.
+    exited_leaders: FxHashMap<u32, (Head, i32)>,
+    departed: Departed,
+    /// Parts of a call found at attach, which its own thread may be sending as well.
+    snapshot_parts: Waiting,
+    index: Index,
+    joined_parts: Vec<u8>,
+    lost: Loss,
+}
+
+impl Timeline {
+    /// Tells `emit` what `record` means. The errors are `emit`'s, and [`Malformed`].
+    pub fn push(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
+        let head = &record.head;
+        match head.kind {
+            kind::CALL | kind::PENDING => return self.call(record, emit),
+            kind::TASK => return self.task(record, emit),
+            kind::EXEC => return self.exec(record, emit),
+            kind::EXIT => return self.exit(record, emit),
+            kind::LOST => return self.lost_so_far(record.body().ok_or(Malformed)?.0, emit),
+            kind::START => return emit(&Event::Start { time: head.time }),
+            kind::SIGNAL => {
+                let (info, _) = record.body::<SignalInfo>().ok_or(Malformed)?;
+                return emit(&Event::Signal {
+                    stamp: head.into(),
+                    info: &info,
+                });
+            }
+            kind::PART => {
+                let (body, bytes) = record.body::<CallBody>().ok_or(Malformed)?;
+                let parts = if head.has(flag::SNAPSHOT) {
+                    &mut self.snapshot_parts
+                } else {
+                    &mut self.thread(head).parts
+                };
+                parts.append(head.seq, body.parts, bytes);
+            }
+            kind::FRAMES => self
+                .thread(head)
+                .frames
+                .replace(head.seq, record.blob().ok_or(Malformed)?),
+            kind::WHY => self
+                .thread(head)
+                .why
+                .replace(head.seq, record.blob().ok_or(Malformed)?),
+            _ => return Err(Malformed.into()),
+        }
+        Ok(())
+    }
+
+    fn thread(&mut self, head: &Head) -> &mut Thread {
+        self.threads.entry(head.tid).or_default()
+    }
+
+    fn call(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
+        let head = &record.head;
+        let (body, mut bytes) = record.body::<CallBody>().ok_or(Malformed)?;
+        if let newly_lost @ 1.. = head.lost_calls.wrapping_sub(self.lost.calls as u32) as i32 {
+            self.lost_so_far(
+                Loss {
+                    calls: self.lost.calls.saturating_add(newly_lost as u64),
+                    ..self.lost
+                },
+                emit,
+            )?;
+        }
+        let in_progress = head.kind == kind::PENDING;
+        let thread = self.threads.entry(head.tid).or_default();
+        if in_progress && thread.has_ended(head.seq) {
+            return Ok(());
+        }
+        if body.parts > 0 {
+            let parts = if head.has(flag::SNAPSHOT) {
+                &self.snapshot_parts
+            } else {
+                &thread.parts
+            };
+            self.joined_parts.clear();
+            self.joined_parts
+                .extend_from_slice(parts.pieces(head.seq, body.parts).unwrap_or_default());
+            self.joined_parts.extend_from_slice(bytes);
+            bytes = &self.joined_parts;
+        }
+        if in_progress {
+            // The kernel counts a description as known only once its call has been delivered.
+            let mut slots = if head.has(flag::SNAPSHOT) {
+                FdSlots::default()
+            } else {
+                thread.fds.clone()
+            };
+            self.index.rebuild(bytes, &mut slots, &self.departed);
+        } else {
+            self.index.rebuild(bytes, &mut thread.fds, &self.departed);
+            thread.last_ended = Some(head.seq);
+        }
+
+        let exec = thread
+            .exec
+            .as_ref()
+            .filter(|(seq, _)| *seq == head.seq)
+            .map(|(_, exec)| exec);
+        let snapshot = Indexed {
+            index: &self.index,
+            bytes,
+            exec,
+        };
+        emit(&Event::Call(CallEvent {
+            stamp: head.into(),
+            entry_time: (!head.has(flag::NO_ENTRY)).then_some(body.entry_time),
+            call: Call {
+                abi: body.abi().ok_or(Malformed)?,
+                nr: body.nr,
+                args: body.args,
+                ret: (!in_progress && !head.has(flag::NO_RETURN)).then_some(body.ret),
+                snapshot: &snapshot,
+            },
+            in_progress,
+            frames: thread.frames.get(head.seq),
+            why: thread.why.get(head.seq),
+        }))
+    }
+
+    fn task(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
+        let head = &record.head;
+        let (body, _) = record.body::<TaskBody>().ok_or(Malformed)?;
+        let existing = head.has(flag::SNAPSHOT);
+        // The id's last owner may have had its exit lost.
+        self.threads.remove(&head.tid);
+        if head.tid == head.pid {
+            self.exited_leaders.remove(&head.pid);
+        }
+        emit(&Event::Task {
+            stamp: head.into(),
+            parent_pid: body.parent_pid,
+            existing,
+        })
+    }
+
+    fn exec(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
+        let head = &record.head;
+        let (body, strings) = record.body::<ExecBody>().ok_or(Malformed)?;
+        let (filename, rest) = strings
+            .split_at_checked(body.filename_size.into())
+            .ok_or(Malformed)?;
+        let argv = rest.get(..body.argv_size.into()).ok_or(Malformed)?;
+        let existing = head.has(flag::SNAPSHOT);
+        let exec = Exec {
+            filename: crate::wire::until_nul(filename).to_vec(),
+            argv: argv.to_vec(),
+            argc: if existing {
+                argv.iter().filter(|&&byte| byte == 0).count() as u32
+            } else {
+                body.argc
+            },
+            envc: body.envc,
+            interpreted: head.has(flag::INTERPRETED),
+        };
+        emit(&Event::Exec {
+            stamp: head.into(),
+            exec: &exec,
+            existing,
+        })?;
+        if !existing {
+            // A thread that execs takes over its leader's id, and the old leader's exit is void.
+            let mut thread = self.threads.remove(&body.old_tid).unwrap_or_default();
+            thread.exec = Some((head.seq, exec));
+            self.threads.insert(head.tid, thread);
+            self.exited_leaders.remove(&head.pid);
+        }
+        Ok(())
+    }
+
+    fn exit(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
+        let head = &record.head;
+        let (body, _) = record.body::<ExitBody>().ok_or(Malformed)?;
+        self.threads.remove(&head.tid);
+        let is_leader = head.tid == head.pid;
+        if is_leader {
+            self.departed.add(body.inner, head.comm);
+            self.exited_leaders.insert(head.pid, (*head, body.status));
+        } else {
+            emit(&Event::Exit {
+                stamp: head.into(),
+                status: body.status,
+                whole_process: false,
+            })?;
+        }
+        // Threads that exit together may each be told that they are the last.
+        if head.has(flag::LAST_THREAD)
+            && let Some((leader, leader_status)) = self.exited_leaders.remove(&head.pid)
+        {
+            let status = if body.group_status == -1 {
+                leader_status
+            } else {
+                body.group_status
+            };
+            emit(&Event::Exit {
+                stamp: Stamp {
+                    time: head.time,
+                    ..(&leader).into()
+                },
+                status,
+                whole_process: true,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn lost_so_far(&mut self, totals: Loss, emit: &mut impl Emit) -> Result<()> {
+        let (before, totals): ([u64; 4], [u64; 4]) =
+            (bytemuck::cast(self.lost), bytemuck::cast(totals));
+        let after: [u64; 4] = std::array::from_fn(|i| before[i].max(totals[i]));
+        if after == before {
+            return Ok(());
+        }
+        self.lost = bytemuck::cast(after);
+        let newly: [u64; 4] = std::array::from_fn(|i| after[i] - before[i]);
+        emit(&Event::Lost(bytemuck::cast(newly)))
+    }
+}

@@ -1,0 +1,150 @@
+//! The payload that describes a descriptor.
+
+use std::net::{IpAddr, SocketAddr};
+
+use bytemuck::{Pod, Zeroable};
+use rtrace_beauty::descriptor::{Descriptor, Endpoints, File, Socket};
+
+use super::{split_pod, until_nul};
+
+/// Each thread's last descriptions are remembered on both sides, in slot `fd % FD_SLOTS`.
+pub const FD_SLOTS: usize = 16;
+
+const FILE: u32 = 0;
+const PIPE: u32 = 1;
+const ANONYMOUS: u32 = 2;
+const UNNAMED: u32 = 3;
+const SOCKET: u32 = 4;
+const PIDFD: u32 = 5;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct FdDescription {
+    pub inode: u64,
+    pub kind: u32,
+    pub deleted: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Endpoint {
+    pub port: u32,
+    pub address: [u8; 108],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct SocketDescription {
+    pub peer_inode: u64,
+    pub family: u16,
+    pub kind: u16,
+    pub protocol: u16,
+    pub reserved: u16,
+    pub protocol_name: [u8; 32],
+    pub local: Endpoint,
+    pub peer: Endpoint,
+}
+
+pub fn parse(payload: &[u8], cut: bool) -> Option<Descriptor> {
+    let (
+        FdDescription {
+            inode,
+            kind,
+            deleted,
+        },
+        rest,
+    ) = split_pod(payload)?;
+    Some(match kind {
+        FILE => Descriptor::File(File {
+            path: join_path(rest),
+            deleted: deleted != 0,
+            cut,
+        }),
+        PIPE => Descriptor::Pipe { inode },
+        ANONYMOUS => Descriptor::Anonymous {
+            name: until_nul(rest).to_vec(),
+        },
+        PIDFD => Descriptor::Anonymous {
+            name: b"[pidfd]".to_vec(),
+        },
+        UNNAMED => Descriptor::Unnamed {
+            kind: until_nul(rest).to_vec(),
+            inode,
+        },
+        SOCKET => Descriptor::Socket(socket(inode, &split_pod(rest)?.0)),
+        _ => return None,
+    })
+}
+
+/// The kernel climbs from the file to the root, so the names come innermost first.
+fn join_path(names: &[u8]) -> Vec<u8> {
+    let names = names.strip_suffix(&[0]).unwrap_or(names);
+    let mut path = Vec::with_capacity(names.len() + 1);
+    for name in names.rsplit(|&byte| byte == 0) {
+        path.push(b'/');
+        path.extend_from_slice(name);
+    }
+    path
+}
+
+fn socket(inode: u64, socket: &SocketDescription) -> Socket {
+    let SocketDescription {
+        local,
+        peer,
+        peer_inode,
+        ..
+    } = socket;
+    let endpoints = match i32::from(socket.family) {
+        libc::AF_INET => Endpoints::Inet {
+            local: local.inet::<4>(),
+            peer: peer.inet::<4>(),
+        },
+        libc::AF_INET6 => Endpoints::Inet {
+            local: local.inet::<16>(),
+            peer: peer.inet::<16>(),
+        },
+        libc::AF_UNIX => Endpoints::Unix {
+            peer_inode: (*peer_inode != 0).then_some(*peer_inode),
+            name: local.unix_name(),
+            peer_name: peer.unix_name(),
+        },
+        libc::AF_NETLINK => Endpoints::Netlink { port: local.port },
+        _ => Endpoints::Unknown,
+    };
+    Socket {
+        inode,
+        family: socket.family,
+        kind: socket.kind,
+        protocol: socket.protocol,
+        protocol_name: until_nul(&socket.protocol_name).to_vec(),
+        endpoints,
+    }
+}
+
+impl Endpoint {
+    fn inet<const SIZE: usize>(&self) -> Option<SocketAddr>
+    where
+        IpAddr: From<[u8; SIZE]>,
+    {
+        let address = IpAddr::from(*self.address.first_chunk::<SIZE>()?);
+        (self.port != 0).then(|| SocketAddr::new(address, self.port as u16))
+    }
+
+    fn unix_name(&self) -> Vec<u8> {
+        match self.address.get(..self.port as usize).unwrap_or_default() {
+            name @ [0, ..] => name.to_vec(),
+            path => until_nul(path).to_vec(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::join_path;
+
+    #[test]
+    fn names_are_joined_outermost_first() {
+        assert_eq!(join_path(b"hosts\0etc\0"), b"/etc/hosts");
+        assert_eq!(join_path(b""), b"/");
+    }
+}

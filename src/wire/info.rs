@@ -1,0 +1,29 @@
+//! What a stream holds, which its reader must know before the first record.
+
+use rtrace_beauty::{Layouts, plan};
+
+use crate::select::{Outcome, Selection};
+
+/// What is captured. Whatever is left out here costs the target nothing.
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub selection: Selection,
+    pub outcome: Outcome,
+    /// In nanoseconds; 0 for any.
+    pub min_duration: u64,
+    pub plans: plan::Options,
+    /// Describe sockets, pipes and the like, not only files.
+    pub describe_all: bool,
+    pub stacks: bool,
+    pub why: bool,
+    /// False under `--no-inherit`.
+    pub children: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct StreamInfo {
+    pub content: Content,
+    /// Added to a record's time, gives nanoseconds since the Unix epoch.
+    pub clock_offset: i64,
+    pub layouts: Layouts,
+}
