@@ -82,7 +82,7 @@ need_strace() {
 need_pythons() {
     [[ ${RTRACE_PYTHONS-} ]] && return
     local version found=''
-    for version in 3.{9..15}; do
+    for version in 3.{8..15}; do
         if from_conda_forge "python-$version" "python=$version"; then
             found+=:$cache/python-$version/bin/python$version
         else
