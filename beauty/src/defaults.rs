@@ -1,5 +1,6 @@
 //! The kind that an argument has by its type and its name in the kernel's source.
 
+use crate::call::When;
 use crate::context::Context;
 use crate::kind::*;
 use crate::sink::Sink;
@@ -40,6 +41,13 @@ pub fn kind(params: &[Param], index: usize) -> Arg {
             _ => PATH,
         };
     }
+    if let Some(name) = param.c_type.strip_prefix("const struct ")
+        && let Some(name) = name.strip_suffix(" *")
+        && !name.contains('*')
+    {
+        // The syscall tables are built once and never dropped.
+        return Box::leak(Box::new(Btf(When::Entry, name)));
+    }
     if c_type.ends_with('*') || c_type.starts_with("cap_user") {
         return ADDRESS;
     }
@@ -48,8 +56,8 @@ pub fn kind(params: &[Param], index: usize) -> Arg {
         _ if name.ends_with("fd") || name.starts_with("fd") || name == "fildes" => FD,
         "mqd_t" => FD,
         "pid_t" | "compat_pid_t" => PID,
-        "uid_t" | "gid_t" | "qid_t" => ID,
-        "old_uid_t" | "old_gid_t" => OLD_ID,
+        "uid_t" | "gid_t" | "qid_t" => &Always(ID),
+        "old_uid_t" | "old_gid_t" => &Always(OLD_ID),
         "umode_t" | "compat_mode_t" => MODE,
         "int" | "s32" | "__s32" | "clockid_t" | "timer_t" | "key_t" | "key_serial_t" => INT,
         "unsigned" | "unsigned int" | "u32" | "__u32" | "uint32_t" => UINT,

@@ -4,7 +4,7 @@
 //! from the kernel's own copy instead.
 
 use crate::call::Exec;
-use crate::generated::files::AT_FLAGS;
+use crate::generated::files::EXEC_AT_FLAGS;
 use crate::plan::{MAX_STRING, Step};
 use crate::prelude::*;
 
@@ -13,7 +13,13 @@ pub static ROWS: &[Row] = &[
     row(
         "execveat",
         DESC | FILE | PROCESS,
-        &[DIRFD, &Program(&path_at(0)), ARGV, ENVP, &flags(&AT_FLAGS)],
+        &[
+            DIRFD,
+            &Program(&path_at(0)),
+            ARGV,
+            ENVP,
+            &flags(&EXEC_AT_FLAGS),
+        ],
     ),
 ];
 

@@ -8,6 +8,7 @@ const READ: Arg = &buffer_out(Len::Ret);
 const WRITTEN: Arg = &buffer_in(Len::Arg(2));
 const SCATTERED: Arg = &iovecs_out(Len::Arg(2));
 const GATHERED: Arg = &iovecs_in(Len::Arg(2));
+const REMOTE: Arg = &array_in::<Iovec>(Len::Arg(4));
 const OFFSET: Arg = &input::<Int64>().overwritten();
 const SPLICE: Arg = &flags(&SPLICE_FLAGS);
 const RWF: Arg = &flags(&READ_WRITE_FLAGS);
@@ -33,16 +34,19 @@ pub static ROWS: &[Row] = &[
     row("pwritev", DESC, &[FD, GATHERED, ULONG, &Split(4), HIGH_HALF]).writes(),
     row("preadv2", DESC, &[FD, SCATTERED, ULONG, &Split(4), HIGH_HALF, RWF]).reads(),
     row("pwritev2", DESC, &[FD, GATHERED, ULONG, &Split(4), HIGH_HALF, RWF]).writes(),
-    row("sendfile", DESC | NETWORK, &[FD, FD, &in_out::<Ulong>()]).moves(Some(1), Some(0)),
-    row("sendfile64", DESC | NETWORK, &[FD, FD, &in_out::<Uint64>()]).moves(Some(1), Some(0)),
+    row("sendfile", DESC | NETWORK, &[FD, FD, &updated::<Ulong>()]).moves(Some(1), Some(0)),
+    row("sendfile64", DESC | NETWORK, &[FD, FD, &updated::<Uint64>()]).moves(Some(1), Some(0)),
     row("splice", DESC, &[FD, OFFSET, FD, OFFSET, ULONG, SPLICE]).moves(Some(0), Some(2)),
     row("tee", DESC, &[FD, FD, ULONG, SPLICE]).moves(Some(0), Some(1)),
     row("vmsplice", DESC, &[FD, GATHERED, ULONG, SPLICE]).writes(),
     row("copy_file_range", DESC, &[FD, OFFSET, FD, OFFSET]).moves(Some(0), Some(2)),
+    row("process_vm_readv", NO_CLASS, &[PID, SCATTERED, ULONG, REMOTE]),
+    row("process_vm_writev", NO_CLASS, &[PID, GATHERED, ULONG, REMOTE]),
     row("lseek", DESC, &[FD, &Always(LONG), SEEK]),
-    row("fsync fdatasync syncfs ftruncate readahead", DESC, &[]),
+    row("fsync fdatasync syncfs readahead", DESC, &[]),
+    row("ftruncate", DESC, &[FD, ULONG]),
     row("sync", NO_CLASS, &[]),
-    row("truncate", FILE, &[]),
+    row("truncate", FILE, &[PATH, ULONG]),
     row("sync_file_range", DESC, &[FD, LONG, LONG, SYNC_RANGE]),
     row("fadvise64", DESC, &[FD, LONG, ULONG, ADVICE]),
     row("fallocate", DESC, &[FD, FALLOCATE]),

@@ -5,6 +5,7 @@ pub mod bpf;
 pub mod descriptors;
 pub mod directories;
 pub mod exec;
+pub mod filesystems;
 pub mod futex;
 pub mod io;
 pub mod io_uring;
@@ -35,6 +36,7 @@ pub static FAMILIES: &[&[Row]] = &[
     descriptors::ROWS,
     directories::ROWS,
     exec::ROWS,
+    filesystems::ROWS,
     futex::ROWS,
     io::ROWS,
     io_uring::ROWS,

@@ -1,5 +1,29 @@
 //! Notification of changes to files.
 
+use super::open::OPEN;
+use crate::generated::notify::{
+    FANOTIFY_CLASSES, FANOTIFY_EVENTS, FANOTIFY_FLAGS, FANOTIFY_MARK_FLAGS, INOTIFY_EVENTS,
+    INOTIFY_FLAGS,
+};
 use crate::prelude::*;
 
-pub static ROWS: &[Row] = &[];
+const CLASS_BITS: u64 =
+    value!(FANOTIFY_CLASSES: FAN_CLASS_CONTENT) | value!(FANOTIFY_CLASSES: FAN_CLASS_PRE_CONTENT);
+const MARK: Arg = &flags(&FANOTIFY_MARK_FLAGS);
+const EVENTS: Arg = &Scalar(|cx, low, out| out.flags(&FANOTIFY_EVENTS, Split(3).join(cx, low)));
+
+#[rustfmt::skip]
+pub static ROWS: &[Row] = &[
+    row("inotify_init", DESC, &[]).returns(NEW_FD),
+    row("inotify_init1", DESC, &[&flags(&INOTIFY_FLAGS)]).returns(NEW_FD),
+    row("inotify_add_watch", DESC | FILE, &[FD, PATH, &flags(&INOTIFY_EVENTS)]),
+    row("inotify_rm_watch", DESC, &[]),
+    row("fanotify_init", DESC, &[&mixed(&FANOTIFY_CLASSES, CLASS_BITS, &FANOTIFY_FLAGS), OPEN]).returns(NEW_FD),
+    row("fanotify_mark", DESC | FILE, &[FD, MARK, EVENTS, &directory_or_none(3)]),
+    row("fanotify_mark", DESC | FILE, &[FD, MARK, &Always(EVENTS), HIGH_HALF, &directory_or_none(4)]).on_i386(),
+];
+
+const fn directory_or_none(index: u8) -> Switch {
+    const NONE: Arg = &Scalar(|_, _, out| out.leaf(Leaf::Constant("FAN_NOFD", "FAN_")));
+    switch(index, &[(&[u32::MAX as u64], NONE)], DIRFD)
+}

@@ -1,5 +1,142 @@
 //! Opening files.
 
+use crate::generated::files::{
+    ACCESS_AT_FLAGS, ACCESS_MODES, HANDLE_AT_FLAGS, MEMFD_FLAGS, OPEN_ACCESS_MODES, OPEN_FLAGS,
+    RESOLVE_FLAGS,
+};
 use crate::prelude::*;
 
-pub static ROWS: &[Row] = &[];
+#[rustfmt::skip]
+pub static ROWS: &[Row] = &[
+    row("open", DESC | FILE, &[PATH, OPEN, &creation_mode(1)]).returns(NEW_FD),
+    row("openat", DESC | FILE, &[DIRFD, AUTO, OPEN, &creation_mode(2)]).returns(NEW_FD),
+    row("openat2", DESC | FILE, &[DIRFD, AUTO, OPEN_HOW]).returns(NEW_FD),
+    row("creat", DESC | FILE, &[]).returns(NEW_FD),
+    row("memfd_create", DESC, &[STRING, MEMFD]).returns(NEW_FD),
+    row("name_to_handle_at", DESC | FILE, &[DIRFD, &path_at(0), NEW_HANDLE, MOUNT_ID, &flags(&HANDLE_AT_FLAGS)]),
+    row("open_by_handle_at", DESC, &[DIRFD, HANDLE, OPEN]).returns(NEW_FD),
+    row("access", FILE, &[PATH, ACCESS]),
+    row("faccessat", DESC | FILE, &[DIRFD, AUTO, ACCESS]),
+    row("faccessat2", DESC | FILE, &[DIRFD, AUTO, ACCESS, &flags(&ACCESS_AT_FLAGS)]),
+    row("umask", NO_CLASS, &[&Always(MODE)]).returns(MODE),
+    row("uselib", FILE, &[PATH]).params(&["library"]),
+];
+
+/// The flags of `open`, with their access mode.
+pub const OPEN: Arg = &Always(&Scalar(|_, value, out| {
+    write_open_flags((value as u32).into(), out)
+}));
+const ACCESS: Arg = &Always(&flags(&ACCESS_MODES).hint("?_OK"));
+const CREATING: u64 = value!(OPEN_FLAGS: O_CREAT) | value!(OPEN_FLAGS: __O_TMPFILE);
+
+pub fn write_open_flags(flags: u64, out: &mut dyn Sink) {
+    out.mixed(
+        &OPEN_ACCESS_MODES,
+        value!(OPEN_ACCESS_MODES: O_ACCMODE),
+        &OPEN_FLAGS,
+        flags,
+    );
+}
+
+/// A mode that counts only if the flags in the argument of this index create a file.
+pub const fn creation_mode(flags: u8) -> IfAny {
+    IfAny(flags, CREATING, &Always(MODE))
+}
+
+const OPEN_HOW: Arg = &Extensible::<[u64; 3]> {
+    when: When::Entry,
+    size: SizeOf::Given(Len::Arg(3)),
+    least: 24,
+    decode: |&[flags, mode, resolve], _, _, out| {
+        out.record(|out| {
+            write_open_flags(flags, out.field("flags"));
+            if flags & CREATING != 0 || mode != 0 {
+                out.field("mode").octal(mode);
+            }
+            out.field("resolve").flags(&RESOLVE_FLAGS, resolve);
+        });
+    },
+};
+
+/// Flags of `mmap` and `memfd_create` hold the logarithm of a huge page's size from this bit on.
+pub const HUGE_SHIFT: u32 = 26;
+
+const MEMFD: Arg = &Scalar(|_, value, out| {
+    let (huge, flags) = (value as u32 >> HUGE_SHIFT, value & ((1 << HUGE_SHIFT) - 1));
+    out.group(Group::Flags, |out| {
+        out.hinted_bits(&MEMFD_FLAGS, flags, MEMFD_FLAGS.prefix);
+        if huge != 0 {
+            out.word(format_args!("{huge}<<MFD_HUGE_SHIFT"));
+        }
+    });
+});
+
+const UNIQUE_ID: u64 = value!(HANDLE_AT_FLAGS: AT_HANDLE_MNT_ID_UNIQUE);
+const MOUNT_ID: Arg = &switch(4, &[(&[0], &output::<Int>())], &output::<Uint64>()).mask(UNIQUE_ID);
+
+/// `struct file_handle` has a length and a type, and then up to `MAX_HANDLE_SZ` bytes.
+const HANDLE_HEADER: usize = 8;
+const MAX_HANDLE: u32 = 128;
+const EOVERFLOW: u16 = 75;
+
+fn capture_handle(asm: &mut Asm, address: Reg) {
+    asm.member(address, 0, 4, |asm, count| {
+        let (scale, extra) = (1, HANDLE_HEADER as i64);
+        asm.sized(
+            address,
+            Size {
+                count,
+                scale,
+                extra,
+            },
+            HANDLE_HEADER as u32 + MAX_HANDLE,
+        );
+    });
+}
+
+fn write_handle_contents(cx: &Context, when: When, address: u64, out: &mut dyn Sink) {
+    let bytes = cx.bytes(when, address, u64::MAX).unwrap_or_default();
+    if let Some([length, kind]) = pod::<[u32; 2]>(bytes) {
+        let handle = &bytes[HANDLE_HEADER..];
+        let handle = &handle[..handle.len().min(length as usize)];
+        out.field("handle_type").int(kind as i32);
+        if length > 0 {
+            out.field("f_handle")
+                .text(Form::Binary, handle, handle.len() < length as usize);
+        }
+    }
+}
+
+const HANDLE: Arg = &Custom {
+    capture: |asm, address| asm.at_entry(|asm| capture_handle(asm, address)),
+    decode: |cx, address, out| match cx.pod::<u32>(When::Entry, address) {
+        Some(length) => out.record(|out| {
+            out.field("handle_bytes").uint(length);
+            write_handle_contents(cx, When::Entry, address, out);
+        }),
+        None => out.address(address),
+    },
+};
+
+/// The call says how much room it needs even when it fails for lack of it.
+const NEW_HANDLE: Arg = &Custom {
+    capture: |asm, address| {
+        asm.before_overwrite(|asm| asm.fixed(address, 4));
+        asm.at_exit(|asm| asm.fixed(address, 4));
+        asm.on_success(|asm| capture_handle(asm, address));
+    },
+    decode: |cx, address, out| {
+        let Some(room) = cx.pod::<u32>(When::Entry, address) else {
+            return out.address(address);
+        };
+        let written = cx.has(When::Exit) || cx.call.errno() == Some(EOVERFLOW);
+        let length = cx.pod(When::Exit, address).filter(|_| written);
+        out.record(|out| {
+            out.field("handle_bytes")
+                .changed(room, length, |out, length| out.uint(length));
+            if cx.has(When::Exit) {
+                write_handle_contents(cx, When::Exit, address, out);
+            }
+        });
+    },
+};

@@ -65,3 +65,106 @@ pub static FALLOCATE_FLAGS: Table = Table { prefix: "FALLOC_FL_", entries: &[
     (0x40, "FALLOC_FL_UNSHARE_RANGE"),
     (0x80, "FALLOC_FL_WRITE_ZEROES"),
 ] };
+
+pub static FCNTL_COMMANDS: Table = Table { prefix: "F_", entries: &[
+    (0x0, "F_DUPFD"),
+    (0x1, "F_GETFD"),
+    (0x2, "F_SETFD"),
+    (0x3, "F_GETFL"),
+    (0x4, "F_SETFL"),
+    (0x5, "F_GETLK"),
+    (0x6, "F_SETLK"),
+    (0x7, "F_SETLKW"),
+    (0x8, "F_SETOWN"),
+    (0x9, "F_GETOWN"),
+    (0xa, "F_SETSIG"),
+    (0xb, "F_GETSIG"),
+    (0xc, "F_GETLK64"),
+    (0xd, "F_SETLK64"),
+    (0xe, "F_SETLKW64"),
+    (0xf, "F_SETOWN_EX"),
+    (0x10, "F_GETOWN_EX"),
+    (0x11, "F_GETOWNER_UIDS"),
+    (0x24, "F_OFD_GETLK"),
+    (0x25, "F_OFD_SETLK"),
+    (0x26, "F_OFD_SETLKW"),
+    (0x400, "F_SETLEASE"),
+    (0x401, "F_GETLEASE"),
+    (0x402, "F_NOTIFY"),
+    (0x403, "F_DUPFD_QUERY"),
+    (0x404, "F_CREATED_QUERY"),
+    (0x405, "F_CANCELLK"),
+    (0x406, "F_DUPFD_CLOEXEC"),
+    (0x407, "F_SETPIPE_SZ"),
+    (0x408, "F_GETPIPE_SZ"),
+    (0x409, "F_ADD_SEALS"),
+    (0x40a, "F_GET_SEALS"),
+    (0x40b, "F_GET_RW_HINT"),
+    (0x40c, "F_SET_RW_HINT"),
+    (0x40d, "F_GET_FILE_RW_HINT"),
+    (0x40e, "F_SET_FILE_RW_HINT"),
+    (0x40f, "F_GETDELEG"),
+    (0x410, "F_SETDELEG"),
+] };
+
+pub static FD_FLAGS: Table = Table { prefix: "FD_", entries: &[
+    (0x1, "FD_CLOEXEC"),
+] };
+
+pub static LOCK_TYPES: Table = Table { prefix: "F_", entries: &[
+    (0x0, "F_RDLCK"),
+    (0x1, "F_WRLCK"),
+    (0x2, "F_UNLCK"),
+    (0x4, "F_EXLCK"),
+    (0x8, "F_SHLCK"),
+] };
+
+pub static OWNER_TYPES: Table = Table { prefix: "F_OWNER_", entries: &[
+    (0x0, "F_OWNER_TID"),
+    (0x1, "F_OWNER_PID"),
+    (0x2, "F_OWNER_PGRP"),
+] };
+
+pub static DNOTIFY_EVENTS: Table = Table { prefix: "DN_", entries: &[
+    (0x1, "DN_ACCESS"),
+    (0x2, "DN_MODIFY"),
+    (0x4, "DN_CREATE"),
+    (0x8, "DN_DELETE"),
+    (0x10, "DN_RENAME"),
+    (0x20, "DN_ATTRIB"),
+    (0x80000000, "DN_MULTISHOT"),
+] };
+
+pub static SEALS: Table = Table { prefix: "F_SEAL_", entries: &[
+    (0x1, "F_SEAL_SEAL"),
+    (0x2, "F_SEAL_SHRINK"),
+    (0x4, "F_SEAL_GROW"),
+    (0x8, "F_SEAL_WRITE"),
+    (0x10, "F_SEAL_FUTURE_WRITE"),
+    (0x20, "F_SEAL_EXEC"),
+] };
+
+pub static WRITE_HINTS: Table = Table { prefix: "RWH_WRITE_LIFE_", entries: &[
+    (0x0, "RWH_WRITE_LIFE_NOT_SET"),
+    (0x1, "RWH_WRITE_LIFE_NONE"),
+    (0x2, "RWH_WRITE_LIFE_SHORT"),
+    (0x3, "RWH_WRITE_LIFE_MEDIUM"),
+    (0x4, "RWH_WRITE_LIFE_LONG"),
+    (0x5, "RWH_WRITE_LIFE_EXTREME"),
+] };
+
+pub static FLOCK_OPERATIONS: Table = Table { prefix: "LOCK_", entries: &[
+    (0x1, "LOCK_SH"),
+    (0x2, "LOCK_EX"),
+    (0x4, "LOCK_NB"),
+    (0x8, "LOCK_UN"),
+    (0x20, "LOCK_MAND"),
+    (0xc0, "LOCK_RW"),
+    (0x40, "LOCK_READ"),
+    (0x80, "LOCK_WRITE"),
+] };
+
+pub static CLOSE_RANGE_FLAGS: Table = Table { prefix: "CLOSE_RANGE_", entries: &[
+    (0x2, "CLOSE_RANGE_UNSHARE"),
+    (0x4, "CLOSE_RANGE_CLOEXEC"),
+] };

@@ -28,7 +28,9 @@ pub static OPEN_FLAGS: Table = Table { prefix: "O_", entries: &[
     (0x410000, "O_TMPFILE"),
     (0x400000, "__O_TMPFILE"),
     (0x10000, "O_DIRECTORY"),
+    (0x4000000, "O_EMPTYPATH"),
     (0x2000, "FASYNC"),
+    (0x100000000, "OPENAT2_REGULAR"),
 ] };
 
 pub static AT_FLAGS: Table = Table { prefix: "AT_", entries: &[
@@ -101,4 +103,114 @@ pub static SYNC_FILE_RANGE_FLAGS: Table = Table { prefix: "SYNC_FILE_RANGE_", en
     (0x1, "SYNC_FILE_RANGE_WAIT_BEFORE"),
     (0x2, "SYNC_FILE_RANGE_WRITE"),
     (0x4, "SYNC_FILE_RANGE_WAIT_AFTER"),
+] };
+
+pub static RESOLVE_FLAGS: Table = Table { prefix: "RESOLVE_", entries: &[
+    (0x1, "RESOLVE_NO_XDEV"),
+    (0x2, "RESOLVE_NO_MAGICLINKS"),
+    (0x4, "RESOLVE_NO_SYMLINKS"),
+    (0x8, "RESOLVE_BENEATH"),
+    (0x10, "RESOLVE_IN_ROOT"),
+    (0x20, "RESOLVE_CACHED"),
+] };
+
+pub static ACCESS_MODES: Table = Table { prefix: "", entries: &[
+    (0x0, "F_OK"),
+    (0x4, "R_OK"),
+    (0x2, "W_OK"),
+    (0x1, "X_OK"),
+] };
+
+pub static ACCESS_AT_FLAGS: Table = Table { prefix: "AT_", entries: &[
+    (0x100, "AT_SYMLINK_NOFOLLOW"),
+    (0x200, "AT_EACCESS"),
+    (0x1000, "AT_EMPTY_PATH"),
+] };
+
+pub static LOOKUP_FLAGS: Table = Table { prefix: "AT_", entries: &[
+    (0x100, "AT_SYMLINK_NOFOLLOW"),
+    (0x1000, "AT_EMPTY_PATH"),
+] };
+
+pub static EXEC_AT_FLAGS: Table = Table { prefix: "AT_", entries: &[
+    (0x100, "AT_SYMLINK_NOFOLLOW"),
+    (0x1000, "AT_EMPTY_PATH"),
+    (0x10000, "AT_EXECVE_CHECK"),
+] };
+
+pub static HANDLE_AT_FLAGS: Table = Table { prefix: "AT_", entries: &[
+    (0x1, "AT_HANDLE_MNT_ID_UNIQUE"),
+    (0x2, "AT_HANDLE_CONNECTABLE"),
+    (0x200, "AT_HANDLE_FID"),
+    (0x400, "AT_SYMLINK_FOLLOW"),
+    (0x1000, "AT_EMPTY_PATH"),
+] };
+
+pub static MEMFD_FLAGS: Table = Table { prefix: "MFD_", entries: &[
+    (0x1, "MFD_CLOEXEC"),
+    (0x2, "MFD_ALLOW_SEALING"),
+    (0x4, "MFD_HUGETLB"),
+    (0x8, "MFD_NOEXEC_SEAL"),
+    (0x10, "MFD_EXEC"),
+] };
+
+pub static FILE_TYPES: Table = Table { prefix: "S_", entries: &[
+    (0x8000, "S_IFREG"),
+    (0xc000, "S_IFSOCK"),
+    (0x1000, "S_IFIFO"),
+    (0xa000, "S_IFLNK"),
+    (0x4000, "S_IFDIR"),
+    (0x6000, "S_IFBLK"),
+    (0x2000, "S_IFCHR"),
+] };
+
+pub static MODE_BITS: Table = Table { prefix: "S_", entries: &[
+    (0x800, "S_ISUID"),
+    (0x400, "S_ISGID"),
+    (0x200, "S_ISVTX"),
+] };
+
+pub static ENTRY_TYPES: Table = Table { prefix: "DT_", entries: &[
+    (0x0, "DT_UNKNOWN"),
+    (0x1, "DT_FIFO"),
+    (0x2, "DT_CHR"),
+    (0x4, "DT_DIR"),
+    (0x6, "DT_BLK"),
+    (0x8, "DT_REG"),
+    (0xa, "DT_LNK"),
+    (0xc, "DT_SOCK"),
+    (0xe, "DT_WHT"),
+] };
+
+pub static SPECIAL_TIMES: Table = Table { prefix: "UTIME_", entries: &[
+    (0x3fffffff, "UTIME_NOW"),
+    (0x3ffffffe, "UTIME_OMIT"),
+] };
+
+pub static XATTR_FLAGS: Table = Table { prefix: "XATTR_", entries: &[
+    (0x1, "XATTR_CREATE"),
+    (0x2, "XATTR_REPLACE"),
+] };
+
+pub static FILE_ATTRIBUTES: Table = Table { prefix: "FS_XFLAG_", entries: &[
+    (0x1, "FS_XFLAG_REALTIME"),
+    (0x2, "FS_XFLAG_PREALLOC"),
+    (0x8, "FS_XFLAG_IMMUTABLE"),
+    (0x10, "FS_XFLAG_APPEND"),
+    (0x20, "FS_XFLAG_SYNC"),
+    (0x40, "FS_XFLAG_NOATIME"),
+    (0x80, "FS_XFLAG_NODUMP"),
+    (0x100, "FS_XFLAG_RTINHERIT"),
+    (0x200, "FS_XFLAG_PROJINHERIT"),
+    (0x400, "FS_XFLAG_NOSYMLINKS"),
+    (0x800, "FS_XFLAG_EXTSIZE"),
+    (0x1000, "FS_XFLAG_EXTSZINHERIT"),
+    (0x2000, "FS_XFLAG_NODEFRAG"),
+    (0x4000, "FS_XFLAG_FILESTREAM"),
+    (0x8000, "FS_XFLAG_DAX"),
+    (0x10000, "FS_XFLAG_COWEXTSIZE"),
+    (0x20000, "FS_XFLAG_VERITY"),
+    (0x80000000, "FS_XFLAG_HASATTR"),
+    (0x40000, "FS_XFLAG_CASEFOLD"),
+    (0x80000, "FS_XFLAG_CASENONPRESERVING"),
 ] };

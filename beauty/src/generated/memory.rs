@@ -75,6 +75,71 @@ pub static MADVISE_ADVICE: Table = Table { prefix: "MADV_", entries: &[
 ] };
 
 pub static PKEY_ACCESS: Table = Table { prefix: "PKEY_", entries: &[
+    (0x0, "PKEY_UNRESTRICTED"),
     (0x1, "PKEY_DISABLE_ACCESS"),
     (0x2, "PKEY_DISABLE_WRITE"),
+    (0x4, "PKEY_DISABLE_EXECUTE"),
+] };
+
+pub static MSYNC_FLAGS: Table = Table { prefix: "MS_", entries: &[
+    (0x4, "MS_SYNC"),
+    (0x1, "MS_ASYNC"),
+    (0x2, "MS_INVALIDATE"),
+] };
+
+pub static MLOCK_FLAGS: Table = Table { prefix: "MLOCK_", entries: &[
+    (0x1, "MLOCK_ONFAULT"),
+] };
+
+pub static MLOCKALL_FLAGS: Table = Table { prefix: "MCL_", entries: &[
+    (0x1, "MCL_CURRENT"),
+    (0x2, "MCL_FUTURE"),
+    (0x4, "MCL_ONFAULT"),
+] };
+
+pub static SHADOW_STACK_FLAGS: Table = Table { prefix: "SHADOW_STACK_", entries: &[
+    (0x1, "SHADOW_STACK_SET_TOKEN"),
+] };
+
+pub static USERFAULTFD_FLAGS: Table = Table { prefix: "UFFD_", entries: &[
+    (0x1, "UFFD_USER_MODE_ONLY"),
+    (0x800, "O_NONBLOCK"),
+    (0x80000, "O_CLOEXEC"),
+] };
+
+pub static SECRET_FLAGS: Table = Table { prefix: "O_", entries: &[
+    (0x80000, "O_CLOEXEC"),
+] };
+
+pub static POLICIES: Table = Table { prefix: "MPOL_", entries: &[
+    (0x0, "MPOL_DEFAULT"),
+    (0x1, "MPOL_PREFERRED"),
+    (0x2, "MPOL_BIND"),
+    (0x3, "MPOL_INTERLEAVE"),
+    (0x4, "MPOL_LOCAL"),
+    (0x5, "MPOL_PREFERRED_MANY"),
+    (0x6, "MPOL_WEIGHTED_INTERLEAVE"),
+] };
+
+pub static POLICY_FLAGS: Table = Table { prefix: "MPOL_F_", entries: &[
+    (0x8000, "MPOL_F_STATIC_NODES"),
+    (0x4000, "MPOL_F_RELATIVE_NODES"),
+    (0x2000, "MPOL_F_NUMA_BALANCING"),
+] };
+
+pub static POLICY_QUERIES: Table = Table { prefix: "MPOL_F_", entries: &[
+    (0x1, "MPOL_F_NODE"),
+    (0x2, "MPOL_F_ADDR"),
+    (0x4, "MPOL_F_MEMS_ALLOWED"),
+] };
+
+pub static MBIND_FLAGS: Table = Table { prefix: "MPOL_MF_", entries: &[
+    (0x1, "MPOL_MF_STRICT"),
+    (0x2, "MPOL_MF_MOVE"),
+    (0x4, "MPOL_MF_MOVE_ALL"),
+] };
+
+pub static MOVE_PAGES_FLAGS: Table = Table { prefix: "MPOL_MF_", entries: &[
+    (0x2, "MPOL_MF_MOVE"),
+    (0x4, "MPOL_MF_MOVE_ALL"),
 ] };

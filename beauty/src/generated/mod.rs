@@ -25,6 +25,8 @@ pub mod net;
 #[rustfmt::skip]
 pub mod netlink;
 #[rustfmt::skip]
+pub mod notify;
+#[rustfmt::skip]
 pub mod perf;
 #[rustfmt::skip]
 pub mod poll;

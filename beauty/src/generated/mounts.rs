@@ -50,6 +50,7 @@ pub static FSCONFIG_COMMANDS: Table = Table { prefix: "FSCONFIG_", entries: &[
 
 pub static FSMOUNT_FLAGS: Table = Table { prefix: "FSMOUNT_", entries: &[
     (0x1, "FSMOUNT_CLOEXEC"),
+    (0x2, "FSMOUNT_NAMESPACE"),
 ] };
 
 pub static MOUNT_ATTRIBUTES: Table = Table { prefix: "MOUNT_ATTR_", entries: &[
@@ -57,6 +58,7 @@ pub static MOUNT_ATTRIBUTES: Table = Table { prefix: "MOUNT_ATTR_", entries: &[
     (0x2, "MOUNT_ATTR_NOSUID"),
     (0x4, "MOUNT_ATTR_NODEV"),
     (0x8, "MOUNT_ATTR_NOEXEC"),
+    (0x70, "MOUNT_ATTR__ATIME"),
     (0x10, "MOUNT_ATTR_NOATIME"),
     (0x20, "MOUNT_ATTR_STRICTATIME"),
     (0x80, "MOUNT_ATTR_NODIRATIME"),
@@ -80,4 +82,184 @@ pub static MOVE_MOUNT_FLAGS: Table = Table { prefix: "MOVE_MOUNT_", entries: &[
     (0x40, "MOVE_MOUNT_T_EMPTY_PATH"),
     (0x100, "MOVE_MOUNT_SET_GROUP"),
     (0x200, "MOVE_MOUNT_BENEATH"),
+] };
+
+pub static UNMOUNT_FLAGS: Table = Table { prefix: "MNT_", entries: &[
+    (0x1, "MNT_FORCE"),
+    (0x2, "MNT_DETACH"),
+    (0x4, "MNT_EXPIRE"),
+    (0x8, "UMOUNT_NOFOLLOW"),
+] };
+
+pub static FSOPEN_FLAGS: Table = Table { prefix: "FSOPEN_", entries: &[
+    (0x1, "FSOPEN_CLOEXEC"),
+] };
+
+pub static OPEN_TREE_FLAGS: Table = Table { prefix: "OPEN_TREE_", entries: &[
+    (0x1, "OPEN_TREE_CLONE"),
+    (0x2, "OPEN_TREE_NAMESPACE"),
+    (0x80000, "OPEN_TREE_CLOEXEC"),
+    (0x100, "AT_SYMLINK_NOFOLLOW"),
+    (0x800, "AT_NO_AUTOMOUNT"),
+    (0x1000, "AT_EMPTY_PATH"),
+    (0x8000, "AT_RECURSIVE"),
+] };
+
+pub static MOUNT_AT_FLAGS: Table = Table { prefix: "AT_", entries: &[
+    (0x100, "AT_SYMLINK_NOFOLLOW"),
+    (0x800, "AT_NO_AUTOMOUNT"),
+    (0x1000, "AT_EMPTY_PATH"),
+    (0x8000, "AT_RECURSIVE"),
+] };
+
+pub static PROPAGATION: Table = Table { prefix: "MS_", entries: &[
+    (0x20000, "MS_UNBINDABLE"),
+    (0x40000, "MS_PRIVATE"),
+    (0x80000, "MS_SLAVE"),
+    (0x100000, "MS_SHARED"),
+] };
+
+pub static STATMOUNT_MASK: Table = Table { prefix: "STATMOUNT_", entries: &[
+    (0x1, "STATMOUNT_SB_BASIC"),
+    (0x2, "STATMOUNT_MNT_BASIC"),
+    (0x4, "STATMOUNT_PROPAGATE_FROM"),
+    (0x8, "STATMOUNT_MNT_ROOT"),
+    (0x10, "STATMOUNT_MNT_POINT"),
+    (0x20, "STATMOUNT_FS_TYPE"),
+    (0x40, "STATMOUNT_MNT_NS_ID"),
+    (0x80, "STATMOUNT_MNT_OPTS"),
+    (0x100, "STATMOUNT_FS_SUBTYPE"),
+    (0x200, "STATMOUNT_SB_SOURCE"),
+    (0x400, "STATMOUNT_OPT_ARRAY"),
+    (0x800, "STATMOUNT_OPT_SEC_ARRAY"),
+    (0x1000, "STATMOUNT_SUPPORTED_MASK"),
+    (0x2000, "STATMOUNT_MNT_UIDMAP"),
+    (0x4000, "STATMOUNT_MNT_GIDMAP"),
+] };
+
+pub static STATMOUNT_FLAGS: Table = Table { prefix: "STATMOUNT_", entries: &[
+    (0x1, "STATMOUNT_BY_FD"),
+] };
+
+pub static LISTMOUNT_FLAGS: Table = Table { prefix: "LISTMOUNT_", entries: &[
+    (0x1, "LISTMOUNT_REVERSE"),
+] };
+
+pub static SWAP_FLAGS: Table = Table { prefix: "SWAP_FLAG_", entries: &[
+    (0x8000, "SWAP_FLAG_PREFER"),
+    (0x10000, "SWAP_FLAG_DISCARD"),
+    (0x20000, "SWAP_FLAG_DISCARD_ONCE"),
+    (0x40000, "SWAP_FLAG_DISCARD_PAGES"),
+] };
+
+pub static STATFS_FLAGS: Table = Table { prefix: "ST_", entries: &[
+    (0x20, "ST_VALID"),
+    (0x1, "ST_RDONLY"),
+    (0x2, "ST_NOSUID"),
+    (0x4, "ST_NODEV"),
+    (0x8, "ST_NOEXEC"),
+    (0x10, "ST_SYNCHRONOUS"),
+    (0x40, "ST_MANDLOCK"),
+    (0x400, "ST_NOATIME"),
+    (0x800, "ST_NODIRATIME"),
+    (0x1000, "ST_RELATIME"),
+    (0x2000, "ST_NOSYMFOLLOW"),
+] };
+
+pub static FILESYSTEM_TYPES: Table = Table { prefix: "", entries: &[
+    (0xadf5, "ADFS_SUPER_MAGIC"),
+    (0xadff, "AFFS_SUPER_MAGIC"),
+    (0x5346414f, "AFS_SUPER_MAGIC"),
+    (0x187, "AUTOFS_SUPER_MAGIC"),
+    (0xc36400, "CEPH_SUPER_MAGIC"),
+    (0x73757245, "CODA_SUPER_MAGIC"),
+    (0x28cd3d45, "CRAMFS_MAGIC"),
+    (0x64626720, "DEBUGFS_MAGIC"),
+    (0x73636673, "SECURITYFS_MAGIC"),
+    (0xf97cff8c, "SELINUX_MAGIC"),
+    (0x43415d53, "SMACK_MAGIC"),
+    (0x858458f6, "RAMFS_MAGIC"),
+    (0x1021994, "TMPFS_MAGIC"),
+    (0x958458f6, "HUGETLBFS_MAGIC"),
+    (0x73717368, "SQUASHFS_MAGIC"),
+    (0xf15f, "ECRYPTFS_SUPER_MAGIC"),
+    (0x414a53, "EFS_SUPER_MAGIC"),
+    (0xef53, "EXT2_SUPER_MAGIC"),
+    (0xef53, "EXT3_SUPER_MAGIC"),
+    (0xabba1974, "XENFS_SUPER_MAGIC"),
+    (0xef53, "EXT4_SUPER_MAGIC"),
+    (0x9123683e, "BTRFS_SUPER_MAGIC"),
+    (0x3434, "NILFS_SUPER_MAGIC"),
+    (0xf2f52010, "F2FS_SUPER_MAGIC"),
+    (0xf995e849, "HPFS_SUPER_MAGIC"),
+    (0x9660, "ISOFS_SUPER_MAGIC"),
+    (0x72b6, "JFFS2_SUPER_MAGIC"),
+    (0x58465342, "XFS_SUPER_MAGIC"),
+    (0x6165676c, "PSTOREFS_MAGIC"),
+    (0xde5e81e4, "EFIVARFS_MAGIC"),
+    (0xc0ffee, "HOSTFS_SUPER_MAGIC"),
+    (0x794c7630, "OVERLAYFS_SUPER_MAGIC"),
+    (0x65735546, "FUSE_SUPER_MAGIC"),
+    (0xca451a4e, "BCACHEFS_SUPER_MAGIC"),
+    (0x137f, "MINIX_SUPER_MAGIC"),
+    (0x2468, "MINIX2_SUPER_MAGIC"),
+    (0x4d5a, "MINIX3_SUPER_MAGIC"),
+    (0x4d44, "MSDOS_SUPER_MAGIC"),
+    (0x2011bab0, "EXFAT_SUPER_MAGIC"),
+    (0x564c, "NCP_SUPER_MAGIC"),
+    (0x6969, "NFS_SUPER_MAGIC"),
+    (0x7461636f, "OCFS2_SUPER_MAGIC"),
+    (0x9fa1, "OPENPROM_SUPER_MAGIC"),
+    (0x2f, "QNX4_SUPER_MAGIC"),
+    (0x68191122, "QNX6_SUPER_MAGIC"),
+    (0x6b414653, "AFS_FS_MAGIC"),
+    (0x52654973, "REISERFS_SUPER_MAGIC"),
+    (0x517b, "SMB_SUPER_MAGIC"),
+    (0xff534d42, "CIFS_SUPER_MAGIC"),
+    (0xfe534d42, "SMB2_SUPER_MAGIC"),
+    (0x27e0eb, "CGROUP_SUPER_MAGIC"),
+    (0x63677270, "CGROUP2_SUPER_MAGIC"),
+    (0x7655821, "RDTGROUP_SUPER_MAGIC"),
+    (0x74726163, "TRACEFS_MAGIC"),
+    (0x1021997, "V9FS_MAGIC"),
+    (0x62646576, "BDEVFS_MAGIC"),
+    (0x64646178, "DAXFS_MAGIC"),
+    (0x42494e4d, "BINFMTFS_MAGIC"),
+    (0x1cd1, "DEVPTS_SUPER_MAGIC"),
+    (0x6c6f6f70, "BINDERFS_SUPER_MAGIC"),
+    (0xbad1dea, "FUTEXFS_SUPER_MAGIC"),
+    (0x50495045, "PIPEFS_MAGIC"),
+    (0x9fa0, "PROC_SUPER_MAGIC"),
+    (0x534f434b, "SOCKFS_MAGIC"),
+    (0x62656572, "SYSFS_MAGIC"),
+    (0x9fa2, "USBDEVICE_SUPER_MAGIC"),
+    (0x11307854, "MTD_INODE_FS_MAGIC"),
+    (0x9041934, "ANON_INODE_FS_MAGIC"),
+    (0x73727279, "BTRFS_TEST_MAGIC"),
+    (0x6e736673, "NSFS_MAGIC"),
+    (0xcafe4a11, "BPF_FS_MAGIC"),
+    (0x5a3c69f0, "AAFS_MAGIC"),
+    (0x5a4f4653, "ZONEFS_MAGIC"),
+    (0x15013346, "UDF_SUPER_MAGIC"),
+    (0x444d4142, "DMA_BUF_MAGIC"),
+    (0x454d444d, "DEVMEM_MAGIC"),
+    (0x5345434d, "SECRETMEM_MAGIC"),
+    (0x50494446, "PID_FS_MAGIC"),
+    (0x138f, "MINIX_SUPER_MAGIC2"),
+    (0x2478, "MINIX2_SUPER_MAGIC2"),
+    (0x453dcd28, "CRAMFS_MAGIC_WEND"),
+    (0x2fc12fc1, "ZFS_SUPER_MAGIC"),
+    (0x65735543, "FUSE_CTL_SUPER_MAGIC"),
+    (0x5346544e, "NTFS_SB_MAGIC"),
+    (0x3153464a, "JFS_SUPER_MAGIC"),
+    (0x47504653, "GPFS_SUPER_MAGIC"),
+    (0xbd00bd0, "LL_SUPER_MAGIC"),
+    (0x1161970, "GFS2_MAGIC"),
+    (0x24051905, "UBIFS_SUPER_MAGIC"),
+    (0x482b, "HFSPLUS_SUPER_MAGIC"),
+    (0x4244, "HFS_SUPER_MAGIC"),
+    (0x62656570, "CONFIGFS_MAGIC"),
+    (0xa501fcf5, "VXFS_SUPER_MAGIC"),
+    (0x11954, "UFS_MAGIC"),
+    (0x474d454d, "GUEST_MEMFD_MAGIC"),
 ] };

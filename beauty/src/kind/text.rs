@@ -72,6 +72,7 @@ pub struct Buffer {
     when: When,
     length: Len,
     form: Form,
+    most: Option<u32>,
 }
 
 pub const fn buffer_in(length: Len) -> Buffer {
@@ -79,6 +80,7 @@ pub const fn buffer_in(length: Len) -> Buffer {
         when: When::Entry,
         length,
         form: Form::Quoted,
+        most: None,
     }
 }
 
@@ -95,17 +97,26 @@ impl Buffer {
         self.form = Form::Binary;
         self
     }
+
+    /// Kept up to `most` bytes, and cut to `strsize` by strace alone.
+    pub const fn whole(mut self, most: u32) -> Self {
+        (self.form, self.most) = (Form::Long, Some(most));
+        self
+    }
 }
 
 impl Kind for Buffer {
     fn capture(&self, asm: &mut Asm, value: Reg) {
+        let most = self.most.unwrap_or(asm.options.strsize);
         asm.at(self.when, |asm| {
             self.length
-                .with_reg(asm, |asm, length| asm.buffer(value, length));
+                .with_reg(asm, |asm, length| asm.array(value, length, 1, most));
         });
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        let strsize = self.most.map_or(cx.strsize, |most| most as usize);
+        let cx = &Context { strsize, ..*cx };
         match self.length.get(cx).filter(|_| cx.has(self.when)) {
             Some(length) => write_buffer(cx, self.when, value, length, self.form, out),
             None => out.address(value),

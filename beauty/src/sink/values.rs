@@ -114,12 +114,19 @@ impl dyn Sink + '_ {
 
     /// `hint` is as for `named_or`.
     pub fn flags_or(&mut self, table: &Table, value: u64, hint: &str) {
-        self.group(Group::Flags, |out| match out.bits(table, value) {
-            0 if value == 0 && table.name(0).is_some() => out.named(table, value),
-            0 => {}
-            rest if rest == value => out.leaf(Leaf::Unknown(rest, hint)),
-            rest => out.hex(rest),
+        self.group(Group::Flags, |out| match value {
+            0 if table.name(0).is_some() => out.named(table, value),
+            _ => out.hinted_bits(table, value, hint),
         });
+    }
+
+    /// As `all_bits`, with the hint if no bit has a name.
+    pub fn hinted_bits(&mut self, table: &Table, value: u64, hint: &str) {
+        match self.bits(table, value) {
+            0 => {}
+            rest if rest == value => self.leaf(Leaf::Unknown(rest, hint)),
+            rest => self.hex(rest),
+        }
     }
 
     /// Inside [`Group::Flags`]: names the bits that `table` knows, and returns the rest.
