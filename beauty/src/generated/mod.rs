@@ -37,8 +37,12 @@ pub mod security;
 #[rustfmt::skip]
 pub mod signal;
 #[rustfmt::skip]
+pub mod sockopt;
+#[rustfmt::skip]
 pub mod syscalls;
 #[rustfmt::skip]
 pub mod system;
+#[rustfmt::skip]
+pub mod terminal;
 #[rustfmt::skip]
 pub mod time;
