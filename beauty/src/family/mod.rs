@@ -26,6 +26,7 @@ pub mod stat;
 pub mod system;
 pub mod time;
 pub mod timespec;
+pub mod waiting;
 pub mod xattr;
 
 use crate::row::Row;

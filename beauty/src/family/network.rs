@@ -1,5 +1,114 @@
 //! Sockets.
 
+pub mod address;
+mod control;
+mod data;
+mod message;
+mod netlink;
+mod option_values;
+mod options;
+
+use self::address::{RETURNED_SOCKADDR, Sockaddr, write_ethernet_protocol, write_family};
+use self::data::{RECEIVED, SENT};
+use self::message::{Messages, RECEIVED_MESSAGE, SENT_MESSAGE};
+use self::options::{GET_LENGTH, GET_NAME, GET_VALUE, LEVEL, SET_NAME, SET_VALUE};
+use super::timespec::{Timespec, Timespec64};
+use super::waiting::count_and_time_left;
+use crate::generated::net::*;
+use crate::generated::netlink::PROTOCOLS;
 use crate::prelude::*;
 
-pub static ROWS: &[Row] = &[];
+const FAMILY: Arg = &Always(&Scalar(|_, family, out| write_family(family as u32, out)));
+const SOCKLEN: Arg = &updated::<Int>();
+const MSG: Arg = &flags(&MESSAGE_FLAGS);
+const HOW: Arg = &Always(&one_of(&SHUTDOWN_MODES));
+
+const TYPE: Arg = &Scalar(|_, value, out| {
+    const SOCK_TYPE_MASK: u64 = 0xf;
+    let value = u64::from(value as u32);
+    match SOCKET_TYPES.name(value & SOCK_TYPE_MASK) {
+        Some(_) => out.group(Group::Flags, |out| {
+            out.named(&SOCKET_TYPES, value & SOCK_TYPE_MASK);
+            let flags = value & !SOCK_TYPE_MASK;
+            match out.bits(&SOCKET_FLAGS, flags) {
+                0 => {}
+                rest if rest == flags => out.leaf(Leaf::Unknown(rest, SOCKET_FLAGS.prefix)),
+                rest => out.hex(rest),
+            }
+        }),
+        None => out.flags(&SOCKET_FLAGS, value),
+    }
+});
+
+const ETHERNET: Arg = &Scalar(|_, value, out| write_ethernet_protocol(value as u16, out));
+#[rustfmt::skip]
+const PROTOCOLS_BY_FAMILY: &[(&[u64], Arg)] = &[
+    (values!(FAMILIES: AF_INET AF_INET6), &one_of(&IP_PROTOCOLS)),
+    (values!(FAMILIES: AF_NETLINK), &Always(&one_of(&PROTOCOLS))),
+    (values!(FAMILIES: AF_PACKET), ETHERNET),
+    (values!(FAMILIES: AF_CAN), &one_of(&CAN_PROTOCOLS)),
+    (values!(FAMILIES: AF_BLUETOOTH), &one_of(&BLUETOOTH_PROTOCOLS)),
+];
+const PROTOCOL: Arg = &switch(0, PROTOCOLS_BY_FAMILY, ULONG);
+
+/// How many arguments each call of `socketcall` has, by its number.
+const SOCKETCALL_ARITIES: [u8; 21] = [
+    0, 3, 3, 3, 2, 3, 3, 3, 4, 4, 4, 6, 6, 2, 5, 5, 3, 3, 4, 5, 4,
+];
+
+fn socketcall_arity(call: u64) -> Option<u8> {
+    SOCKETCALL_ARITIES
+        .get(call as usize)
+        .copied()
+        .filter(|&count| count > 0)
+}
+
+scalar!(Word(u32), Same, |value, out| out.hex(value));
+
+const SOCKETCALL_ARGUMENTS: Arg = &Custom {
+    capture: |asm, address| {
+        let arities = (0..).zip(SOCKETCALL_ARITIES);
+        asm.at_entry(|asm| {
+            asm.switch(Reg::arg(0), arities, 0, |asm, count| {
+                asm.fixed(address, 4 * u32::from(count))
+            });
+        });
+    },
+    decode: |cx, address, out| match socketcall_arity(cx.arg(0)) {
+        Some(count) => write_array::<Word>(cx, When::Entry, address, count.into(), out),
+        None => out.address(address),
+    },
+};
+
+const ADDRESSES: &str =
+    "interfaces other than lo are numbers; addresses of rare families are bytes";
+const PAYLOADS: &str = "netlink payloads and addresses of rare families are bytes; interfaces other than lo are numbers";
+const OPTIONS: &str = "options of rare protocols are numbers; rare structs are bytes";
+
+#[rustfmt::skip]
+pub static ROWS: &[Row] = &[
+    row("socket", NETWORK, &[FAMILY, TYPE, PROTOCOL]).returns(NEW_FD)
+        .partial("protocols of rare families are numbers"),
+    row("socketpair", NETWORK, &[FAMILY, TYPE, ULONG, &output::<[NewFd; 2]>()]),
+    row("bind connect", NETWORK, &[FD, &Sockaddr(2), INT]).partial(ADDRESSES),
+    row("listen", NETWORK, &[FD, INT]),
+    row("accept", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN]).returns(NEW_FD).partial(ADDRESSES),
+    row("accept4", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN, &flags(&SOCKET_FLAGS)]).returns(NEW_FD)
+        .partial(ADDRESSES),
+    row("getsockname getpeername", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN]).partial(ADDRESSES),
+    row("shutdown", NETWORK, &[FD, HOW]),
+    row("sendto", NETWORK, &[FD, SENT, ULONG, MSG, &Sockaddr(5), INT]).writes().partial(PAYLOADS),
+    row("recvfrom", NETWORK, &[FD, RECEIVED, ULONG, MSG, &address::returned(5), SOCKLEN]).reads()
+        .partial(PAYLOADS),
+    row("sendmsg", NETWORK, &[FD, SENT_MESSAGE, MSG]).writes().partial(PAYLOADS),
+    row("recvmsg", NETWORK, &[FD, RECEIVED_MESSAGE, MSG]).reads().partial(PAYLOADS),
+    row("sendmmsg", NETWORK, &[FD, &Messages(When::Entry), UINT, MSG]).writes().in_messages().partial(PAYLOADS),
+    row("recvmmsg", NETWORK, &[FD, &Messages(When::Exit), UINT, MSG, &input::<Timespec>().overwritten()])
+        .returns(&count_and_time_left::<Timespec>(4)).reads().in_messages().partial(PAYLOADS),
+    row("recvmmsg_time64", NETWORK, &[FD, &Messages(When::Exit), UINT, MSG, &input::<Timespec64>().overwritten()])
+        .returns(&count_and_time_left::<Timespec64>(4)).reads().in_messages().partial(PAYLOADS),
+    row("setsockopt", NETWORK, &[FD, LEVEL, SET_NAME, SET_VALUE, INT]).partial(OPTIONS),
+    row("getsockopt", NETWORK, &[FD, LEVEL, GET_NAME, GET_VALUE, GET_LENGTH]).partial(OPTIONS),
+    row("socketcall", DESC | NETWORK, &[&one_of_or_int(&SOCKETCALLS), SOCKETCALL_ARGUMENTS])
+        .partial("names the call that it stands for, whose arguments are numbers"),
+];

@@ -47,3 +47,9 @@ pub static EPOLL_EVENTS: Table = Table { prefix: "EPOLL", entries: &[
     (0x40000000, "EPOLLONESHOT"),
     (0x80000000, "EPOLLET"),
 ] };
+
+pub static EVENTFD_FLAGS: Table = Table { prefix: "EFD_", entries: &[
+    (0x1, "EFD_SEMAPHORE"),
+    (0x80000, "EFD_CLOEXEC"),
+    (0x800, "EFD_NONBLOCK"),
+] };

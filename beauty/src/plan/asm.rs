@@ -112,11 +112,22 @@ impl<'a> Asm<'a> {
 
     /// Lends `build` a register of its own.
     pub fn with_temp(&mut self, build: impl FnOnce(&mut Self, Reg)) {
-        let temp = Reg::temp(self.temps);
-        assert_ne!(temp, Self::KEPT, "a plan needs too many registers");
-        self.temps += 1;
-        build(self, temp);
-        self.temps -= 1;
+        self.with_temps(|asm, [temp]| build(asm, temp));
+    }
+
+    /// Lends `build` several registers.
+    pub fn with_temps<const N: usize>(&mut self, build: impl FnOnce(&mut Self, [Reg; N])) {
+        let first = self.temps;
+        self.temps += N as u8;
+        assert!(
+            Reg::temp(self.temps).0 <= Self::KEPT.0,
+            "a plan needs too many registers"
+        );
+        build(
+            self,
+            std::array::from_fn(|index| Reg::temp(first + index as u8)),
+        );
+        self.temps = first;
     }
 
     /// Sets `flags` on every step that `build` adds.
