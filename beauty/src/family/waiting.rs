@@ -40,3 +40,8 @@ impl<T: Struct> Kind for TimeLeft<T> {
         }
     }
 }
+
+/// Inside a [`Group::Aside`]: nothing became ready.
+pub fn write_timeout(out: &mut dyn Sink) {
+    out.word(format_args!("Timeout"));
+}

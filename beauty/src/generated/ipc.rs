@@ -99,3 +99,10 @@ pub static CALLS: Table = Table { prefix: "", entries: &[
 pub static QUEUE_FLAGS: Table = Table { prefix: "O_", entries: &[
     (0x800, "O_NONBLOCK"),
 ] };
+
+pub static NOTIFICATIONS: Table = Table { prefix: "SIGEV_", entries: &[
+    (0x0, "SIGEV_SIGNAL"),
+    (0x1, "SIGEV_NONE"),
+    (0x2, "SIGEV_THREAD"),
+    (0x4, "SIGEV_THREAD_ID"),
+] };

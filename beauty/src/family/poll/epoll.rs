@@ -1,0 +1,46 @@
+//! The arguments of epoll.
+
+use crate::family::sigset::SigsetIn;
+use crate::generated::poll::{EPOLL_EVENTS, EPOLL_OPERATIONS};
+use crate::prelude::*;
+
+/// Packed on x86 only.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Event {
+    events: u32,
+    data: u64,
+}
+
+impl From<[u64; 2]> for Event {
+    fn from([events, data]: [u64; 2]) -> Self {
+        let events = events as u32;
+        Event { events, data }
+    }
+}
+
+impl Struct for Event {
+    const I386: Layout<Self> = Layout::Same;
+    const AARCH64: Layout<Self> = Layout::of::<[u64; 2]>();
+
+    fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
+        out.record(|out| {
+            out.field("events").flags(&EPOLL_EVENTS, self.events);
+            out.field("data").hex(self.data);
+        });
+    }
+}
+
+const WITHOUT_EVENT: &[(&[u64], Arg)] = &[(values!(EPOLL_OPERATIONS: EPOLL_CTL_DEL), ADDRESS)];
+const GIVEN_EVENT: Arg = &input::<Event>();
+pub const EVENT: Arg = &switch(1, WITHOUT_EVENT, GIVEN_EVENT);
+pub const EVENTS: Arg = &array_out::<Event>(Len::Ret);
+
+/// strace takes this mask for an output, and so has only its address after a failure.
+pub const EPOLL_MASK: Arg = &Custom {
+    capture: |asm, address| SigsetIn(5).capture(asm, address),
+    decode: |cx, address, out| match cx.result() {
+        None if out.shows(Part::Strace) => out.address(address),
+        _ => SigsetIn(5).decode(cx, address, out),
+    },
+};
