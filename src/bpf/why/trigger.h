@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Picks the failures to explain. src/why/trigger.rs has the twins of these structs. */
+#pragma once
+
+#include "../outcome.h"
+#include "../ring.h"
+
+#define SIGSTOP 19
+
+enum { WHY_STOP = 1, WHY_STOPPED = 2, WHY_NO_LOG = 4, WHY_THINNED = 8, WHY_OVERFLOWED = 16 };
+
+/* Followed by what the engine adds, which also decides what `count` counts. */
+struct failure_record {
+	struct record_head head;
+	__u32 occurrence;
+	__u32 flags;
+	__u32 cpu;
+	__u32 count;
+};
+
+/* From the number of a wanted failure to its flags. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} occurrences SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} failures SEC(".maps");
+
+/* Counts the call that is returning if it is a selected failure. Its task's state if it is wanted. */
+static __always_inline struct task_state *wanted_failure(struct pt_regs *regs, long ret,
+							 struct failure_record *record)
+{
+	struct task_state *state = delivered_call(regs, ret);
+	__u32 zero = 0, occurrence, *flags;
+	__u64 *count, number;
+
+	if (!state)
+		return NULL;
+	count = bpf_map_lookup_elem(&failures, &zero);
+	if (!count)
+		return NULL;
+	occurrence = number = __sync_fetch_and_add(count, 1) + 1;
+	flags = bpf_map_lookup_elem(&occurrences, &occurrence);
+	if (!flags || number >> 32)
+		return NULL;
+	record->occurrence = occurrence;
+	record->flags |= *flags;
+	record->cpu = bpf_get_smp_processor_id();
+	return state;
+}
+
+/* The signal is taken on the way out of this syscall, before any further user code runs. */
+static __always_inline void send_failure(struct task_state *state, struct failure_record *record,
+					 __u64 size)
+{
+	if (record->flags & WHY_STOP && !bpf_send_signal(SIGSTOP))
+		record->flags |= WHY_STOPPED;
+	fill_head(&record->head, RECORD_WHY_FIRST, state, bpf_get_current_task_btf());
+	if (!send_record(&record->head, size, true))
+		state->broken = true;
+}

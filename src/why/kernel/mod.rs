@@ -1,0 +1,10 @@
+//! What the running kernel tells of itself: symbols, machine code and types.
+
+mod btf;
+mod symbols;
+mod text;
+mod types;
+
+pub(super) use symbols::{Symbol, Symbols};
+pub(super) use text::{Kcore, Text, constant};
+pub(super) use types::{Prototype, Returns, TypeKey, Types};

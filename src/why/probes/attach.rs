@@ -1,0 +1,156 @@
+//! Attaches one program to many kernel functions. libbpf's own ways go by name, which is ambiguous
+//! and slow, so these use its thin wrappers of the bpf syscall.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use anyhow::{Result, anyhow};
+use libbpf_rs::libbpf_sys::{self as sys, bpf_insn, bpf_link_create_opts, bpf_prog_load_opts};
+use libbpf_rs::query::BtfInfoIter;
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mechanism {
+    KprobeMulti,
+    Fentry,
+}
+
+impl Mechanism {
+    /// Finds what this kernel allows, with a program that does nothing.
+    pub fn detect() -> Result<Self> {
+        let mut nothing = [bpf_insn::default(); 2];
+        nothing[0].code = (sys::BPF_ALU64 | sys::BPF_MOV | sys::BPF_K) as u8;
+        nothing[1].code = (sys::BPF_JMP | sys::BPF_EXIT) as u8;
+
+        let opts = bpf_prog_load_opts {
+            expected_attach_type: sys::BPF_TRACE_KPROBE_MULTI,
+            ..Default::default()
+        };
+        // Only a kernel that has kprobe.multi looks at the address, and finds no function there.
+        if let Ok(program) = load(sys::BPF_PROG_TYPE_KPROBE, &nothing, opts)
+            && let Err(error) = link_multi(program.as_fd(), &[(1, 0)], false)
+            && error.raw_os_error() == Some(libc::EINVAL)
+        {
+            return Ok(Self::KprobeMulti);
+        }
+        // SAFETY: the name is a C string.
+        let id =
+            unsafe { sys::libbpf_find_vmlinux_btf_id(c"vfs_read".as_ptr(), sys::BPF_TRACE_FENTRY) };
+        match link_tracing(
+            &nothing,
+            sys::BPF_TRACE_FENTRY,
+            &BtfTarget {
+                module: None,
+                id: id as u32,
+            },
+            0,
+        ) {
+            Ok(_) => Ok(Self::Fentry),
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && !nix::unistd::geteuid().is_root() =>
+            {
+                Err(anyhow!("function tracing needs root"))
+            }
+            Err(error) => Err(anyhow!(
+                "this kernel has no kprobe.multi, and refuses fentry: {error}"
+            )),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KprobeMulti => "kprobe.multi",
+            Self::Fentry => "fentry/fexit",
+        }
+    }
+}
+
+fn own(result: i32) -> io::Result<OwnedFd> {
+    if result < 0 {
+        return Err(io::Error::from_raw_os_error(-result));
+    }
+    // SAFETY: libbpf has just made this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(result) })
+}
+
+pub(in crate::why) fn load(
+    kind: sys::bpf_prog_type,
+    code: &[bpf_insn],
+    mut opts: bpf_prog_load_opts,
+) -> io::Result<OwnedFd> {
+    opts.sz = size_of_val(&opts) as _;
+    let (name, licence) = (c"rtrace_why".as_ptr(), c"Dual MIT/GPL".as_ptr());
+    // SAFETY: the strings, the instructions and the options are valid for the whole call.
+    own(unsafe {
+        sys::bpf_prog_load(
+            kind,
+            name,
+            licence,
+            code.as_ptr(),
+            code.len() as _,
+            &mut opts,
+        )
+    })
+}
+
+/// Attaches to each `(address, cookie)`, or to none.
+pub(super) fn link_multi(
+    program: BorrowedFd,
+    probes: &[(u64, u64)],
+    at_return: bool,
+) -> io::Result<OwnedFd> {
+    let (addresses, cookies): (Vec<u64>, Vec<u64>) = probes.iter().copied().unzip();
+    let mut opts = bpf_link_create_opts {
+        sz: size_of::<bpf_link_create_opts>() as _,
+        ..Default::default()
+    };
+    opts.__bindgen_anon_1.kprobe_multi.flags = if at_return {
+        sys::BPF_F_KPROBE_MULTI_RETURN
+    } else {
+        0
+    };
+    opts.__bindgen_anon_1.kprobe_multi.cnt = probes.len() as u32;
+    opts.__bindgen_anon_1.kprobe_multi.addrs = addresses.as_ptr();
+    opts.__bindgen_anon_1.kprobe_multi.cookies = cookies.as_ptr();
+    // SAFETY: both arrays have `cnt` items, and outlive the call.
+    own(unsafe { sys::bpf_link_create(program.as_raw_fd(), 0, sys::BPF_TRACE_KPROBE_MULTI, &opts) })
+}
+
+pub(super) struct BtfTarget<'a> {
+    pub module: Option<&'a OwnedFd>,
+    pub id: u32,
+}
+
+/// Loads a copy of `code` for one function, and attaches it.
+pub(super) fn link_tracing(
+    code: &[bpf_insn],
+    at: sys::bpf_attach_type,
+    target: &BtfTarget,
+    cookie: u64,
+) -> io::Result<OwnedFd> {
+    let opts = bpf_prog_load_opts {
+        expected_attach_type: at,
+        attach_btf_id: target.id,
+        attach_btf_obj_fd: target.module.map_or(0, |btf| btf.as_raw_fd() as u32),
+        ..Default::default()
+    };
+    let program = load(sys::BPF_PROG_TYPE_TRACING, code, opts)?;
+    let mut opts = bpf_link_create_opts {
+        sz: size_of::<bpf_link_create_opts>() as _,
+        ..Default::default()
+    };
+    opts.__bindgen_anon_1.tracing.cookie = cookie;
+    // SAFETY: the options hold no pointer.
+    own(unsafe { sys::bpf_link_create(program.as_raw_fd(), 0, at, &opts) })
+}
+
+/// The BTF of each loaded module, by its name.
+pub(super) fn module_btf() -> FxHashMap<String, OwnedFd> {
+    let open = |info: libbpf_rs::query::BtfInfo| {
+        // SAFETY: this takes a number.
+        let fd = own(unsafe { sys::bpf_btf_get_fd_by_id(info.id) }).ok()?;
+        Some((info.name.into_string().ok()?, fd))
+    };
+    BtfInfoIter::default().filter_map(open).collect()
+}

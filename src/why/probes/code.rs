@@ -1,0 +1,265 @@
+//! Reads one function's machine code for what it calls and which errors it can make.
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+
+use crate::why::kernel::{Symbols, Text, constant};
+use crate::why::tree::errno_in;
+
+const MAX_FUNCTION_SIZE: u64 = 64 << 10;
+/// How many instructions after a condition became a number may still be turning it into an errno.
+const CONDITION_LIFETIME: u8 = 4;
+const REGISTER_NAMES: [&str; 16] = [
+    "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13",
+    "r14", "r15",
+];
+
+/// Where a pointer was loaded from. For `file->f_op->open`, the offsets of `open` and of `f_op`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Load {
+    pub offset: Option<u32>,
+    pub table_offset: Option<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct Code {
+    /// Whether it starts with the site that ftrace patches.
+    pub traceable: bool,
+    /// The symbols that it calls or jumps to.
+    pub callees: Vec<usize>,
+    /// The symbols whose address it takes.
+    pub callbacks: Vec<usize>,
+    pub indirect_calls: Vec<Load>,
+    /// The errnos that stand in it as constants.
+    pub errors: Vec<u16>,
+}
+
+pub(super) fn scan(function: usize, symbols: &Symbols, text: &impl Text) -> Code {
+    let mut scan = Scan {
+        symbols,
+        text,
+        parts: vec![function],
+        loads: [Load::default(); 16],
+        condition_age: u8::MAX,
+        mask: 0,
+        code: Code::default(),
+    };
+    let mut part = 0;
+    while let Some(&symbol) = scan.parts.get(part) {
+        let start = symbols.all()[symbol].address;
+        let size = symbols
+            .after(symbol)
+            .map_or(0x1000, |next| next.address - start);
+        let mut bytes = vec![0; size.min(MAX_FUNCTION_SIZE) as usize];
+        if text.read(start, &mut bytes).is_some() {
+            scan.code.traceable |= part == 0 && has_ftrace_site(&bytes, start, symbols);
+            for instruction in &mut Decoder::with_ip(64, &bytes, start, DecoderOptions::NONE) {
+                scan.visit(&instruction);
+            }
+        }
+        part += 1;
+    }
+    let mut code = scan.code;
+    code.callees.sort_unstable();
+    code.callees.dedup();
+    code.errors.sort_unstable();
+    code.errors.dedup();
+    code
+}
+
+/// The site is five bytes, after the four of an `endbr64` or of the no-op that replaced it. It is a
+/// no-op too, unless another tracer has made it a call.
+fn has_ftrace_site(bytes: &[u8], start: u64, symbols: &Symbols) -> bool {
+    let mut decoder = Decoder::with_ip(64, bytes, start, DecoderOptions::NONE);
+    let mut site = decoder.decode();
+    if site.len() == 4 && matches!(site.mnemonic(), Mnemonic::Endbr64 | Mnemonic::Nop) {
+        site = decoder.decode();
+    }
+    let calls_tracer = || {
+        symbols.at(site.near_branch_target()).is_some_and(|target| {
+            target.name.starts_with("ftrace_") || target.name.starts_with("bpf_trampoline")
+        })
+    };
+    site.len() == 5 && (site.mnemonic() == Mnemonic::Nop || site.is_call_near() && calls_tracer())
+}
+
+struct Scan<'a, T> {
+    symbols: &'a Symbols,
+    text: &'a T,
+    /// The function, and the cold part that the compiler split from it.
+    parts: Vec<usize>,
+    /// What each register was last loaded from, in address order: a guess, blind to control flow.
+    loads: [Load; 16],
+    condition_age: u8,
+    /// What the last condition was masked with.
+    mask: i64,
+    code: Code,
+}
+
+impl<T: Text> Scan<'_, T> {
+    fn visit(&mut self, instruction: &Instruction) {
+        self.note_constants(instruction);
+        match instruction.flow_control() {
+            FlowControl::Call
+            | FlowControl::UnconditionalBranch
+            | FlowControl::ConditionalBranch => {
+                self.note_branch(instruction.near_branch_target());
+            }
+            FlowControl::IndirectCall | FlowControl::IndirectBranch => {
+                self.code.indirect_calls.push(self.source(instruction, 0));
+            }
+            _ if instruction.mnemonic() == Mnemonic::Mov
+                && instruction.op0_register().is_gpr64() =>
+            {
+                self.loads[instruction.op0_register().number()] = self.source(instruction, 1);
+            }
+            _ => {}
+        }
+    }
+
+    fn load_in(&self, register: Register) -> Load {
+        if register.is_gpr64() {
+            self.loads[register.number()]
+        } else {
+            Load::default()
+        }
+    }
+
+    fn source(&self, instruction: &Instruction, operand: u32) -> Load {
+        let base = instruction.memory_base();
+        match instruction.op_kind(operand) {
+            OpKind::Register => self.load_in(instruction.op_register(operand)),
+            OpKind::Memory if base.is_gpr64() && base != Register::RSP => Load {
+                offset: instruction.memory_displacement64().try_into().ok(),
+                table_offset: self.load_in(base).offset,
+            },
+            _ => Load::default(),
+        }
+    }
+
+    fn note_branch(&mut self, target: u64) {
+        let Some(index) = self.symbols.index_at(target) else {
+            return;
+        };
+        let symbol = &self.symbols.all()[index];
+        if self.parts.contains(&index) || symbol.name.contains("return_thunk") {
+            return;
+        }
+        if symbol.name.contains(".cold") {
+            self.parts.push(index);
+        } else if symbol.is_padding() {
+            let function = self
+                .symbols
+                .after(index)
+                .and_then(|next| self.function_at(next.address));
+            self.code.callees.extend(function);
+        } else if symbol.name.starts_with("__x86_indirect_") {
+            // The first thunk shares its address with the name of their array.
+            let register = REGISTER_NAMES
+                .iter()
+                .position(|name| symbol.name.ends_with(name));
+            self.code
+                .indirect_calls
+                .push(self.loads[register.unwrap_or(0)]);
+        } else if symbol.address == target && !symbol.name.starts_with("__SCT__") {
+            self.code.callees.push(index);
+        } else {
+            self.follow_trampoline(target);
+        }
+    }
+
+    /// A static call's trampoline, or a thunk that the kernel made at boot, is one jump.
+    fn follow_trampoline(&mut self, address: u64) {
+        let mut bytes = [0; 8];
+        if self.text.read(address, &mut bytes).is_some() {
+            let jump = Decoder::with_ip(64, &bytes, address, DecoderOptions::NONE).decode();
+            if jump.is_jmp_near_indirect() {
+                self.code.indirect_calls.push(self.source(&jump, 0));
+            } else if jump.is_jmp_near() {
+                self.code
+                    .callees
+                    .extend(self.function_at(jump.near_branch_target()));
+            }
+        }
+    }
+
+    fn function_at(&self, address: u64) -> Option<usize> {
+        self.symbols
+            .index_at(address)
+            .filter(|&index| self.symbols.all()[index].address == address)
+    }
+
+    /// An errno is moved into place, or computed from a condition, as in `sbb; and $-EINVAL`.
+    fn note_constants(&mut self, instruction: &Instruction) {
+        use Mnemonic::*;
+        self.condition_age = self.condition_age.saturating_add(1);
+        let mnemonic = instruction.mnemonic();
+        if matches!(
+            mnemonic,
+            Sbb | Neg | Sar | Sete | Setne | Seta | Setae | Setb | Setbe
+        ) {
+            (self.condition_age, self.mask) = (0, 0);
+            self.code
+                .errors
+                .extend((mnemonic == Sbb).then_some(libc::EPERM as u16));
+        }
+        let Some(value) = constant(instruction) else {
+            return;
+        };
+        let after_condition = self.condition_age <= CONDITION_LIFETIME;
+        match mnemonic {
+            Mov => {
+                self.code.errors.extend(errno_in(value));
+                if instruction.op1_kind() == OpKind::Immediate32to64 && value < 0 {
+                    self.code.callbacks.extend(self.function_at(value as u64));
+                }
+            }
+            And | Or if after_condition => {
+                self.code.errors.extend(errno_in(value));
+                self.mask = value;
+            }
+            Add | Sub | Lea if after_condition => {
+                self.code.errors.extend(errno_in(value));
+                self.code
+                    .errors
+                    .extend(errno_in(value.wrapping_add(self.mask)));
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::why::testing::Program;
+
+    #[test]
+    fn finds_callees_slots_and_errors_in_both_parts_of_a_function() {
+        let mut program = Program::default();
+        let thunk = program.function("__x86_indirect_thunk_r11", "41ffe3");
+        let callee = program.function("callee", "c3");
+        let cold = program.function("f.cold", "b8 f3ffffff c3"); // mov $-EACCES, %eax
+        // endbr64; the ftrace site; and $-16, %rsp; cmp $-2, %eax
+        let start = program.function("f", "f30f1efa 0f1f440000 4883e4f0 83f8fe");
+        program.bytes("488b4728 4c8b5820"); // mov 0x28(%rdi), %rax; mov 0x20(%rax), %r11
+        program.branch("e8", thunk);
+        program.branch("e8", callee);
+        program.branch("0f84", cold);
+        program.bytes("19c0 83e0ea c3"); // sbb %eax, %eax; and $-EINVAL, %eax
+        program.function("end", "c3");
+
+        let symbols = program.symbols();
+        let code = scan(symbols.index_at(start).unwrap(), &symbols, &program);
+        assert!(code.traceable);
+        assert_eq!(code.callees, [symbols.index_at(callee).unwrap()]);
+        assert_eq!(
+            code.indirect_calls,
+            [Load {
+                offset: Some(0x20),
+                table_offset: Some(0x28)
+            }]
+        );
+        assert_eq!(code.errors, [1, 13, 22]);
+        assert!(!scan(code.callees[0], &symbols, &program).traceable);
+    }
+}

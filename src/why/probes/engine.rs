@@ -1,0 +1,247 @@
+//! Puts the probes in place, and reads the log that they keep of a failed call.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::{Pod, Zeroable};
+use libbpf_rs::libbpf_sys::{BPF_TRACE_FENTRY, BPF_TRACE_FEXIT};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::attach::{self, BtfTarget, Mechanism};
+use super::log::{CallLog, Function, LoggedCall};
+use super::reach::{Candidate, Kernel, Reach};
+use crate::notice::notice;
+use crate::why::evidence::Body;
+use crate::why::kernel::{Kcore, Symbols, Types};
+use crate::why::trigger::{Capture, Failure, Trigger, flag};
+
+/// `COOKIE_ENTRY_POINT` of `why/probes.h`.
+const COOKIE_ENTRY_POINT: u64 = 0x10000;
+/// kprobe.multi attaches to all functions at once, but each then costs every task that runs it.
+const MULTI_BUDGET: usize = 6000;
+const MULTI_BUDGET_PER_SYSCALL: usize = 20;
+/// fentry takes two programs and two descriptors for each function, one at a time.
+const FENTRY_BUDGET: usize = 150;
+const FENTRY_EXPLORED: usize = 2500;
+
+/// `struct logged_call` of `why/probes.h`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct RawCall {
+    value: u64,
+    function: u32,
+    depth: u16,
+    returned: u16,
+}
+
+pub(in crate::why) fn check() -> Result<String> {
+    let mechanism = Mechanism::detect()?;
+    Kcore::open()?;
+    Symbols::of_running_kernel()?;
+    Ok(mechanism.name().into())
+}
+
+pub(in crate::why) struct Probes {
+    /// By the number in their cookies.
+    functions: FxHashMap<u32, Function>,
+    _links: Vec<OwnedFd>,
+}
+
+impl Probes {
+    /// Probes what `syscalls` can reach. `load` loads the programs with the given prefixes.
+    pub fn attach(
+        load: impl FnOnce(&[&str]) -> Result<Trigger>,
+        syscalls: &[&str],
+        errnos: &[u16],
+        verbose: bool,
+    ) -> Result<(Self, Trigger)> {
+        let began = Instant::now();
+        let mechanism = Mechanism::detect()?;
+        let (text, symbols, types) = (
+            Kcore::open()?,
+            Symbols::of_running_kernel()?,
+            Types::of_running_kernel()?,
+        );
+        let (prefix, explored) = match mechanism {
+            Mechanism::KprobeMulti => (
+                "multi_",
+                MULTI_BUDGET + MULTI_BUDGET_PER_SYSCALL * syscalls.len(),
+            ),
+            Mechanism::Fentry => ("fentry_", FENTRY_EXPLORED),
+        };
+        let reach = Reach::explore(
+            Kernel {
+                symbols: &symbols,
+                types: &types,
+                text: &text,
+            },
+            syscalls,
+            explored,
+        );
+        let candidates = reach.candidates(errnos);
+        ensure!(
+            !candidates.is_empty(),
+            "this kernel has no traceable entry point for the selected syscalls"
+        );
+        let chosen = began.elapsed();
+
+        let trigger = load(&["probes_", prefix])?;
+        let mut attacher = Attacher {
+            trigger: &trigger,
+            reach: &reach,
+            candidates: &candidates,
+            links: Vec::new(),
+            probed: Vec::new(),
+        };
+        match mechanism {
+            Mechanism::KprobeMulti => attacher.multi(0..candidates.len())?,
+            Mechanism::Fentry => attacher.fentry()?,
+        }
+        let Attacher { links, probed, .. } = attacher;
+        ensure!(!probed.is_empty(), "the kernel refused every probe");
+        if verbose {
+            let (count, name, attached) =
+                (probed.len(), mechanism.name(), began.elapsed() - chosen);
+            notice(format_args!(
+                "probing {count} functions with {name}: {chosen:.2?} to choose, {attached:.2?} to attach"
+            ));
+        }
+        let symbols: FxHashSet<usize> = probed
+            .iter()
+            .map(|&number| candidates[number].symbol)
+            .collect();
+        let describe = |number: usize| {
+            (
+                number as u32,
+                reach.describe(candidates[number].symbol, &symbols),
+            )
+        };
+        Ok((
+            Self {
+                functions: probed.into_iter().map(describe).collect(),
+                _links: links,
+            },
+            trigger,
+        ))
+    }
+}
+
+struct Attacher<'a> {
+    trigger: &'a Trigger,
+    reach: &'a Reach<'a, Kcore>,
+    candidates: &'a [Candidate],
+    links: Vec<OwnedFd>,
+    /// Indices into `candidates`.
+    probed: Vec<usize>,
+}
+
+impl Attacher<'_> {
+    fn cookie(&self, number: usize) -> u64 {
+        number as u64
+            | if self.candidates[number].is_entry {
+                COOKIE_ENTRY_POINT
+            } else {
+                0
+            }
+    }
+
+    /// One function that ftrace does not know spoils a whole set, so that is split until it is out.
+    fn multi(&mut self, numbers: std::ops::Range<usize>) -> Result<()> {
+        let probe = |number: usize| {
+            (
+                self.reach.symbol(self.candidates[number].symbol).address,
+                self.cookie(number),
+            )
+        };
+        let probes: Vec<(u64, u64)> = numbers.clone().map(probe).collect();
+        match attach::link_multi(self.trigger.program("multi_return")?.as_fd(), &probes, true) {
+            Ok(link) => {
+                let entry = attach::link_multi(
+                    self.trigger.program("multi_entry")?.as_fd(),
+                    &probes,
+                    false,
+                );
+                self.links
+                    .extend([link, entry.context("cannot attach kprobe.multi")?]);
+                self.probed.extend(numbers);
+            }
+            Err(error) if error.raw_os_error() != Some(libc::EINVAL) => {
+                return Err(error).context("cannot attach kprobe.multi");
+            }
+            Err(_) if numbers.len() == 1 => {}
+            Err(_) => {
+                let middle = numbers.start.midpoint(numbers.end);
+                self.multi(numbers.start..middle)?;
+                self.multi(middle..numbers.end)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Skips the functions that fentry cannot take, such as those with variable arguments.
+    fn fentry(&mut self) -> Result<()> {
+        let (entry, exit) = (
+            self.trigger.program("fentry_entry")?,
+            self.trigger.program("fentry_return")?,
+        );
+        let modules = attach::module_btf();
+        for (number, candidate) in self.candidates.iter().enumerate() {
+            let Some(id) = self.reach.btf_id(candidate.symbol) else {
+                continue;
+            };
+            let module = self
+                .reach
+                .symbol(candidate.symbol)
+                .module
+                .as_ref()
+                .and_then(|name| modules.get(name));
+            let link = |code, at| {
+                attach::link_tracing(code, at, &BtfTarget { module, id }, self.cookie(number))
+            };
+            let links = link(exit.insns(), BPF_TRACE_FEXIT)
+                .and_then(|first| Ok([first, link(entry.insns(), BPF_TRACE_FENTRY)?]));
+            if let Ok(links) = links {
+                self.links.extend(links);
+                self.probed.push(number);
+            }
+            if self.probed.len() == FENTRY_BUDGET {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Capture for Probes {
+    fn evidence(&mut self, failure: &Failure, rest: &[u8]) -> Result<Body> {
+        ensure!(
+            !failure.has(flag::NO_LOG),
+            "no probe saw the call: seccomp refused it, the kernel lacks it, it began before tracing \
+             did, or too many calls were in progress"
+        );
+        let mut log = CallLog {
+            thinned: failure.has(flag::THINNED),
+            overflowed: failure.has(flag::OVERFLOWED),
+            ..CallLog::default()
+        };
+        let mut indices = FxHashMap::default();
+        for bytes in rest.chunks_exact(size_of::<RawCall>()) {
+            let call: RawCall = bytemuck::pod_read_unaligned(bytes);
+            let described = self
+                .functions
+                .get(&call.function)
+                .context("the log names an unknown function")?;
+            let function = *indices.entry(call.function).or_insert_with(|| {
+                log.functions.push(described.clone());
+                log.functions.len() - 1
+            });
+            log.calls.push(LoggedCall {
+                function,
+                depth: call.depth as u8,
+                value: (call.returned != 0).then_some(call.value),
+            });
+        }
+        Ok(Body::Probes(log))
+    }
+}

@@ -1,0 +1,115 @@
+//! The probes' evidence: the kernel calls of one syscall, with what they returned.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::why::codec::{Reader, Writer};
+use crate::why::kernel::Returns;
+use crate::why::tree::{Returned, errno_in};
+
+/// More than the kernel ever logs. It bounds the work that a crafted recording can cause.
+const MAX_CALLS: usize = 4096;
+
+#[derive(Clone)]
+pub(in crate::why) struct Function {
+    pub name: String,
+    pub returns: Returns,
+    /// The errnos that stand in its code as constants.
+    pub errors: Vec<u16>,
+    /// The functions that it calls, that can fail, and that have no probe.
+    pub unprobed: Vec<String>,
+    pub calls_pointers: bool,
+}
+
+pub(in crate::why) struct LoggedCall {
+    /// An index into the log's functions.
+    pub function: usize,
+    pub depth: u8,
+    /// The return register, if the return was seen.
+    pub value: Option<u64>,
+}
+
+#[derive(Default)]
+pub(in crate::why) struct CallLog {
+    pub functions: Vec<Function>,
+    /// In the order in which they began.
+    pub calls: Vec<LoggedCall>,
+    /// Calls that succeeded were dropped to make room.
+    pub thinned: bool,
+    /// Calls were missed, whatever their outcome.
+    pub overflowed: bool,
+}
+
+impl Function {
+    pub fn read(&self, register: u64) -> Returned {
+        let number = match self.returns {
+            Returns::Nothing => return Returned::Unknown,
+            Returns::Bool => return Returned::Bool(register as u8 != 0),
+            Returns::Byte => (register as u8).into(),
+            Returns::Short => (register as u16).into(),
+            Returns::Int => (register as i32).into(),
+            Returns::Unknown if register >> 32 == 0 => (register as i32).into(),
+            Returns::Long | Returns::Pointer | Returns::Unknown => register as i64,
+        };
+        match (errno_in(number), self.returns) {
+            (Some(errno), _) => Returned::Error(errno),
+            (None, Returns::Pointer) => Returned::Pointer(register),
+            (None, Returns::Unknown) => Returned::Unknown,
+            (None, _) => Returned::Number(number),
+        }
+    }
+
+    fn encode(&self, out: &mut Writer) {
+        out.bytes(self.name.as_bytes());
+        out.u8(self.returns as u8);
+        out.list(self.errors.iter(), |out, &errno| out.u32(errno.into()));
+        out.list(self.unprobed.iter(), |out, name| out.bytes(name.as_bytes()));
+        out.u8(self.calls_pointers.into());
+    }
+
+    fn decode(input: &mut Reader) -> Result<Self> {
+        Ok(Self {
+            name: input.name()?,
+            returns: *Returns::ALL
+                .get(usize::from(input.u8()?))
+                .context("a type is unknown")?,
+            errors: input.list(|input| Ok(input.u32()? as u16))?,
+            unprobed: input.list(Reader::name)?,
+            calls_pointers: input.u8()? != 0,
+        })
+    }
+}
+
+impl CallLog {
+    pub fn encode(&self, out: &mut Writer) {
+        out.list(self.functions.iter(), |out, function| function.encode(out));
+        out.list(self.calls.iter(), |out, call| {
+            out.u32(call.function as u32);
+            out.u8(call.depth);
+            out.u8(call.value.is_some().into());
+            out.u64(call.value.unwrap_or(0));
+        });
+        out.u8(self.thinned.into());
+        out.u8(self.overflowed.into());
+    }
+
+    pub fn decode(input: &mut Reader) -> Result<Self> {
+        let functions = input.list(Function::decode)?;
+        let calls = input.list(|input| {
+            let (function, depth) = (input.u32()? as usize, input.u8()?);
+            ensure!(function < functions.len(), "a call names no function");
+            let (returned, value) = (input.u8()? != 0, input.u64()?);
+            Ok(LoggedCall {
+                function,
+                depth,
+                value: returned.then_some(value),
+            })
+        })?;
+        ensure!(calls.len() <= MAX_CALLS, "it has too many calls");
+        Ok(Self {
+            functions,
+            calls,
+            thinned: input.u8()? != 0,
+            overflowed: input.u8()? != 0,
+        })
+    }
+}

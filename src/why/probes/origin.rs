@@ -1,0 +1,241 @@
+//! Finds the function that made an error, from real return values.
+
+use super::log::{CallLog, Function};
+use crate::why::kernel::Returns;
+use crate::why::tree::{Call, Explanation, Returned, Tree};
+
+/// How many unprobed functions a report names.
+const NAMED_CALLEES: usize = 3;
+const MAX_CARRIERS: usize = 8;
+
+impl CallLog {
+    pub fn explain(&self, errno: u16) -> Explanation<'_> {
+        let calls = self.calls.iter().map(|call| {
+            let function = &self.functions[call.function];
+            let returned = call
+                .value
+                .map_or(Returned::Unknown, |value| function.read(value));
+            Call {
+                function: &function.name,
+                depth: call.depth.into(),
+                returned,
+            }
+        });
+        let mut found = Explanation {
+            tree: Tree(calls.collect()),
+            ..Explanation::default()
+        };
+        if self.thinned {
+            found
+                .partial
+                .push("the call was long, so later functions that succeeded are left out");
+        }
+        if self.overflowed {
+            found
+                .partial
+                .push("the call was too long or too deep for the log, so functions are missing");
+        }
+        let search = Search {
+            log: self,
+            tree: &found.tree,
+            errno,
+        };
+        let Some(outermost) = search.last_failure(&found.tree.children(None)) else {
+            found.notes.push(
+                "no probed function returned this error: seccomp refused the call, the kernel does \
+                 not have it, or it began before tracing did"
+                    .into(),
+            );
+            return found;
+        };
+        let deepest = search.descend(outermost);
+        let (origin, carriers) = search
+            .follow_carriers(deepest)
+            .unwrap_or((deepest, Vec::new()));
+        found.deeper = search.doubt(origin).or_else(|| {
+            // The link between a carrier and an earlier error is a guess if it has unseen sources.
+            carriers
+                .first()
+                .and_then(|&carrier| search.unseen_callees(carrier))
+        });
+        if let Some(handled) = search.last_failure(&found.tree.children(Some(origin))) {
+            let (callee, origin) = (
+                found.tree.0[handled].function,
+                found.tree.0[origin].function,
+            );
+            found.notes.push(format!(
+                "{callee} returned the same error earlier, but {origin} carried on"
+            ));
+        }
+        if let Some(&last) = carriers.first() {
+            let carrier = found.tree.0[last].function;
+            found.notes.push(format!(
+                "the error was stored, and {carrier} returned it later"
+            ));
+        }
+        (found.origin, found.carriers) = (Some(origin), carriers);
+        found
+    }
+}
+
+struct Search<'a> {
+    log: &'a CallLog,
+    tree: &'a Tree<'a>,
+    errno: u16,
+}
+
+impl Search<'_> {
+    fn function(&self, call: usize) -> &Function {
+        &self.log.functions[self.log.calls[call].function]
+    }
+
+    fn failed(&self, call: usize) -> bool {
+        self.tree.0[call].returned == Returned::Error(self.errno)
+    }
+
+    fn has_constant(&self, call: usize) -> bool {
+        self.function(call).errors.contains(&self.errno)
+    }
+
+    fn last_failure(&self, calls: &[usize]) -> Option<usize> {
+        calls.iter().copied().rfind(|&call| self.failed(call))
+    }
+
+    /// Follows the error down from `call` through the callees that returned it. A callee's error
+    /// counts as handled if its caller can make that error too, and went on to another step that
+    /// could have failed: what cleans up after a failure returns no status.
+    fn descend(&self, mut call: usize) -> usize {
+        loop {
+            let children = self.tree.children(Some(call));
+            let Some(source) = self.last_failure(&children) else {
+                return call;
+            };
+            let carried_on = children.iter().any(|&later| {
+                let function = self.function(later);
+                later > source
+                    && matches!(function.returns, Returns::Int | Returns::Long)
+                    && !function.errors.is_empty()
+            });
+            if carried_on && self.has_constant(call) {
+                return call;
+            }
+            call = source;
+        }
+    }
+
+    /// A function without the error in its code read it from memory or from an argument. Looks
+    /// back for the call that made it, and lists the carriers, last first.
+    fn follow_carriers(&self, mut call: usize) -> Option<(usize, Vec<usize>)> {
+        let mut carriers = Vec::new();
+        while !self.has_constant(call) {
+            carriers.push(call);
+            // Calls end in the order of their ends, and inner ones before outer ones.
+            let ended = |call: usize| (self.tree.end(call), std::cmp::Reverse(call));
+            let limit = ended(call);
+            let earlier = (0..limit.0).filter(|&other| self.failed(other)).map(ended);
+            call = self.descend(earlier.filter(|&end| end < limit).max()?.1.0);
+            if carriers.len() > MAX_CARRIERS {
+                return None;
+            }
+        }
+        Some((call, carriers))
+    }
+
+    /// Why the error may have been made below `origin`.
+    fn doubt(&self, origin: usize) -> Option<String> {
+        self.unseen_callees(origin).or_else(|| {
+            let name = &self.function(origin).name;
+            (!self.has_constant(origin)).then(|| {
+                format!("{name} computed the error, or took it from code that was not probed")
+            })
+        })
+    }
+
+    fn unseen_callees(&self, call: usize) -> Option<String> {
+        let function = self.function(call);
+        let named = function
+            .unprobed
+            .iter()
+            .take(NAMED_CALLEES)
+            .map(String::as_str);
+        let unseen: Vec<&str> = named
+            .chain((function.unprobed.len() > NAMED_CALLEES).then_some("others"))
+            .chain(
+                function
+                    .calls_pointers
+                    .then_some("targets of function pointers"),
+            )
+            .collect();
+        (!unseen.is_empty()).then(|| {
+            format!(
+                "{} can call code that has no probe ({})",
+                function.name,
+                unseen.join(", ")
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::why::testing::call_log;
+
+    fn origin(log: &CallLog) -> &str {
+        let found = log.explain(22);
+        found.tree.0[found.origin.unwrap()].function
+    }
+
+    #[test]
+    fn the_origin_is_the_deepest_call_whose_error_came_back() {
+        let log = call_log(&[
+            ("sys", -22),
+            (" first*", -22),
+            (" second*", -22),
+            ("  leaf*", -22),
+            (" put", 0),
+        ]);
+        assert_eq!(origin(&log), "leaf");
+        assert_eq!(log.explain(22).deeper, None);
+    }
+
+    #[test]
+    fn an_error_that_was_handled_or_translated_is_not_the_origin() {
+        assert_eq!(
+            origin(&call_log(&[("sys*", -22), (" try", 0), ("  leaf*", -22)])),
+            "sys"
+        );
+        assert_eq!(origin(&call_log(&[("sys*", -22), (" lookup*", -2)])), "sys");
+        let log = call_log(&[("sys*", -22), (" fast*", -22), (" slow*", 0)]);
+        assert_eq!(origin(&log), "sys");
+        assert_eq!(
+            log.explain(22).notes,
+            ["fast returned the same error earlier, but sys carried on"]
+        );
+    }
+
+    #[test]
+    fn a_stored_error_is_followed_back_to_its_maker() {
+        let log = call_log(&[
+            ("sys", -22),
+            (" submit", 0),
+            ("  check*", -22),
+            ("  next", -22),
+            (" finish", -22),
+        ]);
+        assert_eq!(origin(&log), "check");
+        assert_eq!(log.explain(22).carriers, [4, 3]);
+    }
+
+    #[test]
+    fn unprobed_callees_and_foreign_errors_are_admitted() {
+        let mut log = call_log(&[("sys", -22), (" leaf*", -22)]);
+        log.functions[1].unprobed.push("hidden".into());
+        assert_eq!(
+            log.explain(22).deeper.unwrap(),
+            "leaf can call code that has no probe (hidden)"
+        );
+        assert!(call_log(&[("sys", -22)]).explain(22).deeper.is_some());
+        assert_eq!(call_log(&[]).explain(22).origin, None);
+    }
+}

@@ -1,0 +1,301 @@
+//! Chooses the functions to probe: those that the selected syscalls can reach, nearest first.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::code::{self, Code};
+use super::indirect;
+use super::log::Function;
+use crate::why::kernel::{Returns, Symbol, Symbols, Text, TypeKey, Types};
+
+/// Prefixes of what is never probed or entered.
+#[rustfmt::skip]
+const INFRASTRUCTURE: &[&str] = &[
+    // BPF programs and probes run on these.
+    "rcu_", "srcu_", "migrate_", "preempt_", "bpf_prog_enter", "bpf_prog_exit", "bpf_tramp",
+    "bpf_task_storage", "bpf_local_storage", "bpf_selem_", "bpf_get_", "bpf_probe_read", "ftrace_",
+    "fprobe_", "rethook_", "trace_", "traceiter_", "perf_trace_", "raw_", "copy_from_kernel_nofault",
+    // These are hot, lead to most of the kernel, and make no errno but for EINTR.
+    "schedule", "io_schedule", "cond_resched", "try_to_wake_up", "wake_up", "mutex_", "down_",
+    "wait_for_completion", "kmalloc", "kvmalloc", "krealloc", "kmem_cache_", "vmalloc", "vzalloc",
+    "alloc_pages", "folio_alloc", "get_free_pages", "get_zeroed_page", "pcpu_alloc", "alloc_percpu",
+    "printk", "vprintk", "ratelimit", "snprintf", "vsnprintf", "scnprintf", "sprintf", "memcpy",
+    "memset", "memcmp", "memmove", "strlen", "strnlen", "strcmp", "strncmp", "strchr", "audit_log",
+];
+
+/// What a direct call adds to a function's distance from the syscall.
+const CALL_COST: u32 = 2;
+/// The same for the i386 entry points, and for a function passed by address.
+const DETOUR_COST: u32 = 4;
+
+pub(super) struct Kernel<'a, T> {
+    pub symbols: &'a Symbols,
+    pub types: &'a Types,
+    pub text: &'a T,
+}
+
+/// A function that can be probed.
+pub(super) struct Candidate {
+    pub symbol: usize,
+    /// Whether a syscall starts here.
+    pub is_entry: bool,
+}
+
+/// The explored part of the kernel's call graph.
+pub(super) struct Reach<'a, T> {
+    kernel: Kernel<'a, T>,
+    by_name: FxHashMap<&'a str, usize>,
+    by_signature: FxHashMap<TypeKey, Vec<usize>>,
+    entries: FxHashSet<usize>,
+    code: FxHashMap<usize, Code>,
+    callers: FxHashMap<usize, Vec<usize>>,
+    /// With their distances, nearest first.
+    order: Vec<(u32, usize)>,
+}
+
+fn is_infrastructure(symbol: &Symbol) -> bool {
+    let name = symbol.name.trim_start_matches('_');
+    // `_raw_spin_lock` is infrastructure, and `raw_sendmsg` is not.
+    !symbol.name.starts_with("raw_")
+        && INFRASTRUCTURE
+            .iter()
+            .any(|&prefix| name.starts_with(prefix))
+}
+
+/// The names that the entry points of a syscall may have, each with its distance.
+fn entry_names(syscall: &str) -> impl Iterator<Item = (String, u32)> {
+    let stem = if syscall == "umount2" {
+        "umount"
+    } else {
+        syscall.trim_start_matches('_')
+    };
+    let spellings = [
+        stem.into(),
+        format!("new{stem}"),
+        format!("{stem}64"),
+        format!("ia32_{stem}"),
+    ];
+    spellings.into_iter().flat_map(|name: String| {
+        [
+            ("__x64_sys_", 0),
+            ("__ia32_sys_", DETOUR_COST),
+            ("__ia32_compat_sys_", DETOUR_COST),
+        ]
+        .map(|(prefix, distance)| (format!("{prefix}{name}"), distance))
+    })
+}
+
+impl<'a, T: Text> Reach<'a, T> {
+    /// Reads the `limit` functions nearest to `syscalls`, and every entry point.
+    pub fn explore(kernel: Kernel<'a, T>, syscalls: &[&str], limit: usize) -> Self {
+        let mut reach = Self::index(kernel);
+        // Each item is a distance, a function, and the caller that it was found from.
+        let mut queue = BinaryHeap::new();
+        // These never return, so nothing would end their logs.
+        let returning = syscalls
+            .iter()
+            .filter(|&&name| name != "exit" && name != "exit_group");
+        for (name, distance) in returning.flat_map(|syscall| entry_names(syscall)) {
+            let symbols = reach.kernel.symbols;
+            let named = reach
+                .by_name
+                .get(name.as_str())
+                .map(|&alias| symbols.all()[alias].address);
+            if let Some(entry) = named.and_then(|address| symbols.index_at(address)) {
+                reach.entries.insert(entry);
+                queue.push(Reverse((distance, entry, entry)));
+            }
+        }
+        let mut nearest: FxHashMap<usize, u32> = FxHashMap::default();
+        while let Some(Reverse((distance, function, caller))) = queue.pop() {
+            if reach.code.len() >= limit && distance > DETOUR_COST {
+                break;
+            }
+            if reach.code.contains_key(&function) {
+                continue;
+            }
+            let code = code::scan(function, reach.kernel.symbols, reach.kernel.text);
+            for (callee, cost) in reach.edges(function, caller, &code) {
+                reach.callers.entry(callee).or_default().push(function);
+                let known = nearest.entry(callee).or_insert(u32::MAX);
+                if distance + cost < *known {
+                    *known = distance + cost;
+                    queue.push(Reverse((*known, callee, function)));
+                }
+            }
+            reach.code.insert(function, code);
+            reach.order.push((distance, function));
+        }
+        reach
+    }
+
+    fn index(kernel: Kernel<'a, T>) -> Self {
+        let mut by_name = FxHashMap::default();
+        let mut by_signature: FxHashMap<TypeKey, Vec<usize>> = FxHashMap::default();
+        for (index, symbol) in kernel.symbols.all().iter().enumerate() {
+            if symbol.is_padding() {
+                continue;
+            }
+            by_name.entry(symbol.name.as_str()).or_insert(index);
+            let prototype = kernel
+                .types
+                .function(symbol)
+                .map(|function| &function.prototype);
+            // A signature without a struct is shared by too many to say anything.
+            if let Some(prototype) = prototype
+                && prototype.returns.can_be_error()
+                && !prototype.structs.is_empty()
+            {
+                by_signature
+                    .entry(prototype.signature)
+                    .or_default()
+                    .push(index);
+            }
+        }
+        let (entries, code, callers, order) = Default::default();
+        Self {
+            kernel,
+            by_name,
+            by_signature,
+            entries,
+            code,
+            callers,
+            order,
+        }
+    }
+
+    pub fn symbol(&self, function: usize) -> &'a Symbol {
+        &self.kernel.symbols.all()[function]
+    }
+
+    /// The function's id in BTF, if fentry would find this very function by it: it goes by name.
+    pub fn btf_id(&self, function: usize) -> Option<u32> {
+        let symbol = self.symbol(function);
+        let is_first = self.by_name.get(symbol.name.as_str()) == Some(&function);
+        Some(
+            self.kernel
+                .types
+                .function(symbol)
+                .filter(|_| is_first)?
+                .btf_id,
+        )
+    }
+
+    fn returns(&self, function: usize) -> Returns {
+        let prototype = self.kernel.types.prototype(self.symbol(function));
+        prototype.map_or(Returns::Unknown, |prototype| prototype.returns)
+    }
+
+    /// The functions that can hand `function` a result, each with what it adds to the distance.
+    fn edges(&self, function: usize, caller: usize, code: &Code) -> Vec<(usize, u32)> {
+        if !self.returns(function).can_be_error() {
+            return Vec::new();
+        }
+        let direct = code.callees.iter().map(|&callee| (callee, CALL_COST));
+        let passed = code
+            .callbacks
+            .iter()
+            .map(|&callback| (callback, DETOUR_COST));
+        let mut edges: Vec<(usize, u32)> = direct
+            .chain(passed)
+            .filter(|&(to, _)| {
+                self.returns(to) != Returns::Nothing && !is_infrastructure(self.symbol(to))
+            })
+            .collect();
+        for signature in self.indirect_signatures(function, caller, code) {
+            let targets = self
+                .by_signature
+                .get(&signature)
+                .map_or(&[][..], Vec::as_slice);
+            // The more targets there are, the less likely is each.
+            let cost = CALL_COST + (targets.len() + 1).ilog2();
+            let allowed = targets
+                .iter()
+                .filter(|&&target| !is_infrastructure(self.symbol(target)));
+            edges.extend(allowed.map(|&target| (target, cost)));
+        }
+        edges
+    }
+
+    fn indirect_signatures(
+        &self,
+        function: usize,
+        caller: usize,
+        code: &Code,
+    ) -> FxHashSet<TypeKey> {
+        if code.indirect_calls.is_empty() {
+            return FxHashSet::default();
+        }
+        let prototype = |function: usize| self.kernel.types.prototype(self.symbol(function));
+        let neighbours = code.callees.iter().copied().chain([function, caller]);
+        let known = neighbours
+            .filter_map(prototype)
+            .flat_map(|found| &found.structs)
+            .copied()
+            .collect();
+        let slots = code.indirect_calls.iter();
+        let mut found: FxHashSet<TypeKey> = slots
+            .flat_map(|&load| indirect::signatures(self.kernel.types, load, &known))
+            .collect();
+        // Dispatchers, such as the security hooks, pass their own arguments on.
+        found.extend(prototype(function).map(|own| own.signature));
+        found
+    }
+
+    /// The functions that ftrace can probe, most telling first: the entry points, then those from
+    /// which a constant of one of `errnos` (or of any, if there are none) can be reached.
+    pub fn candidates(&self, errnos: &[u16]) -> Vec<Candidate> {
+        let wanted = |errno: &u16| errnos.is_empty() || errnos.contains(errno);
+        let makes_error = |function: &usize| {
+            self.returns(*function).can_be_error() && self.code[function].errors.iter().any(wanted)
+        };
+        let mut pending: Vec<usize> = self.code.keys().copied().filter(makes_error).collect();
+        let mut leads_to_error: FxHashSet<usize> = pending.iter().copied().collect();
+        while let Some(function) = pending.pop() {
+            let callers = self.callers.get(&function).into_iter().flatten().copied();
+            pending.extend(callers.filter(|&caller| leads_to_error.insert(caller)));
+        }
+        let mut order = self.order.clone();
+        order.retain(|(_, function)| self.code[function].traceable);
+        order.sort_by_key(|&(distance, function)| {
+            let is_native_entry = distance == 0;
+            let weight = if leads_to_error.contains(&function) {
+                1
+            } else {
+                3
+            };
+            (!is_native_entry, distance * weight)
+        });
+        let candidate = |(_, symbol)| Candidate {
+            symbol,
+            is_entry: self.entries.contains(&symbol),
+        };
+        order.into_iter().map(candidate).collect()
+    }
+
+    /// What a report needs to know of `function`, given which functions are probed.
+    pub fn describe(&self, function: usize, probed: &FxHashSet<usize>) -> Function {
+        let code = &self.code[&function];
+        let hides_errors = |callee: &&usize| {
+            let is_plain = |code: &Code| {
+                code.errors.is_empty() && code.callees.is_empty() && code.indirect_calls.is_empty()
+            };
+            !probed.contains(callee)
+                && self.returns(**callee).can_be_error()
+                && !is_infrastructure(self.symbol(**callee))
+                && !self.code.get(callee).is_some_and(is_plain)
+        };
+        let unprobed = code.callees.iter().filter(hides_errors);
+        Function {
+            name: self.symbol(function).name.clone(),
+            returns: self.returns(function),
+            errors: code.errors.clone(),
+            unprobed: unprobed
+                .map(|&callee| self.symbol(callee).name.clone())
+                .collect(),
+            calls_pointers: !code.indirect_calls.is_empty(),
+        }
+    }
+}

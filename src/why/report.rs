@@ -1,0 +1,237 @@
+//! Spells an explanation, as text or as JSON. Names were made safe for both when they were read.
+
+use std::fmt::{self, Display, Write};
+
+use super::View;
+use super::evidence::{Body, Evidence};
+use super::tree::{Explanation, Place, Returned, errno_in};
+
+/// How many of the origin's own calls are shown: the last ones are what it decided on.
+const CALLS_OF_ORIGIN: usize = 4;
+const MAX_INDENT: usize = 64;
+
+/// Appends the report of a call that returned `ret`: whole lines of text, or one JSON value.
+pub(crate) fn write_report(evidence: &[u8], ret: i64, view: &View, out: &mut Vec<u8>) {
+    let mut text = String::new();
+    let written = match Evidence::decode(evidence) {
+        Ok(evidence) => {
+            let found = evidence.explain(errno_in(ret).unwrap_or(0), view.branches);
+            let report = Report {
+                shown: shown(&found, view.verbose),
+                evidence: &evidence,
+                found,
+                view,
+            };
+            if view.json {
+                report.json(&mut text)
+            } else {
+                report.text(&mut text)
+            }
+        }
+        Err(error) if view.json => {
+            write!(
+                text,
+                r#"{{"origin":null,"error":"damaged evidence: {error}"}}"#
+            )
+        }
+        Err(error) => writeln!(text, "  origin: unknown (damaged evidence: {error})"),
+    };
+    written.expect("a String takes any write");
+    out.extend(text.as_bytes());
+}
+
+/// The calls that explain the failure: the paths to the origin and to what carried its error, and
+/// the origin's last calls.
+fn shown(found: &Explanation, verbose: bool) -> Vec<usize> {
+    let tree = &found.tree;
+    let mut shown: Vec<usize> = match found.origin {
+        _ if verbose => return (0..tree.0.len()).collect(),
+        None => (0..tree.0.len())
+            .filter(|&call| tree.0[call].depth < 3)
+            .collect(),
+        Some(origin) => {
+            let paths = found
+                .carriers
+                .iter()
+                .chain([&origin])
+                .flat_map(|&call| tree.ancestry(call));
+            let own = tree
+                .children(Some(origin))
+                .into_iter()
+                .rev()
+                .take(CALLS_OF_ORIGIN);
+            paths.chain(own).collect()
+        }
+    };
+    shown.sort_unstable();
+    shown.dedup();
+    shown
+}
+
+struct Report<'a> {
+    evidence: &'a Evidence,
+    found: Explanation<'a>,
+    shown: Vec<usize>,
+    view: &'a View,
+}
+
+impl Report<'_> {
+    fn origin(&self) -> Option<&str> {
+        self.found
+            .origin
+            .map(|call| self.found.tree.0[call].function)
+    }
+
+    fn inferred(&self) -> bool {
+        matches!(self.evidence.body, Body::Pt(_))
+    }
+
+    fn text(&self, out: &mut String) -> fmt::Result {
+        match self.origin() {
+            Some(origin) if self.inferred() => writeln!(out, "  origin: {origin} (inferred)")?,
+            Some(origin) => writeln!(out, "  origin: {origin}")?,
+            None => writeln!(out, "  origin: unknown")?,
+        }
+        for &index in &self.shown {
+            let call = &self.found.tree.0[index];
+            let indent = 4 + 2 * call.depth.min(MAX_INDENT);
+            write!(out, "{:indent$}{}", "", call.function)?;
+            match call.returned {
+                Returned::Unknown => {}
+                Returned::Error(errno) => write!(out, " = -{}", Errno(errno))?,
+                Returned::Number(number) => write!(out, " = {number}")?,
+                Returned::Pointer(0) => write!(out, " = NULL")?,
+                Returned::Pointer(address) => write!(out, " = {address:#x}")?,
+                Returned::Bool(truth) => write!(out, " = {truth}")?,
+            }
+            writeln!(
+                out,
+                "{}",
+                if self.found.origin == Some(index) {
+                    "  <- origin"
+                } else {
+                    ""
+                }
+            )?;
+        }
+        if let Some(reason) = &self.found.deeper {
+            writeln!(out, "  the origin may lie deeper: {reason}")?;
+        }
+        self.found
+            .partial
+            .iter()
+            .try_for_each(|reason| writeln!(out, "  partial: {reason}"))?;
+        self.found
+            .notes
+            .iter()
+            .try_for_each(|note| writeln!(out, "  note: {note}"))?;
+        if !self.found.branches.is_empty() {
+            writeln!(out, "  branches:")?;
+        }
+        for branch in &self.found.branches {
+            writeln!(out, "    {} => {}", branch.from, branch.to)?;
+        }
+        Ok(())
+    }
+
+    fn json(&self, out: &mut String) -> fmt::Result {
+        let engine = match self.evidence.body {
+            Body::Probes(_) => Some("probes"),
+            Body::Pt(_) => Some("pt"),
+            Body::Missing(_) => None,
+        };
+        write!(
+            out,
+            r#"{{"occurrence":{},"engine":{},"origin":{},"inferred":{},"may_lie_deeper":{}"#,
+            self.evidence.occurrence,
+            Quoted(engine),
+            Quoted(self.origin()),
+            self.inferred(),
+            Quoted(self.found.deeper.as_deref()),
+        )?;
+        array(out, "partial", &self.found.partial, |out, text| {
+            write!(out, r#""{text}""#)
+        })?;
+        array(out, "notes", &self.found.notes, |out, text| {
+            write!(out, r#""{text}""#)
+        })?;
+        array(out, "calls", &self.shown, |out, &index| {
+            self.json_call(out, index)
+        })?;
+        if self.view.branches {
+            array(out, "branches", &self.found.branches, |out, branch| {
+                write!(out, r#"{{"from":"{}","to":"{}"}}"#, branch.from, branch.to)
+            })?;
+        }
+        out.write_char('}')
+    }
+
+    fn json_call(&self, out: &mut String, index: usize) -> fmt::Result {
+        let call = &self.found.tree.0[index];
+        write!(
+            out,
+            r#"{{"depth":{},"function":"{}""#,
+            call.depth, call.function
+        )?;
+        match call.returned {
+            Returned::Unknown => {}
+            Returned::Error(errno) => write!(out, r#","ret":-{errno},"errno":"{}""#, Errno(errno))?,
+            Returned::Number(number) => write!(out, r#","ret":{number}"#)?,
+            Returned::Pointer(address) => write!(out, r#","ret":"{address:#x}""#)?,
+            Returned::Bool(truth) => write!(out, r#","ret":{truth}"#)?,
+        }
+        if self.found.origin == Some(index) {
+            out.write_str(r#","origin":true"#)?;
+        }
+        out.write_char('}')
+    }
+}
+
+/// Writes a further member of an object, whose value is an array.
+fn array<T>(
+    out: &mut String,
+    name: &str,
+    items: &[T],
+    each: impl Fn(&mut String, &T) -> fmt::Result,
+) -> fmt::Result {
+    write!(out, r#","{name}":["#)?;
+    for (index, item) in items.iter().enumerate() {
+        if index > 0 {
+            out.push(',');
+        }
+        each(out, item)?;
+    }
+    out.write_char(']')
+}
+
+struct Quoted<'a>(Option<&'a str>);
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            Some(text) => write!(out, r#""{text}""#),
+            None => out.write_str("null"),
+        }
+    }
+}
+
+struct Errno(u16);
+
+impl Display for Errno {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match rtrace_beauty::errno_name(self.0) {
+            Some(name) => out.write_str(name),
+            None => write!(out, "{}", self.0),
+        }
+    }
+}
+
+impl Display for Place<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            out,
+            "{:x} {}+{:#x}",
+            self.address, self.function, self.offset
+        )
+    }
+}

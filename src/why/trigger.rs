@@ -1,0 +1,125 @@
+//! The BPF object that both engines load, and the record that it sends for a wanted failure.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use bytemuck::{Pod, Zeroable};
+use libbpf_rs::{Link, MapCore, MapFlags, Object, ObjectBuilder, ProgramMut};
+
+use super::evidence::Body;
+use crate::capture::Core;
+
+const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/why.bpf.o"));
+
+/// `RECORD_WHY_FIRST` of `wire.h`.
+pub(super) const FAILURE_RECORD: u16 = 48;
+
+/// Bits of [`Failure::flags`].
+pub(super) mod flag {
+    pub const STOP: u32 = 1;
+    pub const STOPPED: u32 = 2;
+    pub const NO_LOG: u32 = 4;
+    pub const THINNED: u32 = 8;
+    pub const OVERFLOWED: u32 = 16;
+}
+
+/// The body of `struct failure_record` in `why/trigger.h`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Failure {
+    pub occurrence: u32,
+    pub flags: u32,
+    pub cpu: u32,
+    pub count: u32,
+}
+
+impl Failure {
+    pub fn has(&self, flag: u32) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// An engine that is running.
+pub(super) trait Capture {
+    /// Makes evidence of a failure's record, of which `rest` is the engine's own part.
+    fn evidence(&mut self, failure: &Failure, rest: &[u8]) -> Result<Body>;
+}
+
+pub(super) struct Trigger {
+    _links: Vec<Link>,
+    object: Object,
+}
+
+impl Trigger {
+    /// Loads the programs whose names start with one of `prefixes`, and attaches that of sys_exit.
+    pub fn load(
+        core: &Core,
+        prefixes: &[&str],
+        wanted: &BTreeSet<u32>,
+        stop: bool,
+    ) -> Result<Self> {
+        let chosen = |name: &std::ffi::OsStr, prefix: &str| {
+            name.as_encoded_bytes().starts_with(prefix.as_bytes())
+        };
+        let mut object = ObjectBuilder::default().open_memory(OBJECT)?;
+        for mut program in object.progs_mut() {
+            program.set_autoload(prefixes.iter().any(|prefix| chosen(program.name(), prefix)));
+        }
+        for mut map in object.maps_mut() {
+            let mut others = ["probes_", "pt_"]
+                .into_iter()
+                .filter(|prefix| !prefixes.contains(prefix));
+            if others.any(|prefix| chosen(map.name(), prefix)) {
+                map.set_autocreate(false)?;
+            } else if map.name() == "occurrences" {
+                map.set_max_entries(wanted.len() as u32)?;
+            }
+        }
+        core.prepare(&mut object)?;
+        let object = object.load().context("cannot load the BPF programs")?;
+        let trigger = Self {
+            _links: core.attach_syscall_programs(&object)?,
+            object,
+        };
+        for occurrence in wanted {
+            let flags = if stop && wanted.last() == Some(occurrence) {
+                flag::STOP
+            } else {
+                0
+            };
+            trigger.set("occurrences", *occurrence, flags)?;
+        }
+        Ok(trigger)
+    }
+
+    fn map(&self, name: &str) -> Result<libbpf_rs::Map<'_>> {
+        self.object
+            .maps()
+            .find(|map| map.name() == name)
+            .with_context(|| format!("no map {name}"))
+    }
+
+    pub fn set(&self, map: &str, key: u32, value: u32) -> Result<()> {
+        Ok(self
+            .map(map)?
+            .update(&key.to_ne_bytes(), &value.to_ne_bytes(), MapFlags::ANY)?)
+    }
+
+    pub fn program(&self, name: &str) -> Result<ProgramMut<'_>> {
+        let found = self
+            .object
+            .progs_mut()
+            .find(|program| program.name() == name);
+        found.with_context(|| format!("no program {name}"))
+    }
+
+    /// How many selected calls have failed.
+    pub fn failures(&self) -> Option<u64> {
+        let value = self
+            .map("failures")
+            .ok()?
+            .lookup(&0u32.to_ne_bytes(), MapFlags::ANY)
+            .ok()??;
+        bytemuck::try_pod_read_unaligned(&value).ok()
+    }
+}
