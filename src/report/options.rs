@@ -67,3 +67,39 @@ pub struct Options {
     pub max_stack: usize,
     pub why: Option<WhyOptions>,
 }
+
+impl Options {
+    pub fn strsize(&self) -> u32 {
+        self.strsize.unwrap_or(32)
+    }
+
+    /// Whether calls are shown one by one.
+    pub fn shows_calls(&self) -> bool {
+        self.format != Format::Folded
+            && self
+                .summary
+                .map_or(!self.tree, |summary| summary.with_trace)
+    }
+
+    /// Signals and exits pass no filter that is about calls.
+    pub fn shows_signals_and_exits(&self) -> bool {
+        self.outcome == Outcome::Any
+            && self.min_duration == 0
+            && self.paths.is_empty()
+            && self.grep.is_none()
+            && self.why.is_none()
+    }
+
+    /// The most frames to show of a call's stack, if stacks are shown.
+    pub fn stack_limit(&self) -> Option<usize> {
+        self.needs_stacks().then_some(self.max_stack)
+    }
+
+    pub fn groups_by(&self, by: GroupBy) -> bool {
+        self.summary.is_some_and(|summary| summary.by == by)
+    }
+
+    pub fn needs_stacks(&self) -> bool {
+        self.stacks || self.format == Format::Folded || self.groups_by(GroupBy::Stack)
+    }
+}

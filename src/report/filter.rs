@@ -1,0 +1,151 @@
+//! Which events reach the output.
+//!
+//! The kernel has already applied the selection, outcome and duration to a live stream, but not
+//! those that a replay adds.
+
+use anyhow::Result;
+use regex::bytes::Regex;
+use rtrace_beauty::{Call, Dialect, Style};
+use rustc_hash::FxHashMap;
+
+use super::clock::elapsed;
+use super::paths::{Patterns, Resolver};
+use super::spell::whole_call;
+use super::{Format, Options, style};
+use crate::select::{Outcome, Selection};
+use crate::timeline::{CallEvent, Event};
+use crate::wire::StreamInfo;
+
+pub struct Filter {
+    selection: Selection,
+    outcome: Outcome,
+    min_duration: u64,
+    paths: Option<(Patterns, Resolver)>,
+    grep: Option<Grep>,
+    needs_evidence: bool,
+    /// Only where the stream holds children that are not wanted.
+    lineage: Option<Lineage>,
+    calls_left: u64,
+}
+
+impl Filter {
+    pub fn new(options: &Options, info: &StreamInfo) -> Result<Filter> {
+        let dialect = match options.format {
+            Format::Strace => Dialect::Strace,
+            _ => Dialect::Perf,
+        };
+        Ok(Filter {
+            selection: options.selection.clone(),
+            outcome: options.outcome.clone(),
+            min_duration: options.min_duration,
+            paths: Patterns::new(&options.paths)?.map(|patterns| (patterns, Resolver::default())),
+            grep: options.grep.clone().map(|regex| Grep {
+                regex,
+                style: Style {
+                    color: false,
+                    ..style(options, info, dialect)
+                },
+                text: Vec::new(),
+            }),
+            needs_evidence: options.why.is_some(),
+            lineage: (info.content.children && !options.children).then(Lineage::default),
+            calls_left: options.max_events.unwrap_or(u64::MAX),
+        })
+    }
+
+    pub fn has_enough(&self) -> bool {
+        self.calls_left == 0
+    }
+
+    #[inline]
+    pub fn passes(&mut self, event: &Event) -> bool {
+        if self
+            .lineage
+            .as_mut()
+            .is_some_and(|lineage| lineage.is_of_child(event))
+        {
+            return false;
+        }
+        let Event::Call(event) = event else {
+            return true;
+        };
+        let passes = self.call_passes(event);
+        if passes && !event.in_progress {
+            self.calls_left = self.calls_left.saturating_sub(1);
+        }
+        passes
+    }
+
+    fn call_passes(&mut self, event: &CallEvent) -> bool {
+        let call = &event.call;
+        self.selection.contains(call.abi, call.nr)
+            && has_outcome(call, &self.outcome)
+            && (self.min_duration == 0
+                || (!event.in_progress && elapsed(event) >= Some(self.min_duration)))
+            && (!self.needs_evidence || event.why.is_some())
+            && self.paths.as_mut().is_none_or(|(patterns, resolver)| {
+                resolver
+                    .resolve(call)
+                    .all()
+                    .any(|path| patterns.matches(path))
+            })
+            && self.grep.as_mut().is_none_or(|grep| grep.matches(call))
+    }
+}
+
+fn has_outcome(call: &Call, outcome: &Outcome) -> bool {
+    match outcome {
+        Outcome::Any => true,
+        Outcome::Failure => call.errno().is_some(),
+        Outcome::Success => call.ret.is_some() && call.errno().is_none(),
+        Outcome::Errnos(errnos) => call.errno().is_some_and(|errno| errnos.contains(&errno)),
+    }
+}
+
+struct Grep {
+    regex: Regex,
+    style: Style,
+    text: Vec<u8>,
+}
+
+impl Grep {
+    fn matches(&mut self, call: &Call) -> bool {
+        self.text.clear();
+        whole_call(call, &self.style, &mut self.text);
+        self.regex.is_match(&self.text)
+    }
+}
+
+/// For each live process, whether it descends from another that is traced.
+#[derive(Default)]
+struct Lineage(FxHashMap<u32, bool>);
+
+impl Lineage {
+    fn is_of_child(&mut self, event: &Event) -> bool {
+        let pid = match event {
+            Event::Task {
+                stamp,
+                parent_pid,
+                existing,
+            } if stamp.pid == stamp.tid => {
+                let is_child = !existing || self.0.contains_key(parent_pid);
+                self.0.insert(stamp.pid, is_child);
+                return is_child;
+            }
+            Event::Exit {
+                stamp,
+                whole_process: true,
+                ..
+            } => {
+                return self.0.remove(&stamp.pid) == Some(true);
+            }
+            Event::Call(CallEvent { stamp, .. })
+            | Event::Signal { stamp, .. }
+            | Event::Task { stamp, .. }
+            | Event::Exec { stamp, .. }
+            | Event::Exit { stamp, .. } => stamp.pid,
+            Event::Start { .. } | Event::Lost(_) => return false,
+        };
+        self.0.get(&pid) == Some(&true)
+    }
+}

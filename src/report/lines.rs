@@ -1,0 +1,135 @@
+//! The perf and strace formats: a line for each event.
+
+use rtrace_beauty::{Dialect, Style, write_call, write_result, write_signal};
+
+use super::clock::{Clock, duration};
+use super::spell::{Spell, Status, loss_lines};
+use super::stack::Stack;
+use super::{Options, View};
+use crate::timeline::{CallEvent, Event, Stamp};
+
+/// Where `=` stands, counted from the call's name.
+const PERF_RESULT_COLUMN: usize = 70;
+/// The same, counted from the start of the line.
+const STRACE_RESULT_COLUMN: usize = 40;
+
+pub struct Lines {
+    style: Style,
+    clock: Clock,
+    wall_clock: bool,
+    strace_ids: bool,
+    /// `None` if stacks are not shown.
+    max_stack: Option<usize>,
+}
+
+impl Lines {
+    pub fn new(options: &Options, style: Style, clock: Clock) -> Lines {
+        Lines {
+            style,
+            clock,
+            wall_clock: options.wall_clock,
+            strace_ids: options.children,
+            max_stack: options.stack_limit(),
+        }
+    }
+
+    fn is_strace(&self) -> bool {
+        self.style.dialect == Dialect::Strace
+    }
+
+    fn prefix(&mut self, stamp: &Stamp, time: Option<u64>, took: Option<u64>, out: &mut Vec<u8>) {
+        if self.is_strace() {
+            return self.strace_prefix(stamp, time, out);
+        }
+        if self.wall_clock {
+            self.clock.write_time_of_day(time, out);
+        } else if let Some(time) = self.clock.since_start(time) {
+            out.millis(time, 10);
+        } else {
+            out.text("         ?");
+        }
+        match took {
+            Some(nanos) => out.text(" (").millis(nanos, 6).text(" ms): "),
+            None => out.text(" (         ): "),
+        };
+        out.escaped(stamp.comm, &self.style);
+        out.text("/").number(stamp.tid).text(" ");
+    }
+
+    fn strace_prefix(&mut self, stamp: &Stamp, time: Option<u64>, out: &mut Vec<u8>) {
+        if self.strace_ids {
+            let end = out.len() + 6;
+            out.number(stamp.tid);
+            pad_to(end, out);
+        }
+        if self.wall_clock {
+            self.clock.write_time_of_day(time, out);
+            out.text(" ");
+        }
+    }
+
+    fn call(&mut self, event: &CallEvent, out: &mut Vec<u8>) {
+        let line = out.len();
+        self.prefix(&event.stamp, event.entry_time, duration(event), out);
+        let name = out.len();
+        write_call(&event.call, &self.style, out);
+        if event.in_progress {
+            out.text(" ...");
+        } else {
+            let result = match (self.is_strace(), self.style.color) {
+                (true, _) => line + STRACE_RESULT_COLUMN,
+                (false, false) => name + PERF_RESULT_COLUMN,
+                (false, true) => name + PERF_RESULT_COLUMN + color_bytes(&out[name..]),
+            };
+            pad_to(result, out);
+            write_result(&event.call, &self.style, out.text("= "));
+        }
+        out.text("\n");
+        if let Some(stack) = Stack::of(event, self.max_stack) {
+            let indent = if self.is_strace() {
+                " > "
+            } else {
+                "            "
+            };
+            stack.write_lines(indent, &self.style, out);
+        }
+    }
+}
+
+impl View for Lines {
+    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+        match event {
+            Event::Call(call) => self.call(call, out),
+            Event::Start { time } => self.clock.start = Some(*time),
+            Event::Signal { stamp, info } => {
+                self.prefix(stamp, Some(stamp.time), None, out);
+                write_signal(info, &self.style, out.text("--- "));
+                out.text(" ---\n");
+            }
+            Event::Exit {
+                stamp,
+                status,
+                whole_process,
+            } if *whole_process || self.is_strace() => {
+                self.prefix(stamp, Some(stamp.time), None, out);
+                Status(*status).write_text(out.text("+++ "));
+                out.text(" +++\n");
+            }
+            Event::Lost(loss) => loss_lines(loss, out),
+            Event::Exit { .. } | Event::Task { .. } | Event::Exec { .. } => {}
+        }
+    }
+}
+
+/// Always adds at least one space.
+fn pad_to(end: usize, out: &mut Vec<u8>) {
+    out.spaces(end.saturating_sub(out.len()).max(1));
+}
+
+/// How many bytes of `text` are colour codes, which take no room on the screen.
+fn color_bytes(text: &[u8]) -> usize {
+    let codes = text.split(|&byte| byte == 0x1b).skip(1);
+    codes
+        .filter_map(|code| Some(code.iter().position(|&byte| byte == b'm')? + 2))
+        .sum()
+}

@@ -1,0 +1,154 @@
+//! Events to output: the filters, and a module for each format and report.
+
+mod capture;
+mod clock;
+mod filter;
+mod json;
+mod lines;
+mod options;
+mod output;
+mod paths;
+mod spell;
+mod stack;
+
+use std::io::Write;
+
+use anyhow::Result;
+use rtrace_beauty::{Dialect, Style};
+
+use crate::timeline::{Event, Timeline};
+use crate::wire::{Loss, StreamInfo, records};
+pub use capture::{content, content_for_recording};
+use clock::Clock;
+use filter::Filter;
+pub use options::*;
+use output::Output;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    More,
+    /// `--max-events` has been reached.
+    Enough,
+}
+
+/// One form of output. It appends whole lines only.
+trait View {
+    fn event(&mut self, event: &Event, out: &mut Vec<u8>);
+
+    /// Says what could not be said before the end. `loss` is that of the whole stream.
+    fn finish(&mut self, _loss: Loss, _out: &mut Output) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Finds what is wrong with `options` themselves, as opposed to the stream or the output.
+pub fn check(options: &Options) -> Result<()> {
+    paths::Patterns::new(&options.paths).map(drop)
+}
+
+pub struct Report {
+    timeline: Timeline,
+    filter: Filter,
+    views: Vec<Box<dyn View>>,
+    out: Output,
+    loss: Loss,
+}
+
+impl Report {
+    pub fn new(options: &Options, info: &StreamInfo, out: Box<dyn Write>) -> Result<Report> {
+        check(options)?;
+        Ok(Report {
+            timeline: Timeline::default(),
+            filter: Filter::new(options, info)?,
+            views: views(options, info),
+            out: Output::new(out),
+            loss: Loss::default(),
+        })
+    }
+
+    /// Takes whole records. A failure to write comes back as an [`std::io::Error`].
+    pub fn push(&mut self, batch: &[u8]) -> Result<Flow> {
+        for record in records(batch) {
+            if self.filter.has_enough() {
+                break;
+            }
+            self.timeline.push(&record?, &mut |event: &Event| {
+                if let Event::Lost(more) = event {
+                    self.loss = add_loss(self.loss, *more);
+                }
+                if self.filter.passes(event) {
+                    for view in &mut self.views {
+                        view.event(event, &mut self.out.buffer);
+                    }
+                }
+                Ok(self.out.write_if_full()?)
+            })?;
+        }
+        Ok(if self.filter.has_enough() {
+            Flow::Enough
+        } else {
+            Flow::More
+        })
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        Ok(self.out.flush()?)
+    }
+
+    /// Prints what had to wait for the end, and returns the total loss.
+    pub fn finish(mut self) -> Result<Loss> {
+        for view in &mut self.views {
+            view.finish(self.loss, &mut self.out)?;
+        }
+        self.flush()?;
+        Ok(self.loss)
+    }
+}
+
+fn views(options: &Options, info: &StreamInfo) -> Vec<Box<dyn View>> {
+    let clock = Clock::new(info.clock_offset);
+    let style = |dialect| style(options, info, dialect);
+    let trace: Box<dyn View> = match options.format {
+        Format::Json => Box::new(json::JsonLines::new(options, style(Dialect::Json), clock)),
+        Format::Strace => Box::new(lines::Lines::new(options, style(Dialect::Strace), clock)),
+        _ => Box::new(lines::Lines::new(options, style(Dialect::Perf), clock)),
+    };
+    if options.shows_signals_and_exits() {
+        vec![trace]
+    } else {
+        vec![Box::new(CallsOnly(trace))]
+    }
+}
+
+/// Keeps signals and exits from a view.
+struct CallsOnly(Box<dyn View>);
+
+impl View for CallsOnly {
+    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+        if !matches!(event, Event::Signal { .. } | Event::Exit { .. }) {
+            self.0.event(event, out);
+        }
+    }
+
+    fn finish(&mut self, loss: Loss, out: &mut Output) -> std::io::Result<()> {
+        self.0.finish(loss, out)
+    }
+}
+
+fn style(options: &Options, info: &StreamInfo, dialect: Dialect) -> Style {
+    Style {
+        dialect,
+        color: options.color && dialect == Dialect::Perf,
+        strsize: options.strsize(),
+        show_zeros: options.show_zeros,
+        show_prefix: options.show_prefix,
+        describe_fds: options.describe_fds,
+        layouts: info.layouts.clone(),
+    }
+}
+
+fn add_loss(total: Loss, more: Loss) -> Loss {
+    let [total, more]: [[u64; 4]; 2] = bytemuck::cast([total, more]);
+    let sum: [u64; 4] = std::array::from_fn(|i| total[i].saturating_add(more[i]));
+    bytemuck::cast(sum)
+}

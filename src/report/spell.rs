@@ -1,0 +1,187 @@
+//! Small pieces of output that several formats share. Nothing here allocates or uses `core::fmt`.
+
+use rtrace_beauty::{Call, Dialect, Style, signal_name, write_call, write_result, write_text};
+
+use crate::timeline::Stamp;
+use crate::wire::Loss;
+
+pub trait Spell {
+    fn text(&mut self, text: &str) -> &mut Self;
+    fn number(&mut self, number: impl itoa::Integer) -> &mut Self;
+    /// `null` for `None`.
+    fn nullable(&mut self, number: Option<impl itoa::Integer>) -> &mut Self;
+    /// The last `N` decimal digits.
+    fn digits<const N: usize>(&mut self, number: u64) -> &mut Self;
+    fn hex(&mut self, number: u64) -> &mut Self;
+    /// `number / 1000` with three decimals, aligned to the right of `width`.
+    fn thousandths(&mut self, number: u64, width: usize) -> &mut Self;
+    fn spaces(&mut self, count: usize) -> &mut Self;
+    /// A target's bytes; in JSON, a whole value.
+    fn escaped(&mut self, bytes: &[u8], style: &Style) -> &mut Self;
+
+    fn millis(&mut self, nanos: u64, width: usize) -> &mut Self {
+        self.thousandths(nanos.saturating_add(500) / 1000, width)
+    }
+}
+
+impl Spell for Vec<u8> {
+    #[inline]
+    fn text(&mut self, text: &str) -> &mut Self {
+        self.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    #[inline]
+    fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
+        self.text(itoa::Buffer::new().format(number))
+    }
+
+    #[inline]
+    fn nullable(&mut self, number: Option<impl itoa::Integer>) -> &mut Self {
+        match number {
+            Some(number) => self.number(number),
+            None => self.text("null"),
+        }
+    }
+
+    #[inline]
+    fn digits<const N: usize>(&mut self, mut number: u64) -> &mut Self {
+        let mut digits = [0; N];
+        for digit in digits.iter_mut().rev() {
+            *digit = b'0' + (number % 10) as u8;
+            number /= 10;
+        }
+        self.extend_from_slice(&digits);
+        self
+    }
+
+    fn hex(&mut self, number: u64) -> &mut Self {
+        let places = (0..=number.checked_ilog2().unwrap_or(0) / 4).rev();
+        self.text("0x");
+        self.extend(places.map(|place| b"0123456789abcdef"[(number >> (4 * place)) as usize & 15]));
+        self
+    }
+
+    #[inline]
+    fn thousandths(&mut self, number: u64, width: usize) -> &mut Self {
+        let mut buffer = itoa::Buffer::new();
+        let whole = buffer.format(number / 1000);
+        self.spaces(width.saturating_sub(whole.len() + 4));
+        self.text(whole).text(".").digits::<3>(number)
+    }
+
+    #[inline]
+    fn spaces(&mut self, count: usize) -> &mut Self {
+        self.resize(self.len() + count, b' ');
+        self
+    }
+
+    #[inline]
+    fn escaped(&mut self, bytes: &[u8], style: &Style) -> &mut Self {
+        write_text(bytes, style, self);
+        self
+    }
+}
+
+/// `name(args) = result`, with no padding; in JSON, the members of both.
+pub fn whole_call(call: &Call, style: &Style, out: &mut Vec<u8>) {
+    write_call(call, style, out);
+    out.text(if style.dialect == Dialect::Json {
+        ","
+    } else {
+        " = "
+    });
+    write_result(call, style, out);
+}
+
+/// The members `pid`, `tid` and `comm`, each after a comma.
+#[inline]
+pub fn json_task(stamp: &Stamp, style: &Style, out: &mut Vec<u8>) {
+    out.text(",\"pid\":").number(stamp.pid);
+    out.text(",\"tid\":").number(stamp.tid);
+    out.text(",\"comm\":").escaped(stamp.comm, style);
+}
+
+/// A wait status.
+#[derive(Clone, Copy)]
+pub struct Status(pub i32);
+
+impl Status {
+    fn code(self) -> Option<i32> {
+        libc::WIFEXITED(self.0).then(|| libc::WEXITSTATUS(self.0))
+    }
+
+    fn write_signal(self, out: &mut Vec<u8>) {
+        let number = libc::WTERMSIG(self.0);
+        match signal_name(number) {
+            Some(name) => out.text(name),
+            None => out.number(number),
+        };
+    }
+
+    pub fn write_text(self, out: &mut Vec<u8>) {
+        if let Some(code) = self.code() {
+            out.text("exited with ").number(code);
+            return;
+        }
+        self.write_signal(out.text("killed by "));
+        if libc::WCOREDUMP(self.0) {
+            out.text(" (core dumped)");
+        }
+    }
+
+    /// The member `status` and, for a killed task, `signal` and `core_dumped`.
+    pub fn write_json(self, out: &mut Vec<u8>) {
+        out.text("\"status\":").nullable(self.code());
+        if self.code().is_none() {
+            self.write_signal(out.text(",\"signal\":\""));
+            out.text("\",\"core_dumped\":")
+                .text(boolean(libc::WCOREDUMP(self.0)));
+        }
+    }
+}
+
+pub fn boolean(value: bool) -> &'static str {
+    if value { "true" } else { "false" }
+}
+
+/// Each kind of loss that cannot be counted in calls: its count, JSON member and wording.
+fn possible(loss: &Loss) -> [(u64, &'static str, &'static str); 3] {
+    [
+        (
+            loss.events,
+            "events",
+            " forks, execs, exits, signals or calls in progress not reported",
+        ),
+        (loss.tasks, "tasks", " tasks not followed"),
+        (
+            loss.skipped_runs,
+            "skipped_runs",
+            " program runs skipped by the kernel",
+        ),
+    ]
+}
+
+/// A line for each kind of loss that there was.
+pub fn loss_lines(loss: &Loss, out: &mut Vec<u8>) {
+    if loss.calls > 0 {
+        out.text("LOST ").number(loss.calls).text(" calls\n");
+    }
+    for (count, _, wording) in possible(loss).into_iter().filter(|kind| kind.0 > 0) {
+        out.text("POSSIBLE LOSS: ")
+            .number(count)
+            .text(wording)
+            .text("\n");
+    }
+}
+
+pub fn has_possible_loss(loss: &Loss) -> bool {
+    possible(loss).iter().any(|kind| kind.0 > 0)
+}
+
+/// The members that count possible loss, each after a comma.
+pub fn json_possible_loss(loss: &Loss, out: &mut Vec<u8>) {
+    for (count, member, _) in possible(loss) {
+        out.text(",\"").text(member).text("\":").number(count);
+    }
+}
