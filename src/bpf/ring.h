@@ -29,12 +29,12 @@ static __always_inline void *this_ring(void)
 	return bpf_map_lookup_elem(&rings, &index);
 }
 
-/* Wake the reader with the record that takes the ring past the mark. */
+/* Wake the reader with a record that takes the fill past a multiple of the mark, a power of two. */
 static __always_inline __u64 wake_flag(void *to, __u64 size)
 {
-	__u64 past_mark = bpf_ringbuf_query(to, BPF_RB_AVAIL_DATA) + size + 8 - settings.wake_mark;
+	__u64 fill = bpf_ringbuf_query(to, BPF_RB_AVAIL_DATA);
 
-	return past_mark < size + 8 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	return (fill ^ (fill + size + 8)) >= settings.wake_mark ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
 /* Sends `size` bytes, a multiple of 8, from a filled head on. False if the ring is full. */

@@ -109,7 +109,7 @@ fn read_from_private_tracefs(path: &str) -> io::Result<String> {
 }
 
 /// Takes the result of a syscall that has just made a descriptor.
-pub(super) fn own_fd(result: libc::c_long) -> io::Result<OwnedFd> {
+pub fn own_fd(result: libc::c_long) -> io::Result<OwnedFd> {
     if result < 0 {
         return Err(io::Error::last_os_error());
     }

@@ -11,6 +11,7 @@ pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const OLDEST: (u32, u32) = (6, 1);
 
 const CAP_SYS_ADMIN: u32 = 21;
+const CAP_SYS_NICE: u32 = 23;
 const CAP_PERFMON: u32 = 38;
 const CAP_BPF: u32 = 39;
 
@@ -72,15 +73,24 @@ pub fn check_btf() -> Result<()> {
     Ok(())
 }
 
-/// Names what is missing of the privilege to load tracing programs.
-pub fn check_privilege() -> Result<()> {
+fn effective_capabilities() -> Result<u64> {
     let status =
         fs::read_to_string("/proc/self/status").context("cannot read /proc/self/status")?;
-    let effective = status
+    let set = status
         .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    let has =
-        |capability: u32| effective.unwrap_or(0) & (1 << capability | 1 << CAP_SYS_ADMIN) != 0;
+        .find_map(|line| line.strip_prefix("CapEff:"))
+        .unwrap_or_default();
+    Ok(u64::from_str_radix(set.trim(), 16).unwrap_or(0))
+}
+
+pub fn can_raise_priority() -> bool {
+    effective_capabilities().is_ok_and(|set| set & 1 << CAP_SYS_NICE != 0)
+}
+
+/// Names what is missing of the privilege to load tracing programs.
+pub fn check_privilege() -> Result<()> {
+    let effective = effective_capabilities()?;
+    let has = |capability: u32| effective & (1 << capability | 1 << CAP_SYS_ADMIN) != 0;
     match (has(CAP_BPF), has(CAP_PERFMON)) {
         (true, true) => Ok(()),
         (true, false) => bail!("CAP_PERFMON is missing"),

@@ -136,15 +136,14 @@ __noinline int describe_fd(struct task_state *state, __u32 fd)
 	struct augmented_arg *arg;
 	struct marking walk;
 	__u32 kind = FD_FILE, slot = fd % FD_SLOTS;
-	__u64 path, inode;
+	__u64 file = 0, path, inode;
 
 	if (!state)
 		return 0;
 	if (fd == (__u32)AT_FDCWD) {
 		path = FIELD_AT(fs_struct, PEEK(task_struct, state->task, fs), pwd);
 	} else {
-		__u64 file = file_of_fd(state->task, fd);
-
+		file = file_of_fd(state->task, fd);
 		if (!file)
 			return 0;
 		path = FIELD_AT(file, file, f_path);
@@ -153,7 +152,7 @@ __noinline int describe_fd(struct task_state *state, __u32 fd)
 	inode = PEEK(dentry, walk.at.dentry, d_inode);
 	if (is_pseudo(&walk.at)) {
 		kind = pseudo_kind(inode);
-		if (kind != FD_FILE && !settings.describe_all)
+		if (kind != FD_FILE && !settings.describe_all && !(kind == FD_SOCKET && is_netlink(file)))
 			return 0;
 	}
 

@@ -9,6 +9,17 @@
 #define AF_INET6 10
 #define AF_NETLINK 16
 
+static __always_inline __u64 sock_of_file(__u64 file)
+{
+	return PEEK(socket, PEEK(file, file, private_data), sk);
+}
+
+/* Its messages can be decoded only by knowing that, so it is always described. */
+static __always_inline bool is_netlink(__u64 file)
+{
+	return PEEK(sock_common, sock_of_file(file), skc_family) == AF_NETLINK;
+}
+
 static __always_inline void read_unix_name(struct endpoint *end, __u64 sock)
 {
 	__u64 address = PEEK(unix_sock, sock, addr);
@@ -26,7 +37,7 @@ static __always_inline void read_unix_name(struct endpoint *end, __u64 sock)
 
 __noinline int describe_socket(struct socket_description *out, __u64 file)
 {
-	__u64 sock = PEEK(socket, PEEK(file, file, private_data), sk);
+	__u64 sock = sock_of_file(file);
 
 	if (!out)
 		return 0;

@@ -1,0 +1,37 @@
+//! The clock of the records: `CLOCK_MONOTONIC` as the kernel has it, outside any time namespace.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use nix::time::{ClockId, clock_gettime};
+
+const SECOND: i64 = 1_000_000_000;
+
+static NAMESPACE_OFFSET: LazyLock<i64> = LazyLock::new(|| {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let monotonic = offsets
+        .lines()
+        .find_map(|line| line.strip_prefix("monotonic"))
+        .unwrap_or_default();
+    let numbers = monotonic
+        .split_whitespace()
+        .filter_map(|number| number.parse::<i64>().ok());
+    numbers
+        .zip([SECOND, 1])
+        .map(|(number, unit)| number * unit)
+        .sum()
+});
+
+fn read(clock: ClockId) -> i64 {
+    clock_gettime(clock).map_or(0, |time| time.tv_sec() * SECOND + time.tv_nsec())
+}
+
+pub fn now() -> u64 {
+    (read(ClockId::CLOCK_MONOTONIC) - *NAMESPACE_OFFSET) as u64
+}
+
+/// What to add to [`now`] to get nanoseconds since the Unix epoch.
+pub fn offset_to_wall_clock() -> i64 {
+    let now = now() as i64;
+    read(ClockId::CLOCK_REALTIME) - now
+}

@@ -1,0 +1,139 @@
+//! Loading the core's BPF object.
+
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytemuck::Pod;
+use libbpf_rs::libbpf_sys::{bpf_map_create_opts, bpf_obj_get_info_by_fd, bpf_prog_info};
+use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
+use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, MapHandle, MapType, PrintLevel};
+
+use super::companion::Core;
+use super::kernel;
+use super::plans::Plans;
+use super::ring::{Ring, Rings};
+pub use skeleton::CoreSkel;
+
+#[allow(clippy::undocumented_unsafe_blocks)]
+mod skeleton {
+    include!(concat!(env!("OUT_DIR"), "/core.skel.rs"));
+}
+
+const SHARED_MAPS: [&str; 5] = ["pids_to_trace", "beauty_map", "counters", "ring", "rings"];
+
+/// libbpf's messages, the verifier's log among them, are shown only on request.
+pub fn set_verbose(verbose: bool) {
+    let print: fn(PrintLevel, String) =
+        |_, message| drop(io::stderr().write_all(message.as_bytes()));
+    libbpf_rs::set_print(verbose.then_some((PrintLevel::Info, print)));
+}
+
+/// Loads the programs, with the iterators for running tasks only if `attaching`.
+pub fn load(
+    core: &mut Core,
+    plans: &Plans,
+    ring_size: usize,
+    attaching: bool,
+) -> Result<CoreSkel<'static>> {
+    let storage = Box::leak(Box::new(MaybeUninit::uninit()));
+    let mut open = skeleton::CoreSkelBuilder::default()
+        .open(storage)
+        .context("cannot open the BPF programs")?;
+    core.prepare(open.open_object_mut())?;
+    open.maps.ring.set_max_entries(ring_size as u32)?;
+    open.maps
+        .plan_steps
+        .set_max_entries(plans.steps.len() as u32)?;
+    open.progs.adopt_targets.set_autoload(attaching);
+    open.progs.snapshot_targets.set_autoload(attaching);
+    let skeleton = open.load().map_err(explain)?;
+
+    fill_array(&skeleton.maps.beauty_map, &plans.slots)?;
+    fill_array(&skeleton.maps.plan_steps, &plans.steps)?;
+    for map in skeleton.object().maps() {
+        if let Some(name) = SHARED_MAPS.into_iter().find(|name| map.name() == *name) {
+            core.shared_maps
+                .push((name, map.as_fd().try_clone_to_owned()?));
+        }
+    }
+    Ok(skeleton)
+}
+
+fn explain(error: libbpf_rs::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::PermissionDenied if kernel::check_privilege().is_err() => denied(),
+        _ => anyhow!(
+            "cannot load BPF programs: {error:#}. Run with -v for the kernel's reason, or see `rtrace --check`."
+        ),
+    }
+}
+
+pub fn denied() -> anyhow::Error {
+    anyhow!("cannot load BPF programs: permission denied. Run with sudo, or see `rtrace --check`.")
+}
+
+fn fill_array<T: Pod>(map: &impl MapCore, values: &[T]) -> Result<()> {
+    let keys: Vec<u32> = (0..values.len() as u32).collect();
+    let (keys, bytes) = (bytemuck::cast_slice(&keys), bytemuck::cast_slice(values));
+    map.update_batch(
+        keys,
+        bytes,
+        values.len() as u32,
+        MapFlags::ANY,
+        MapFlags::ANY,
+    )
+    .with_context(|| format!("cannot fill the map {}", map.name().display()))
+}
+
+pub fn open_rings(skeleton: &CoreSkel, count: u32, size: usize) -> Result<Rings> {
+    let mut maps = vec![skeleton.maps.ring.as_fd().try_clone_to_owned()?];
+    let options = bpf_map_create_opts {
+        sz: size_of::<bpf_map_create_opts>() as _,
+        ..Default::default()
+    };
+    for _ in 1..count {
+        let map = MapHandle::create(MapType::RingBuf, Some("ring"), 0, 0, size as u32, &options);
+        maps.push(
+            map.context("cannot create a ring")?
+                .as_fd()
+                .try_clone_to_owned()?,
+        );
+    }
+    if count > 1 {
+        fill_array(
+            &skeleton.maps.rings,
+            &maps.iter().map(AsRawFd::as_raw_fd).collect::<Vec<_>>(),
+        )?;
+    }
+    Ok(Rings::new(
+        maps.into_iter()
+            .map(|map| Ring::new(map, size))
+            .collect::<Result<_>>()?,
+    ))
+}
+
+/// Runs an iterator program over all tasks.
+pub fn run_iterator(link: &Link) -> Result<()> {
+    let mut iterator = Iter::new(link).context("cannot walk the tasks")?;
+    loop {
+        // The kernel pauses a walk that has printed nothing for long.
+        match io::copy(&mut iterator, &mut io::sink()) {
+            Ok(_) => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(error) => bail!("cannot walk the tasks: {error}"),
+        }
+    }
+}
+
+/// How often the kernel did not run one of these programs, because it was already running on that CPU.
+pub fn skipped_runs(programs: &[OwnedFd]) -> u64 {
+    let misses = |program: &OwnedFd| {
+        let (mut info, mut size) = (bpf_prog_info::default(), size_of::<bpf_prog_info>() as u32);
+        // SAFETY: `info` has `size` bytes and holds no pointers to fill; on failure it stays zero.
+        unsafe { bpf_obj_get_info_by_fd(program.as_raw_fd(), (&raw mut info).cast(), &mut size) };
+        info.recursion_misses
+    };
+    programs.iter().map(misses).sum()
+}

@@ -1,0 +1,295 @@
+//! A live trace, from loading the programs to the last batch of records.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use libbpf_rs::skel::Skel;
+use libbpf_rs::{Link, MapCore, MapFlags};
+use rtrace_beauty::Layouts;
+
+use super::companion::{Companion, Core, syscall_point};
+use super::drain::{Control, Drain, Lifetime};
+use super::kernel::{self, Kernel};
+use super::launch::Child;
+use super::plans::Plans;
+use super::programs::{self, CoreSkel, run_iterator};
+use super::readers::readers_of;
+use super::shared_memory::Counters;
+use super::spool::{Popped, Spool};
+use super::{Attachment, Request, Targets, clock, layouts};
+use crate::notice::notice;
+use crate::wire::StreamInfo;
+use crate::wire::control::*;
+
+pub struct Tracer {
+    request: Request,
+    skeleton: CoreSkel<'static>,
+    core: Core,
+    layouts: Layouts,
+    child: Option<Arc<Child>>,
+    counters: Arc<Counters>,
+    spool: Arc<Spool>,
+    control: Arc<Control>,
+    links: Vec<Link>,
+    drain: Option<JoinHandle<Result<()>>>,
+}
+
+impl Tracer {
+    /// Loads the programs, and attaches nothing yet.
+    pub fn load(request: Request, child: Option<Arc<Child>>) -> Result<Tracer> {
+        let kernel = Kernel::running()?;
+        kernel.check_version()?;
+        kernel::check_btf()?;
+        kernel::check_privilege().map_err(|_| programs::denied())?;
+        let layouts = if request.content.plans.memory {
+            layouts::from_kernel()?
+        } else {
+            Layouts::default()
+        };
+        let plans = Plans::compile(&request.content, &layouts)?;
+        let mut core = Core {
+            settings: request.settings(&kernel, plans.steps.len() > 1)?,
+            attachment: request
+                .attachment
+                .unwrap_or_else(|| usable_attachment(&kernel)),
+            shared_maps: Vec::new(),
+        };
+        let attaching = !matches!(request.targets, Targets::Command);
+        let skeleton = programs::load(&mut core, &plans, request.ring_size(), attaching)?;
+        Ok(Tracer {
+            counters: Arc::new(Counters::new(skeleton.maps.counters.as_fd())?),
+            spool: Arc::new(Spool::new(request.spool_limit)),
+            control: Arc::default(),
+            links: Vec::new(),
+            drain: None,
+            request,
+            skeleton,
+            core,
+            layouts,
+            child,
+        })
+    }
+
+    pub fn stream_info(&self) -> StreamInfo {
+        StreamInfo {
+            content: self.request.content.clone(),
+            clock_offset: clock::offset_to_wall_clock(),
+            layouts: self.layouts.clone(),
+        }
+    }
+
+    /// Follows forks and exits first and takes the targets in second, so that no child slips between.
+    pub fn attach(
+        &mut self,
+        output: BorrowedFd,
+        show_blocked: bool,
+        companions: &mut [Box<dyn Companion>],
+    ) -> Result<()> {
+        self.fill_filter(output)?;
+        self.start_drain(show_blocked)?;
+        for program in self.skeleton.object().progs_mut() {
+            let section = program.section().to_string_lossy();
+            if section.starts_with("tp_btf/") && syscall_point(program.section()).is_none() {
+                self.links.push(
+                    program
+                        .attach()
+                        .with_context(|| format!("cannot attach to {section}"))?,
+                );
+            }
+        }
+        match &self.request.targets {
+            Targets::Command => {}
+            Targets::Attach { processes, threads } => self.adopt(processes, threads)?,
+            Targets::Everyone { .. } => run_iterator(&self.skeleton.progs.adopt_targets.attach()?)?,
+        }
+        self.arm_child()?;
+        companions
+            .iter_mut()
+            .try_for_each(|companion| companion.attach(&self.core))?;
+        self.links
+            .extend(self.core.attach_syscall_programs(self.skeleton.object())?);
+        Ok(())
+    }
+
+    /// Starts sending calls, and lets the command run.
+    pub fn start(&mut self) -> Result<()> {
+        self.counters.set(Counter::Tracing, 1);
+        if !matches!(self.request.targets, Targets::Command) {
+            run_iterator(&self.skeleton.progs.snapshot_targets.attach()?)?;
+        }
+        self.control.started.store(true, Ordering::Release);
+        self.child.iter().for_each(|child| child.release());
+        Ok(())
+    }
+
+    pub fn next_batch(&self, batch: &mut Vec<u8>, timeout: Duration) -> Result<Popped> {
+        self.spool
+            .pop(batch, timeout)
+            .context("cannot read the spool's file")
+    }
+
+    pub fn only_descendants_left(&self) -> bool {
+        self.control.only_descendants_left.load(Ordering::Relaxed)
+    }
+
+    pub fn spool_error(&self) -> Option<&str> {
+        self.spool.write_error()
+    }
+
+    /// Stops tracing; what has not been read yet is dropped.
+    pub fn detach(&mut self) -> Result<()> {
+        self.counters.set(Counter::Tracing, 0);
+        self.control.abandoned.store(true, Ordering::Release);
+        self.links.clear();
+        self.drain.take().map_or(Ok(()), |drain| {
+            drain
+                .join()
+                .map_err(|_| anyhow!("the drain thread panicked"))?
+        })
+    }
+
+    fn fill_filter(&self, output: BorrowedFd) -> Result<()> {
+        let mut filters = match self.request.targets {
+            Targets::Command => Default::default(),
+            _ => readers_of(output),
+        };
+        if let Targets::Attach { processes, threads } = &self.request.targets {
+            for id in processes
+                .iter()
+                .chain(threads)
+                .filter(|id| filters.contains_key(id))
+            {
+                notice(format_args!(
+                    "{id} reads this output, so its own calls are not shown; use -o FILE"
+                ));
+            }
+        }
+        let mut pids = self.request.filtered_pids.clone();
+        pids.push(std::process::id());
+        for pid in pids {
+            *filters.entry(pid).or_default() |= FILTER_SELF;
+        }
+        // With -p or -t a command only sets how long the trace lasts.
+        if let (Targets::Attach { .. }, Some(child)) = (&self.request.targets, &self.child) {
+            filters.insert(child.pid(), FILTER_SELF | FILTER_CHILDREN);
+        }
+        filters
+            .into_iter()
+            .try_for_each(|(pid, filter)| set_word(&self.skeleton.maps.pids_filtered, pid, filter))
+    }
+
+    fn adopt(&self, processes: &[u32], threads: &[u32]) -> Result<()> {
+        let roots = &self.skeleton.maps.attach_roots;
+        threads
+            .iter()
+            .try_for_each(|&tid| set_word(roots, tid, ROOT_THREAD))?;
+        processes
+            .iter()
+            .try_for_each(|&pid| set_word(roots, pid, ROOT_PROCESS))?;
+        let link = self.skeleton.progs.adopt_targets.attach()?;
+        let mut adopted = None;
+        while adopted.replace(self.counters.get(Counter::Adopted))
+            != Some(self.counters.get(Counter::Adopted))
+        {
+            run_iterator(&link)?;
+        }
+        for (ids, what) in [(processes, "process"), (threads, "thread")] {
+            for id in ids {
+                let root = roots
+                    .lookup(&id.to_ne_bytes(), MapFlags::ANY)?
+                    .unwrap_or_default();
+                if bytemuck::try_pod_read_unaligned::<u32>(&root).unwrap_or(0) & ROOT_FOUND == 0 {
+                    bail!("no such {what}: {id}");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Its trace then starts at its `execve`.
+    fn arm_child(&self) -> Result<()> {
+        let Some(child) = &self.child else {
+            return Ok(());
+        };
+        let map = &self.skeleton.maps.pids_to_trace;
+        let start = TaskStart {
+            mode: TASK_ARMED,
+            follow: self.core.settings.follow,
+            rest: [0; 3],
+        };
+        let mut state = bytemuck::bytes_of(&start).to_vec();
+        state.resize(map.value_size() as usize, 0);
+        let armed = map.update(
+            &child.pidfd().as_raw_fd().to_ne_bytes(),
+            &state,
+            MapFlags::ANY,
+        );
+        if child.has_exited() {
+            Ok(())
+        } else {
+            armed.context("cannot mark the command for tracing")
+        }
+    }
+
+    fn start_drain(&mut self, show_blocked: bool) -> Result<()> {
+        let programs = self
+            .skeleton
+            .object()
+            .progs()
+            .filter(|program| program.autoload());
+        let drain = Drain {
+            rings: programs::open_rings(
+                &self.skeleton,
+                self.request.ring_count(),
+                self.request.ring_size(),
+            )?,
+            wake_mark: self.core.settings.wake_mark,
+            spool: Arc::clone(&self.spool),
+            counters: Arc::clone(&self.counters),
+            control: Arc::clone(&self.control),
+            child: self.child.clone(),
+            lifetime: match (&self.request.targets, &self.child) {
+                (Targets::Command, _) | (Targets::Attach { .. }, None) => Lifetime::Targets,
+                _ => Lifetime::Command,
+            },
+            sweep: self
+                .skeleton
+                .progs
+                .sweep_calls
+                .attach()
+                .context("cannot attach to the task iterator")?,
+            show_blocked,
+            programs: programs
+                .map(|program| program.as_fd().try_clone_to_owned())
+                .collect::<Result<_, _>>()?,
+        };
+        self.drain = Some(
+            thread::Builder::new()
+                .name("rtrace-drain".into())
+                .spawn(move || drain.run())?,
+        );
+        Ok(())
+    }
+}
+
+fn usable_attachment(kernel: &Kernel) -> Attachment {
+    let safest = Attachment::safest(kernel);
+    match safest.check() {
+        Ok(()) => safest,
+        Err(error) => {
+            notice(format_args!(
+                "{error:#}; using BTF tracepoints, which this kernel may skip under load"
+            ));
+            Attachment::Btf
+        }
+    }
+}
+
+fn set_word(map: &impl MapCore, key: u32, value: u32) -> Result<()> {
+    map.update(&key.to_ne_bytes(), &value.to_ne_bytes(), MapFlags::ANY)
+        .with_context(|| format!("too many ids: at most {} fit", map.max_entries()))
+}

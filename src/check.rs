@@ -1,0 +1,120 @@
+//! `--check`: what this kernel and this user can do, and how to get the rest.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result};
+
+use crate::capture::kernel::{self, Kernel};
+use crate::capture::{Attachment, Request, Targets, Tracer};
+use crate::select::{Outcome, Selection};
+use crate::wire::Content;
+
+/// The findings, and whether tracing works.
+pub fn check() -> Result<(String, bool)> {
+    let kernel = Kernel::running()?;
+    let needed = [
+        (
+            "kernel",
+            kernel
+                .check_version()
+                .map(|()| format!("Linux {}", kernel.release)),
+        ),
+        (
+            "BTF",
+            kernel::check_btf().map(|()| kernel::BTF_PATH.to_owned()),
+        ),
+        ("privilege", privilege()),
+        ("BPF programs", load().map(|()| "they load".to_owned())),
+    ];
+    let works = needed.iter().all(|(_, finding)| finding.is_ok());
+    let optional = [
+        ("attachment", attachment(&kernel)),
+        ("priority", priority()),
+    ];
+
+    let engines = crate::why::check().into_iter().map(|(engine, finding)| {
+        (
+            format!("--why {engine}"),
+            finding.map_err(anyhow::Error::msg),
+        )
+    });
+    let findings = needed
+        .into_iter()
+        .chain(optional)
+        .map(|(subject, finding)| (subject.to_owned(), finding));
+
+    let mut text = String::new();
+    for (subject, finding) in findings.chain(engines) {
+        match finding {
+            Ok(detail) => writeln!(text, "{subject:<14} yes  {detail}")?,
+            Err(reason) => writeln!(text, "{subject:<14} no   {reason:#}")?,
+        }
+    }
+    Ok((text, works))
+}
+
+fn privilege() -> Result<String> {
+    kernel::check_privilege()
+        .map(|()| "CAP_BPF and CAP_PERFMON".to_owned())
+        .map_err(|missing| {
+            let program = std::env::current_exe().unwrap_or("rtrace".into());
+            anyhow::anyhow!(
+                "{missing}: run with sudo, or `sudo setcap cap_bpf,cap_perfmon,cap_sys_nice+ep {}`",
+                program.display()
+            )
+        })
+}
+
+fn load() -> Result<()> {
+    let plans = rtrace_beauty::plan::Options {
+        strsize: 32,
+        memory: true,
+        paths: true,
+        cwd: true,
+        fd_arrays: true,
+    };
+    let content = Content {
+        selection: Selection::ALL,
+        outcome: Outcome::Any,
+        min_duration: 0,
+        plans,
+        describe_all: true,
+        stacks: false,
+        why: false,
+        children: true,
+    };
+    let request = Request {
+        targets: Targets::Attach {
+            processes: Vec::new(),
+            threads: Vec::new(),
+        },
+        content,
+        filtered_pids: Vec::new(),
+        ring_size: None,
+        ring_count: None,
+        spool_limit: 0,
+        attachment: Some(Attachment::Btf),
+    };
+    Tracer::load(request, None).map(drop)
+}
+
+fn attachment(kernel: &Kernel) -> Result<String> {
+    let safest = Attachment::safest(kernel);
+    safest
+        .check()
+        .context("this kernel may skip calls under load, unless tracefs is mounted and readable")?;
+    Ok(match safest {
+        Attachment::Btf => "BTF tracepoints".to_owned(),
+        Attachment::Classic => {
+            "classic tracepoints, since this kernel can preempt the others".to_owned()
+        }
+    })
+}
+
+fn priority() -> Result<String> {
+    anyhow::ensure!(
+        kernel::can_raise_priority(),
+        "without CAP_SYS_NICE, a target with more busy threads than CPUs may overrun the ring; raise -m"
+    );
+    Ok("the drain thread can run ahead of the target".to_owned())
+}

@@ -1,0 +1,268 @@
+//! What the flags mean together.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::{Uid, User};
+use regex::bytes::Regex;
+
+use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
+use super::{STRSIZE_HINT, completions, is_number, man_page};
+use crate::capture::{Attachment, Command, Request, Targets};
+use crate::output::Destination;
+use crate::report::{self, Format, GroupBy, SummaryOptions, WhyOptions};
+use crate::select::{Outcome, Selection, bad_regex};
+use crate::why;
+
+const DEFAULT_SPOOL_LIMIT: u64 = 1 << 30;
+const DEFAULT_MAX_STACK: u32 = 1024;
+
+pub struct Config {
+    pub action: Action,
+    pub verbose: bool,
+}
+
+pub enum Action {
+    Trace(Box<Live>),
+    Replay {
+        input: PathBuf,
+        destination: Destination,
+        report: Box<report::Options>,
+    },
+    List(Box<Selection>),
+    Check,
+    Print(Vec<u8>),
+}
+
+pub struct Live {
+    pub request: Request,
+    pub command: Option<Command>,
+    pub destination: Destination,
+    /// `None` when recording.
+    pub report: Option<report::Options>,
+    pub why: Option<why::Options>,
+}
+
+impl TryFrom<Flags> for Config {
+    type Error = anyhow::Error;
+
+    fn try_from(flags: Flags) -> Result<Config> {
+        let action = if let Some(shell) = flags.other.completions {
+            Action::Print(completions(shell))
+        } else if flags.other.man {
+            Action::Print(man_page()?)
+        } else if flags.other.check {
+            Action::Check
+        } else if let Some(list) = &flags.other.list {
+            let lists = if list == "all" {
+                &flags.filter.event
+            } else {
+                std::slice::from_ref(list)
+            };
+            Action::List(Box::new(Selection::parse(lists)?))
+        } else if let Some(input) = &flags.report.input {
+            let destination = Destination::new(flags.output.output.as_deref(), false);
+            ensure!(
+                !destination.is_same_file(input),
+                "-o would overwrite the recording that -i reads"
+            );
+            Action::Replay {
+                input: input.clone(),
+                report: Box::new(report_options(&flags, &destination)?),
+                destination,
+            }
+        } else {
+            Action::Trace(Box::new(live(&flags)?))
+        };
+        Ok(Config {
+            action,
+            verbose: flags.other.verbose,
+        })
+    }
+}
+
+fn live(flags: &Flags) -> Result<Live> {
+    let argv = &flags.target.command;
+    if flags.report.summary
+        && argv
+            .first()
+            .and_then(|word| word.to_str())
+            .is_some_and(is_number)
+    {
+        bail!(STRSIZE_HINT);
+    }
+    let record = flags.report.record.as_deref();
+    let destination = Destination::new(record.or(flags.output.output.as_deref()), !argv.is_empty());
+    let report = report_options(flags, &destination)?;
+    if record.is_some() {
+        check_recordable(flags, &destination)?;
+    }
+    let user = flags.target.run_as.as_deref().map(find_user).transpose()?;
+    Ok(Live {
+        request: Request {
+            targets: targets(&flags.target)?,
+            content: if record.is_some() {
+                report::content_for_recording(&report)
+            } else {
+                report::content(&report)
+            },
+            filtered_pids: flags.target.filter_pids.clone(),
+            ring_size: flags.other.mmap_pages,
+            ring_count: flags.other.rings,
+            spool_limit: flags.other.spool_limit.unwrap_or(DEFAULT_SPOOL_LIMIT),
+            attachment: match flags.other.attachment {
+                Some(AttachmentChoice::Btf) => Some(Attachment::Btf),
+                Some(AttachmentChoice::Classic) => Some(Attachment::Classic),
+                Some(AttachmentChoice::Auto) | None => None,
+            },
+        },
+        command: (!argv.is_empty()).then(|| Command {
+            argv: argv.clone(),
+            user,
+            own_session: flags.cause.stop,
+        }),
+        destination,
+        report: record.is_none().then_some(report),
+        why: flags.cause.why.then(|| why_options(flags)).transpose()?,
+    })
+}
+
+fn why_options(Flags { cause, filter, .. }: &Flags) -> Result<why::Options> {
+    ensure!(
+        filter.path.is_empty() && filter.grep.is_none(),
+        "--why picks its failures in the kernel, where -P and --grep do not apply; use -e, --errno and --occurrence"
+    );
+    Ok(why::Options {
+        occurrences: cause.occurrence.clone(),
+        stop: cause.stop,
+        engine: cause.engine.unwrap_or(why::Engine::Auto),
+        snapshot_size: cause.snapshot_size.unwrap_or(why::MAX_SNAPSHOT_SIZE),
+    })
+}
+
+/// A flag that only shapes the printing would silently do nothing to a recording.
+fn check_recordable(flags: &Flags, destination: &Destination) -> Result<()> {
+    let Flags {
+        filter,
+        output,
+        report,
+        ..
+    } = flags;
+    let for_printing = [
+        (output.output.is_some(), "-o"),
+        (output.format.is_some() || output.json, "a format"),
+        (
+            report.summary || report.with_summary || report.errno_summary || report.by.is_some(),
+            "a summary",
+        ),
+        (report.tree, "--tree"),
+        (!filter.path.is_empty(), "-P"),
+        (filter.grep.is_some(), "--grep"),
+        (filter.max_events.is_some(), "--max-events"),
+    ];
+    if let Some((_, what)) = for_printing.iter().find(|(given, _)| *given) {
+        bail!("--record prints nothing, so {what} has no effect; use it later, with -i");
+    }
+    ensure!(
+        !destination.is_terminal(),
+        "a recording is binary; send it to a file or a pipe"
+    );
+    Ok(())
+}
+
+fn targets(flags: &TargetFlags) -> Result<Targets> {
+    Ok(
+        if flags.all || flags.uid.is_some() || flags.cgroup.is_some() {
+            let uid = |name: &str| {
+                name.parse()
+                    .or_else(|_| find_user(name).map(|user| user.uid.as_raw()))
+            };
+            Targets::Everyone {
+                uid: flags.uid.as_deref().map(uid).transpose()?,
+                cgroup: flags.cgroup.clone(),
+            }
+        } else if !flags.pid.is_empty() || !flags.tid.is_empty() {
+            Targets::Attach {
+                processes: flags.pid.clone(),
+                threads: flags.tid.clone(),
+            }
+        } else {
+            ensure!(
+                !flags.command.is_empty(),
+                "nothing to trace: give a command, or one of -p, -t, -a, -u and -G. See `rtrace --help`."
+            );
+            Targets::Command
+        },
+    )
+}
+
+fn find_user(name: &str) -> Result<User> {
+    let user = match name.parse() {
+        Ok(uid) => User::from_uid(Uid::from_raw(uid)),
+        Err(_) => User::from_name(name),
+    };
+    user.ok()
+        .flatten()
+        .with_context(|| format!("no such user: {name}"))
+}
+
+fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Options> {
+    let Flags {
+        filter,
+        output,
+        report,
+        cause,
+        ..
+    } = flags;
+    let format = if output.json {
+        Format::Json
+    } else {
+        output.format.unwrap_or_default()
+    };
+    let summarising =
+        report.summary || report.with_summary || report.errno_summary || report.by.is_some();
+    let regex = |pattern: &str| Regex::new(pattern).map_err(|error| bad_regex(pattern, &error));
+    let options = report::Options {
+        selection: Selection::parse(&filter.event)?,
+        outcome: match filter {
+            _ if !filter.errno.is_empty() => Outcome::Errnos(filter.errno.clone()),
+            _ if filter.failure || cause.why => Outcome::Failure,
+            _ if filter.success => Outcome::Success,
+            _ => Outcome::Any,
+        },
+        min_duration: filter.duration.unwrap_or(0),
+        paths: filter.path.clone(),
+        grep: filter.grep.as_deref().map(regex).transpose()?,
+        max_events: filter.max_events,
+        format,
+        color: match output.color.unwrap_or_default() {
+            Color::Auto => destination.is_terminal() && terminal_takes_color(),
+            choice => choice == Color::Always,
+        },
+        wall_clock: output.time,
+        describe_fds: output.describe_fds,
+        strsize: output.strsize,
+        show_zeros: output.show_zeros,
+        show_prefix: output.show_prefix,
+        children: !flags.target.no_inherit,
+        summary: summarising.then(|| SummaryOptions {
+            by: report.by.unwrap_or_default(),
+            with_trace: report.with_summary,
+            errnos: report.errno_summary,
+        }),
+        tree: report.tree,
+        stacks: cause.stacks || cause.call_graph.is_some() || cause.max_stack.is_some(),
+        max_stack: cause.max_stack.unwrap_or(DEFAULT_MAX_STACK) as usize,
+        why: cause.why.then_some(WhyOptions {
+            branches: cause.branches,
+            verbose: flags.other.verbose,
+        }),
+    };
+    report::check(&options)?;
+    Ok(options)
+}
+
+fn terminal_takes_color() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}

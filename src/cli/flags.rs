@@ -1,0 +1,255 @@
+//! The flags as typed. Their comments are the help text.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum, ValueHint};
+
+use super::values;
+use crate::report::{Format, GroupBy};
+use crate::why::Engine;
+
+const EXAMPLES: &str = "Examples:
+  rtrace -e 'connect*' curl localhost    Where does it connect?
+  rtrace -e %file --errno ENOENT make    What does it look for and not find?
+  rtrace -p 1234 --duration 100 -k       Which lines of a running process wait?
+  rtrace --by path tar cf /dev/null .    Which files does it read most?
+  rtrace --why -e mount mount A B        Which kernel function refuses?";
+
+/// Trace the syscalls of a command or of running processes, with their arguments decoded.
+#[derive(Debug, Parser)]
+#[command(
+    name = "rtrace",
+    version,
+    override_usage = "rtrace [FLAGS] CMD [ARG]...\n       rtrace [FLAGS] -p PID | -t TID | -a | -u USER | -G CGROUP | -i FILE",
+    after_help = EXAMPLES,
+    help_template = "{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}",
+    args_override_self = true,
+    hide_possible_values = true,
+    disable_help_flag = true,
+    disable_version_flag = true,
+    max_term_width = 100
+)]
+pub struct Flags {
+    #[command(flatten, next_help_heading = "Target")]
+    pub target: TargetFlags,
+    #[command(flatten, next_help_heading = "Select and filter")]
+    pub filter: FilterFlags,
+    #[command(flatten, next_help_heading = "Output")]
+    pub output: OutputFlags,
+    #[command(flatten, next_help_heading = "Report")]
+    pub report: ReportFlags,
+    #[command(flatten, next_help_heading = "Stacks and failures")]
+    pub cause: CauseFlags,
+    #[command(flatten, next_help_heading = "Other")]
+    pub other: OtherFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct TargetFlags {
+    /// Launch and trace, with its threads and children
+    #[arg(value_name = "CMD", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+    /// Attach to processes and their descendants
+    #[arg(short, long, value_name = "PID,…", value_delimiter = ',', value_parser = values::id)]
+    pub pid: Vec<u32>,
+    /// Attach to single threads
+    #[arg(short, long, value_name = "TID,…", value_delimiter = ',', value_parser = values::id)]
+    pub tid: Vec<u32>,
+    /// Every task in this PID namespace
+    #[arg(short, long, alias = "all-cpus", conflicts_with_all = ["pid", "tid"])]
+    pub all: bool,
+    /// Every task of a user
+    #[arg(short, long, value_name = "USER", conflicts_with_all = ["pid", "tid"], value_hint = ValueHint::Username)]
+    pub uid: Option<String>,
+    /// Every task in a cgroup v2 subtree
+    #[arg(short = 'G', long, conflicts_with_all = ["pid", "tid"])]
+    pub cgroup: Option<PathBuf>,
+    /// Follow threads, but no child processes
+    #[arg(long)]
+    pub no_inherit: bool,
+    /// Accepted for strace's sake; children are followed anyway
+    #[arg(short, hide = true, action = clap::ArgAction::Count)]
+    pub follow: u8,
+    /// Never trace these
+    #[arg(long, value_name = "PID,…", value_delimiter = ',', value_parser = values::id)]
+    pub filter_pids: Vec<u32>,
+    /// Launch CMD as this user
+    #[arg(long, value_name = "USER", requires = "command", value_hint = ValueHint::Username)]
+    pub run_as: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct FilterFlags {
+    /// Names, globs, %classes or /regex; ! negates
+    #[arg(short, long, alias = "expr", value_name = "LIST")]
+    pub event: Vec<String>,
+    /// Only calls that failed
+    #[arg(short = 'Z', long)]
+    pub failure: bool,
+    /// Only calls that succeeded
+    #[arg(short = 'z', long, conflicts_with_all = ["failure", "errno", "why"])]
+    pub success: bool,
+    /// Only these errors, by name or number
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::errno)]
+    pub errno: Vec<u16>,
+    /// Only calls that took at least this long
+    #[arg(long, value_name = "MS", value_parser = values::milliseconds)]
+    pub duration: Option<u64>,
+    /// Only calls on this path or glob
+    #[arg(short = 'P', long, value_hint = ValueHint::AnyPath)]
+    pub path: Vec<OsString>,
+    /// Only calls whose text matches
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub grep: Option<String>,
+    /// Stop after N calls
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_events: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Color {
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Debug, Args)]
+pub struct OutputFlags {
+    /// Write here; - is standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// perf (default), strace, json, perfetto, folded
+    #[arg(long, value_name = "NAME")]
+    pub format: Option<Format>,
+    /// Short for --format json
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
+    /// Wall-clock times
+    #[arg(short = 'T', long)]
+    pub time: bool,
+    /// Describe every descriptor, sockets too
+    #[arg(short = 'y')]
+    pub describe_fds: bool,
+    /// Bytes shown of a buffer (default 32)
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=65536))]
+    pub strsize: Option<u32>,
+    /// Show arguments that are zero
+    #[arg(long)]
+    pub show_zeros: bool,
+    /// Show O_RDONLY, not RDONLY
+    #[arg(long)]
+    pub show_prefix: bool,
+    /// auto (default), always or never
+    #[arg(long, value_name = "WHEN")]
+    pub color: Option<Color>,
+}
+
+#[derive(Debug, Args)]
+pub struct ReportFlags {
+    /// A summary in place of the calls
+    #[arg(short, short_alias = 'c', long)]
+    pub summary: bool,
+    /// The calls, then a summary
+    #[arg(short = 'S', long)]
+    pub with_summary: bool,
+    /// Count each errno in the summary
+    #[arg(long)]
+    pub errno_summary: bool,
+    /// Sum up by thread, syscall, path, errno or stack
+    #[arg(long, value_name = "KEY")]
+    pub by: Option<GroupBy>,
+    /// The process tree, with argv, time and status
+    #[arg(long)]
+    pub tree: bool,
+    /// Save the trace in place of printing it
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Print a saved trace; - is standard input
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = [
+        "command", "pid", "tid", "all", "uid", "cgroup", "filter_pids", "record", "stop",
+    ])]
+    pub input: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum CallGraph {
+    Fp,
+    Dwarf,
+}
+
+#[derive(Debug, Args)]
+pub struct CauseFlags {
+    /// Show the stack of each call: native, Python, JIT
+    #[arg(short = 'k')]
+    pub stacks: bool,
+    /// Unwind by dwarf (as -k) or, cheaper, by fp
+    #[arg(long, value_name = "HOW")]
+    pub call_graph: Option<CallGraph>,
+    /// Frames shown of a stack (default 1024)
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_stack: Option<u32>,
+    /// Show the kernel's path to a failure
+    #[arg(long)]
+    pub why: bool,
+    /// Which failures (default: the first)
+    #[arg(long, value_name = "N,…", requires = "why", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    pub occurrence: Vec<u32>,
+    /// Leave the process stopped there, and end
+    #[arg(long, requires = "why")]
+    pub stop: bool,
+    /// auto (default), pt or probes
+    #[arg(long, value_name = "NAME", requires = "why")]
+    pub engine: Option<Engine>,
+    /// Size of the Intel PT window, under 64K
+    #[arg(long, value_name = "BYTES", requires = "why", value_parser = values::snapshot_size)]
+    pub snapshot_size: Option<u32>,
+    /// List Intel PT's branches
+    #[arg(long, requires = "why")]
+    pub branches: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum AttachmentChoice {
+    Auto,
+    Btf,
+    Classic,
+}
+
+#[derive(Debug, Args)]
+pub struct OtherFlags {
+    /// Ring size, in pages or with K, M, G
+    #[arg(short, long, value_name = "SIZE", value_parser = values::ring_size)]
+    pub mmap_pages: Option<usize>,
+    /// Cap on unread trace data (default 1G; 0 for none)
+    #[arg(long, value_name = "SIZE", value_parser = values::bytes)]
+    pub spool_limit: Option<u64>,
+    /// How many rings (default: one for four CPUs)
+    #[arg(long, hide = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
+    pub rings: Option<u32>,
+    /// Which tracepoints: auto, btf or classic
+    #[arg(long, hide = true, env = "RTRACE_ATTACHMENT", value_name = "KIND")]
+    pub attachment: Option<AttachmentChoice>,
+    /// List the syscalls and their arguments
+    #[arg(long, value_name = "LIST", num_args = 0..=1, default_missing_value = "all")]
+    pub list: Option<String>,
+    /// Say what this kernel and user can do
+    #[arg(long)]
+    pub check: bool,
+    /// Print completions for bash, zsh or fish
+    #[arg(long, value_name = "SHELL")]
+    pub completions: Option<clap_complete::Shell>,
+    /// Print the man page
+    #[arg(long, hide = true)]
+    pub man: bool,
+    /// Diagnostics; with --why, the whole tree
+    #[arg(short, long)]
+    pub verbose: bool,
+    /// Print this help
+    #[arg(short, long, action = clap::ArgAction::Help)]
+    help: Option<bool>,
+    /// Print the version
+    #[arg(short = 'V', long, action = clap::ArgAction::Version)]
+    version: Option<bool>,
+}

@@ -1,0 +1,147 @@
+//! Where the trace goes.
+
+use std::fmt;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+#[derive(Clone, Debug)]
+pub enum Destination {
+    Stdout,
+    Stderr,
+    File(PathBuf),
+}
+
+impl Destination {
+    /// By default a launched command has standard output to itself.
+    pub fn new(path: Option<&Path>, launching: bool) -> Destination {
+        match path {
+            Some(path) if path != "-" => Destination::File(path.into()),
+            None if launching => Destination::Stderr,
+            _ => Destination::Stdout,
+        }
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        match self {
+            Destination::Stdout => io::stdout().is_terminal(),
+            Destination::Stderr => io::stderr().is_terminal(),
+            Destination::File(_) => false,
+        }
+    }
+
+    pub fn is_same_file(&self, other: &Path) -> bool {
+        let identity = |path: &Path| {
+            fs::metadata(path)
+                .ok()
+                .filter(|file| file.is_file())
+                .map(|file| (file.dev(), file.ino()))
+        };
+        matches!(self, Destination::File(path) if identity(path).is_some() && identity(path) == identity(other))
+    }
+
+    /// What the file holds stays until [`Output::clear`] or the first write, so a run that fails to
+    /// start destroys nothing.
+    pub fn open(&self) -> Result<Output> {
+        let file = match self {
+            Destination::Stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+            Destination::Stderr => io::stderr().as_fd().try_clone_to_owned().map(File::from),
+            // A trace holds whatever the target read and wrote.
+            Destination::File(path) => OpenOptions::new()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(path),
+        };
+        let file = file.with_context(|| format!("cannot open {self}"))?;
+        let stale = matches!(self, Destination::File(_))
+            && file
+                .metadata()
+                .is_ok_and(|file| file.is_file() && file.len() > 0);
+        Ok(Output {
+            file,
+            stale,
+            name: self.to_string(),
+        })
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Destination::Stdout => f.write_str("standard output"),
+            Destination::Stderr => f.write_str("standard error"),
+            Destination::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+pub struct Output {
+    file: File,
+    stale: bool,
+    name: String,
+}
+
+impl Output {
+    pub fn clear(&mut self) -> io::Result<()> {
+        if std::mem::take(&mut self.stale) {
+            self.file.set_len(0).map_err(|error| self.named(error))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn named(&self, error: io::Error) -> io::Error {
+        io::Error::new(
+            error.kind(),
+            format!("cannot write to {}: {error}", self.name),
+        )
+    }
+}
+
+impl AsFd for Output {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.clear()?;
+        loop {
+            match self.file.write(bytes) {
+                // The command shares the stream, and may have made it non-blocking.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    let _ = poll(
+                        &mut [PollFd::new(self.as_fd(), PollFlags::POLLOUT)],
+                        PollTimeout::NONE,
+                    );
+                }
+                result => return result.map_err(|error| self.named(error)),
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.clear()
+    }
+}
+
+/// Whether nobody reads `output` any more; a quiet trace would not find out by writing.
+pub fn reader_has_gone(output: BorrowedFd) -> bool {
+    let mut watched = [PollFd::new(output, PollFlags::empty())];
+    poll(&mut watched, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+}
+
+pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
