@@ -97,7 +97,7 @@ impl Drain {
         while !self.has_ended() {
             if !self.pass(outbox) {
                 self.spool.wait_for_room(TICK);
-            } else if self.rings.backlog() < self.wake_mark {
+            } else if !self.rings.has_backlog(self.wake_mark) {
                 // An interrupted wait is as good as a finished one.
                 let _ = epoll.wait(&mut [EpollEvent::empty(); 4], TICK.as_millis() as u16);
             }

@@ -148,13 +148,17 @@ impl Rings {
         self.rings.iter().map(|ring| ring.map.as_fd())
     }
 
-    /// Bytes waiting in the fullest ring.
-    pub fn backlog(&self) -> u64 {
-        self.rings
-            .iter()
-            .map(|ring| ring.produced() - ring.position)
-            .max()
-            .unwrap_or(0)
+    /// Whether another pass is due at once. Not behind an unfinished record: its program may need
+    /// the very CPU that the reader would spin on.
+    pub fn has_backlog(&mut self, bytes: u64) -> bool {
+        !self
+            .rings
+            .iter_mut()
+            .any(|ring| matches!(ring.front(), Front::Busy))
+            && self
+                .rings
+                .iter()
+                .any(|ring| ring.produced() - ring.position >= bytes)
     }
 
     /// Fixes what the next [`Rings::fill`]s take: records that are there now, and stamped before now.

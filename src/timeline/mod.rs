@@ -150,7 +150,7 @@ impl Timeline {
         let (body, _) = record.body::<TaskBody>().ok_or(Malformed)?;
         let existing = head.has(flag::SNAPSHOT);
         // The id's last owner may have had its exit lost.
-        self.threads.remove(&head.tid);
+        self.threads.insert(head.tid, Thread::default());
         if head.tid == head.pid {
             self.exited_leaders.remove(&head.pid);
         }
@@ -198,11 +198,12 @@ impl Timeline {
     fn exit(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
         let head = &record.head;
         let (body, _) = record.body::<ExitBody>().ok_or(Malformed)?;
-        self.threads.remove(&head.tid);
-        let is_leader = head.tid == head.pid;
-        if is_leader {
+        let thread = self.threads.remove(&head.tid);
+        let mut group_status = head.has(flag::LAST_THREAD).then_some(body.group_status);
+        if head.tid == head.pid {
             self.departed.add(body.inner, head.comm);
             self.exited_leaders.insert(head.pid, (*head, body.status));
+            group_status = group_status.or(thread.and_then(|leader| leader.group_status));
         } else {
             emit(&Event::Exit {
                 stamp: head.into(),
@@ -210,14 +211,15 @@ impl Timeline {
                 whole_process: false,
             })?;
         }
-        // Threads that exit together may each be told that they are the last.
-        if head.has(flag::LAST_THREAD)
-            && let Some((leader, leader_status)) = self.exited_leaders.remove(&head.pid)
-        {
-            let status = if body.group_status == -1 {
+        let Some(group_status) = group_status else {
+            return Ok(());
+        };
+        // Of threads that exit together several may be told that they are the last, in any order.
+        if let Some((leader, leader_status)) = self.exited_leaders.remove(&head.pid) {
+            let status = if group_status == -1 {
                 leader_status
             } else {
-                body.group_status
+                group_status
             };
             emit(&Event::Exit {
                 stamp: Stamp {
@@ -227,6 +229,8 @@ impl Timeline {
                 status,
                 whole_process: true,
             })?;
+        } else if let Some(leader) = self.threads.get_mut(&head.pid) {
+            leader.group_status = Some(group_status);
         }
         Ok(())
     }

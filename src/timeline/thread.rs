@@ -49,6 +49,8 @@ pub struct Thread {
     pub exec: Option<(u32, Exec)>,
     /// The number of the last call that ended.
     pub last_ended: Option<u32>,
+    /// Of a leader whose process has ended, while its own exit is still on the way.
+    pub group_status: Option<i32>,
 }
 
 impl Thread {

@@ -63,7 +63,7 @@ pub struct TaskStart {
 }
 
 /// The words of `struct counters`, in order.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Counter {
     Tracing,
     FirstEntry,
