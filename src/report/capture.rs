@@ -9,7 +9,7 @@ use crate::wire::Content;
 pub fn content(options: &Options) -> Content {
     let memory = options.shows_calls() || options.grep.is_some();
     let resolves_paths = !options.paths.is_empty() || options.groups_by(GroupBy::Path);
-    let describe_all = memory && options.describe_fds;
+    let describe_all = options.describe_fds && (memory || options.groups_by(GroupBy::Path));
     let mut selection = options.selection.clone();
     if !options.shows_calls() && options.summary.is_none() && options.format != Format::Folded {
         // The tree alone is made of forks, execs and exits, which always come.

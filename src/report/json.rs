@@ -7,6 +7,7 @@ use super::spell::{
     Spell, Status, boolean, has_possible_loss, json_possible_loss, json_task, whole_call,
 };
 use super::stack::Stack;
+use super::why::write_why;
 use super::{Options, View};
 use crate::timeline::{CallEvent, Event};
 use crate::wire::Loss;
@@ -14,9 +15,7 @@ use crate::wire::Loss;
 pub struct JsonLines {
     style: Style,
     clock: Clock,
-    wall_clock: bool,
-    /// `None` if stacks are not shown.
-    max_stack: Option<usize>,
+    options: Options,
 }
 
 impl JsonLines {
@@ -24,8 +23,7 @@ impl JsonLines {
         JsonLines {
             style,
             clock,
-            wall_clock: options.wall_clock,
-            max_stack: options.stack_limit(),
+            options: options.clone(),
         }
     }
 
@@ -33,7 +31,7 @@ impl JsonLines {
         out.text("{\"type\":\"").text(kind);
         out.text("\",\"time_ns\":")
             .nullable(self.clock.since_start(time));
-        if self.wall_clock {
+        if self.options.wall_clock {
             out.text(",\"unix_ns\":");
             out.nullable(time.map(|time| self.clock.unix_nanos(time)));
         }
@@ -48,13 +46,7 @@ impl JsonLines {
         self.open(kind, event.entry_time, out);
         out.text(",\"duration_ns\":").nullable(duration(event));
         json_task(&event.stamp, &self.style, out);
-        whole_call(&event.call, &self.style, out.text(","));
-        if event.call.abi == Abi::I386 {
-            out.text(",\"abi\":\"i386\"");
-        }
-        if let Some(stack) = Stack::of(event, self.max_stack) {
-            stack.write_json(&self.style, out);
-        }
+        write_call_members(event, &self.options, &self.style, out.text(","));
         out.text("}\n");
     }
 }
@@ -88,7 +80,19 @@ impl View for JsonLines {
     }
 }
 
-fn write_loss(loss: &Loss, out: &mut Vec<u8>) {
+/// All that is known of a call but its times and its task.
+pub fn write_call_members(event: &CallEvent, options: &Options, style: &Style, out: &mut Vec<u8>) {
+    whole_call(&event.call, style, out);
+    if event.call.abi == Abi::I386 {
+        out.text(",\"abi\":\"i386\"");
+    }
+    if let Some(stack) = Stack::of(event, options.stack_limit()) {
+        stack.write_json(style, out);
+    }
+    write_why(event, options, style, out);
+}
+
+pub fn write_loss(loss: &Loss, out: &mut Vec<u8>) {
     if loss.calls > 0 {
         out.text("{\"type\":\"lost\",\"calls\":")
             .number(loss.calls)

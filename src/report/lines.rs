@@ -5,6 +5,7 @@ use rtrace_beauty::{Dialect, Style, write_call, write_result, write_signal};
 use super::clock::{Clock, duration};
 use super::spell::{Spell, Status, loss_lines};
 use super::stack::Stack;
+use super::why::write_why;
 use super::{Options, View};
 use crate::timeline::{CallEvent, Event, Stamp};
 
@@ -16,10 +17,7 @@ const STRACE_RESULT_COLUMN: usize = 40;
 pub struct Lines {
     style: Style,
     clock: Clock,
-    wall_clock: bool,
-    strace_ids: bool,
-    /// `None` if stacks are not shown.
-    max_stack: Option<usize>,
+    options: Options,
 }
 
 impl Lines {
@@ -27,9 +25,7 @@ impl Lines {
         Lines {
             style,
             clock,
-            wall_clock: options.wall_clock,
-            strace_ids: options.children,
-            max_stack: options.stack_limit(),
+            options: options.clone(),
         }
     }
 
@@ -41,7 +37,7 @@ impl Lines {
         if self.is_strace() {
             return self.strace_prefix(stamp, time, out);
         }
-        if self.wall_clock {
+        if self.options.wall_clock {
             self.clock.write_time_of_day(time, out);
         } else if let Some(time) = self.clock.since_start(time) {
             out.millis(time, 10);
@@ -57,12 +53,11 @@ impl Lines {
     }
 
     fn strace_prefix(&mut self, stamp: &Stamp, time: Option<u64>, out: &mut Vec<u8>) {
-        if self.strace_ids {
+        if self.options.children {
             let end = out.len() + 6;
-            out.number(stamp.tid);
-            pad_to(end, out);
+            out.number(stamp.tid).pad_to(end);
         }
-        if self.wall_clock {
+        if self.options.wall_clock {
             self.clock.write_time_of_day(time, out);
             out.text(" ");
         }
@@ -81,11 +76,10 @@ impl Lines {
                 (false, false) => name + PERF_RESULT_COLUMN,
                 (false, true) => name + PERF_RESULT_COLUMN + color_bytes(&out[name..]),
             };
-            pad_to(result, out);
-            write_result(&event.call, &self.style, out.text("= "));
+            write_result(&event.call, &self.style, out.pad_to(result).text("= "));
         }
         out.text("\n");
-        if let Some(stack) = Stack::of(event, self.max_stack) {
+        if let Some(stack) = Stack::of(event, self.options.stack_limit()) {
             let indent = if self.is_strace() {
                 " > "
             } else {
@@ -93,6 +87,7 @@ impl Lines {
             };
             stack.write_lines(indent, &self.style, out);
         }
+        write_why(event, &self.options, &self.style, out);
     }
 }
 
@@ -119,11 +114,6 @@ impl View for Lines {
             Event::Exit { .. } | Event::Task { .. } | Event::Exec { .. } => {}
         }
     }
-}
-
-/// Always adds at least one space.
-fn pad_to(end: usize, out: &mut Vec<u8>) {
-    out.spaces(end.saturating_sub(out.len()).max(1));
 }
 
 /// How many bytes of `text` are colour codes, which take no room on the screen.

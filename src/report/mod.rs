@@ -8,12 +8,17 @@ mod lines;
 mod options;
 mod output;
 mod paths;
+mod perfetto;
+mod replay;
 mod spell;
 mod stack;
+mod summary;
+mod tree;
+mod why;
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rtrace_beauty::{Dialect, Style};
 
 use crate::timeline::{Event, Timeline};
@@ -23,6 +28,7 @@ use clock::Clock;
 use filter::Filter;
 pub use options::*;
 use output::Output;
+pub use replay::replay;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
@@ -43,6 +49,11 @@ trait View {
 
 /// Finds what is wrong with `options` themselves, as opposed to the stream or the output.
 pub fn check(options: &Options) -> Result<()> {
+    ensure!(
+        !matches!(options.format, Format::Perfetto | Format::Folded)
+            || (options.summary.is_none() && !options.tree),
+        "summaries and --tree come as text or with --json, not in the perfetto or folded format"
+    );
     paths::Patterns::new(&options.paths).map(drop)
 }
 
@@ -57,11 +68,12 @@ pub struct Report {
 impl Report {
     pub fn new(options: &Options, info: &StreamInfo, out: Box<dyn Write>) -> Result<Report> {
         check(options)?;
+        let mut out = Output::new(out);
         Ok(Report {
             timeline: Timeline::default(),
             filter: Filter::new(options, info)?,
-            views: views(options, info),
-            out: Output::new(out),
+            views: views(options, info, &mut out.buffer),
+            out,
             loss: Loss::default(),
         })
     }
@@ -105,19 +117,41 @@ impl Report {
     }
 }
 
-fn views(options: &Options, info: &StreamInfo) -> Vec<Box<dyn View>> {
-    let clock = Clock::new(info.clock_offset);
-    let style = |dialect| style(options, info, dialect);
-    let trace: Box<dyn View> = match options.format {
-        Format::Json => Box::new(json::JsonLines::new(options, style(Dialect::Json), clock)),
-        Format::Strace => Box::new(lines::Lines::new(options, style(Dialect::Strace), clock)),
-        _ => Box::new(lines::Lines::new(options, style(Dialect::Perf), clock)),
+fn views(options: &Options, info: &StreamInfo, out: &mut Vec<u8>) -> Vec<Box<dyn View>> {
+    let style = || {
+        style(
+            options,
+            info,
+            match options.format {
+                Format::Perf | Format::Folded => Dialect::Perf,
+                Format::Strace => Dialect::Strace,
+                Format::Json | Format::Perfetto => Dialect::Json,
+            },
+        )
     };
-    if options.shows_signals_and_exits() {
-        vec![trace]
-    } else {
-        vec![Box::new(CallsOnly(trace))]
+    let mut views: Vec<Box<dyn View>> = Vec::new();
+    if options.format == Format::Folded {
+        views.push(Box::new(summary::Folded::new(options, style())));
+    } else if options.shows_calls() {
+        let clock = Clock::new(info.clock_offset);
+        let trace: Box<dyn View> = match options.format {
+            Format::Json => Box::new(json::JsonLines::new(options, style(), clock)),
+            Format::Perfetto => Box::new(perfetto::Perfetto::new(options, style(), clock, out)),
+            _ => Box::new(lines::Lines::new(options, style(), clock)),
+        };
+        views.push(if options.shows_signals_and_exits() {
+            trace
+        } else {
+            Box::new(CallsOnly(trace))
+        });
     }
+    if let Some(summary) = options.summary {
+        views.push(Box::new(summary::Summary::new(summary, options, style())));
+    }
+    if options.tree {
+        views.push(Box::new(tree::Tree::new(style(), views.is_empty())));
+    }
+    views
 }
 
 /// Keeps signals and exits from a view.

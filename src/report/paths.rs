@@ -14,7 +14,8 @@ use rtrace_beauty::{Call, Descriptor, Operand, When, operands};
 #[derive(Default)]
 pub struct Resolver {
     bytes: Vec<u8>,
-    named: Vec<Range<usize>>,
+    /// Each with the descriptor that gave it. One that is no file has an empty path.
+    named: Vec<(Range<usize>, Option<i32>)>,
     /// What the call opened: its path argument with the symbolic links followed.
     opened: Option<Range<usize>>,
 }
@@ -26,17 +27,20 @@ impl Resolver {
         let mut has_path = false;
         operands(call, &mut |operand| {
             let start = self.bytes.len();
-            match operand {
-                Operand::Fd(fd) => self
-                    .bytes
-                    .extend(file(call, When::Entry, fd).unwrap_or_default()),
+            let fd = match operand {
+                Operand::Fd(fd) => {
+                    self.bytes
+                        .extend(file(call, When::Entry, fd).unwrap_or_default());
+                    Some(fd)
+                }
                 Operand::Path { dirfd, path } => {
                     has_path = true;
                     join(file(call, When::Entry, dirfd), path, &mut self.bytes);
+                    None
                 }
-            }
-            if self.bytes.len() > start {
-                self.named.push(start..self.bytes.len());
+            };
+            if self.bytes.len() > start || fd >= Some(0) {
+                self.named.push((start..self.bytes.len(), fd));
             }
         });
         let result = call.ret.and_then(|ret| i32::try_from(ret).ok());
@@ -52,10 +56,20 @@ impl Resolver {
 
     /// Every name under which the call's files are known.
     pub fn all(&self) -> impl Iterator<Item = &[u8]> {
-        self.named
-            .iter()
-            .chain(&self.opened)
+        let ranges = self.named.iter().map(|named| &named.0).chain(&self.opened);
+        ranges
+            .filter(|range| !range.is_empty())
             .map(|range| &self.bytes[range.clone()])
+    }
+
+    /// Each file under one name, the one that later reads and writes of it will have.
+    pub fn each_once(&self) -> impl Iterator<Item = (&[u8], Option<i32>)> {
+        self.named.iter().map(|(range, fd)| {
+            (
+                &self.bytes[self.opened.as_ref().unwrap_or(range).clone()],
+                *fd,
+            )
+        })
     }
 }
 

@@ -1,6 +1,8 @@
 //! Small pieces of output that several formats share. Nothing here allocates or uses `core::fmt`.
 
-use rtrace_beauty::{Call, Dialect, Style, signal_name, write_call, write_result, write_text};
+use rtrace_beauty::{
+    Call, Dialect, Style, errno_name, signal_name, syscall, write_call, write_result, write_text,
+};
 
 use crate::timeline::Stamp;
 use crate::wire::Loss;
@@ -18,6 +20,21 @@ pub trait Spell {
     fn spaces(&mut self, count: usize) -> &mut Self;
     /// A target's bytes; in JSON, a whole value.
     fn escaped(&mut self, bytes: &[u8], style: &Style) -> &mut Self;
+
+    /// Adds spaces up to the length `end`, and at least one.
+    fn pad_to(&mut self, end: usize) -> &mut Self;
+
+    fn array<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        write: impl Fn(&mut Self, T),
+    ) -> &mut Self {
+        self.text("[");
+        for (index, item) in items.into_iter().enumerate() {
+            write(self.text(if index == 0 { "" } else { "," }), item);
+        }
+        self.text("]")
+    }
 
     fn millis(&mut self, nanos: u64, width: usize) -> &mut Self {
         self.thousandths(nanos.saturating_add(500) / 1000, width)
@@ -77,10 +94,30 @@ impl Spell for Vec<u8> {
     }
 
     #[inline]
+    fn pad_to(&mut self, end: usize) -> &mut Self {
+        self.spaces(end.saturating_sub(self.len()).max(1))
+    }
+
+    #[inline]
     fn escaped(&mut self, bytes: &[u8], style: &Style) -> &mut Self {
         write_text(bytes, style, self);
         self
     }
+}
+
+pub fn syscall_name(call: &Call, out: &mut Vec<u8>) {
+    match syscall(call.abi, call.nr) {
+        Some(syscall) => out.text(syscall.name()),
+        None => out.text("syscall_").hex((call.nr as u32).into()),
+    };
+}
+
+/// Its name, or its number if it has none.
+pub fn errno_word(errno: u16, out: &mut Vec<u8>) {
+    match errno_name(errno) {
+        Some(name) => out.text(name),
+        None => out.number(errno),
+    };
 }
 
 /// `name(args) = result`, with no padding; in JSON, the members of both.
@@ -117,6 +154,14 @@ impl Status {
             Some(name) => out.text(name),
             None => out.number(number),
         };
+    }
+
+    /// The code, or the signal.
+    pub fn write_word(self, out: &mut Vec<u8>) {
+        match self.code() {
+            Some(code) => _ = out.number(code),
+            None => self.write_signal(out),
+        }
     }
 
     pub fn write_text(self, out: &mut Vec<u8>) {

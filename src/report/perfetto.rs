@@ -1,0 +1,163 @@
+//! Trace Event JSON, which Perfetto's viewer opens: a track for each thread, a slice for each call.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rtrace_beauty::{Style, write_signal};
+use rustc_hash::FxHashMap;
+
+use super::clock::{Clock, elapsed};
+use super::json::write_call_members;
+use super::output::Output;
+use super::spell::{Spell, Status, json_possible_loss, syscall_name};
+use super::{Options, View};
+use crate::timeline::{CallEvent, Event, Stamp};
+use crate::wire::Loss;
+
+/// Every later event starts with its comma, so that each line is whole when it is written.
+const OPENING: &str = concat!(
+    "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n",
+    "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":0,\"tid\":0,\"args\":{\"name\":\"rtrace\"}}\n"
+);
+
+pub struct Perfetto {
+    options: Options,
+    style: Style,
+    clock: Clock,
+    /// The time of the last call, which is where a loss is shown.
+    latest: u64,
+    /// The names that tracks were last given, by tid.
+    names: FxHashMap<u32, Vec<u8>>,
+    /// Slices of calls in progress, by tid. Each is dropped if its call ends.
+    unfinished: BTreeMap<u32, Vec<u8>>,
+}
+
+impl Perfetto {
+    pub fn new(options: &Options, style: Style, clock: Clock, out: &mut Vec<u8>) -> Perfetto {
+        out.text(OPENING);
+        Perfetto {
+            options: options.clone(),
+            style,
+            clock,
+            latest: 0,
+            names: FxHashMap::default(),
+            unfinished: BTreeMap::new(),
+        }
+    }
+
+    /// Whatever came before the first selected entry is shown at it.
+    fn nanos(&self, time: u64) -> u64 {
+        self.clock.since_start(Some(time)).unwrap_or(0)
+    }
+
+    fn open(&self, phase: &str, stamp: &Stamp, time: u64, out: &mut Vec<u8>) {
+        out.text(",{\"ph\":\"")
+            .text(phase)
+            .text("\",\"pid\":")
+            .number(stamp.pid);
+        out.text(",\"tid\":").number(stamp.tid);
+        out.text(",\"ts\":").thousandths(self.nanos(time), 0);
+    }
+
+    fn name_track(&mut self, stamp: &Stamp, out: &mut Vec<u8>) {
+        if self
+            .names
+            .get(&stamp.tid)
+            .is_some_and(|name| name == stamp.comm)
+        {
+            return;
+        }
+        self.names.insert(stamp.tid, stamp.comm.to_vec());
+        let name = String::from_utf8_lossy(stamp.comm);
+        let process = (stamp.pid == stamp.tid).then_some("process_name");
+        for track in process.into_iter().chain(["thread_name"]) {
+            self.open("M", stamp, 0, out);
+            out.text(",\"name\":\"")
+                .text(track)
+                .text("\",\"args\":{\"name\":");
+            out.escaped(name.as_bytes(), &self.style).text("}}\n");
+        }
+    }
+
+    fn slice(&self, event: &CallEvent, out: &mut Vec<u8>) {
+        let stamp = &event.stamp;
+        let phase = if event.in_progress {
+            "B"
+        } else if event.entry_time.is_some() {
+            "X"
+        } else {
+            "i"
+        };
+        self.open(phase, stamp, event.entry_time.unwrap_or(stamp.time), out);
+        if let Some(nanos) = elapsed(event).filter(|_| !event.in_progress) {
+            out.text(",\"dur\":").thousandths(nanos, 0);
+        }
+        syscall_name(&event.call, out.text(",\"cat\":\"syscall\",\"name\":\""));
+        write_call_members(event, &self.options, &self.style, out.text("\",\"args\":{"));
+        out.text("}}\n");
+    }
+
+    fn instant(&mut self, name: &str, stamp: &Stamp, out: &mut Vec<u8>) {
+        self.name_track(stamp, out);
+        self.open("i", stamp, stamp.time, out);
+        out.text(",\"name\":\"").text(name).text("\",\"args\":{");
+    }
+
+    fn call(&mut self, event: &CallEvent, out: &mut Vec<u8>) {
+        self.name_track(&event.stamp, out);
+        self.latest = event.stamp.time;
+        if event.in_progress {
+            let mut slice = Vec::new();
+            self.slice(event, &mut slice);
+            self.unfinished.insert(event.stamp.tid, slice);
+        } else {
+            self.unfinished.remove(&event.stamp.tid);
+            self.slice(event, out);
+        }
+    }
+}
+
+impl View for Perfetto {
+    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+        match event {
+            Event::Call(call) => self.call(call, out),
+            Event::Start { time } => self.clock.start = Some(*time),
+            Event::Signal { stamp, info } => {
+                self.instant("signal", stamp, out);
+                write_signal(info, &self.style, out);
+                out.text("}}\n");
+            }
+            Event::Exit { stamp, status, .. } => {
+                self.instant("exit", stamp, out);
+                Status(*status).write_json(out);
+                out.text("}}\n");
+                self.names.remove(&stamp.tid);
+                self.unfinished.remove(&stamp.tid);
+            }
+            Event::Lost(loss) => {
+                self.open(
+                    "i",
+                    &Stamp {
+                        pid: 0,
+                        tid: 0,
+                        comm: b"",
+                        time: 0,
+                    },
+                    self.latest,
+                    out,
+                );
+                out.text(",\"s\":\"g\",\"name\":\"LOST\",\"args\":{\"calls\":")
+                    .number(loss.calls);
+                json_possible_loss(loss, out);
+                out.text("}}\n");
+            }
+            Event::Task { .. } | Event::Exec { .. } => {}
+        }
+    }
+
+    fn finish(&mut self, _: Loss, output: &mut Output) -> io::Result<()> {
+        output.buffer.extend(self.unfinished.values().flatten());
+        output.buffer.text("]}\n");
+        Ok(())
+    }
+}

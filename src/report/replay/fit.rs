@@ -1,0 +1,93 @@
+//! Holds what is asked of a recording against what it captured.
+
+use rtrace_beauty::{Abi, errno_name};
+
+use crate::report::{Options, WhyOptions};
+use crate::select::{Outcome, Selection};
+use crate::wire::Content;
+
+/// `asked`, with the recording's own options wherever it is silent. The error says what is lacking.
+pub fn fit(asked: &Options, held: &Content) -> Result<Options, String> {
+    let mut options = asked.clone();
+    if options.outcome == Outcome::Any {
+        options.outcome = held.outcome.clone();
+    }
+    if options.min_duration == 0 {
+        options.min_duration = held.min_duration;
+    }
+    options.strsize.get_or_insert(held.plans.strsize);
+    options.children &= held.children;
+    options.stacks |= held.stacks;
+    if held.why {
+        options.why.get_or_insert(WhyOptions {
+            branches: false,
+            verbose: false,
+        });
+    }
+    match lack(&options, held) {
+        Some((what, flags)) => Err(format!("{what}; record again {flags}")),
+        None => Ok(options),
+    }
+}
+
+/// What is missing, and how to record it.
+fn lack(options: &Options, held: &Content) -> Option<(String, String)> {
+    if let Some(name) = missing_syscall(&options.selection, &held.selection) {
+        return Some((format!("calls of {name}"), "with a wider -e".into()));
+    }
+    if !covers(&held.outcome, &options.outcome) {
+        let flag = outcome_flag(&held.outcome);
+        return Some(("calls with that outcome".into(), format!("without {flag}")));
+    }
+    if options.min_duration < held.min_duration {
+        let what = format!("calls shorter than {} ms", held.min_duration as f64 / 1e6);
+        return Some((what, "with a lower --duration".into()));
+    }
+    if options.strsize() > held.plans.strsize {
+        let what = format!("more than {} bytes of a buffer", held.plans.strsize);
+        return Some((what, format!("with --strsize {}", options.strsize())));
+    }
+    if options.needs_stacks() && !held.stacks {
+        return Some(("stacks".into(), "with -k".into()));
+    }
+    (options.why.is_some() && !held.why)
+        .then(|| ("the kernel's paths to failures".into(), "with --why".into()))
+}
+
+fn missing_syscall(asked: &Selection, held: &Selection) -> Option<&'static str> {
+    if *asked == Selection::ALL {
+        return None;
+    }
+    [Abi::X86_64, Abi::I386, Abi::Aarch64]
+        .into_iter()
+        .find_map(|abi| {
+            let missing = asked
+                .syscalls(abi)
+                .find(|syscall| !held.contains(abi, syscall.nr() as i32));
+            Some(missing?.name())
+        })
+}
+
+fn covers(held: &Outcome, asked: &Outcome) -> bool {
+    match (held, asked) {
+        (Outcome::Any, _) | (Outcome::Failure, Outcome::Errnos(_)) => true,
+        (Outcome::Errnos(held), Outcome::Errnos(asked)) => {
+            asked.iter().all(|errno| held.contains(errno))
+        }
+        _ => held == asked,
+    }
+}
+
+fn outcome_flag(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Errnos(errnos) => {
+            let name = |&errno: &u16| errno_name(errno).map_or(errno.to_string(), str::to_owned);
+            format!(
+                "--errno {}",
+                errnos.iter().map(name).collect::<Vec<_>>().join(",")
+            )
+        }
+        Outcome::Success => "--success".into(),
+        Outcome::Failure | Outcome::Any => "--failure".into(),
+    }
+}

@@ -1,0 +1,60 @@
+//! Rows by key, in bounded memory.
+
+use rustc_hash::FxHashMap;
+
+use super::stats::Stats;
+
+const MAX_ROWS: usize = 200_000;
+const MAX_KEY_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct Table {
+    indexes: FxHashMap<Box<[u8]>, usize>,
+    rows: Vec<Stats>,
+    key_bytes: usize,
+    /// The calls of every key that came once the table was full.
+    pub overflow: Stats,
+}
+
+impl Table {
+    pub fn row(&mut self, key: &[u8]) -> &mut Stats {
+        if let Some(&index) = self.indexes.get(key) {
+            return &mut self.rows[index];
+        }
+        if self.rows.len() == MAX_ROWS || self.key_bytes + key.len() > MAX_KEY_BYTES {
+            return &mut self.overflow;
+        }
+        self.key_bytes += key.len();
+        self.indexes.insert(key.into(), self.rows.len());
+        self.rows.push_mut(Stats::default())
+    }
+
+    /// In the order of their keys.
+    pub fn rows(&self) -> Vec<(&[u8], &Stats)> {
+        let rows = self
+            .indexes
+            .iter()
+            .map(|(key, &index)| (&**key, &self.rows[index]));
+        let mut rows: Vec<_> = rows.collect();
+        rows.sort_unstable_by_key(|row| row.0);
+        rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_table_still_counts_every_call() {
+        let mut table = Table::default();
+        for key in (0..MAX_ROWS + 7).chain([0]) {
+            table.row(&key.to_be_bytes()).calls += 1;
+        }
+        let rows = table.rows();
+        assert_eq!(
+            (rows.len(), rows[0].1.calls, table.overflow.calls),
+            (MAX_ROWS, 2, 7)
+        );
+    }
+}
