@@ -1,7 +1,5 @@
 //! A syscall tracer for Linux, built on eBPF.
 
-#![allow(dead_code, unused_imports)]
-
 mod arch;
 mod capture;
 mod check;
@@ -60,7 +58,11 @@ fn act(config: Config) -> Result<u8> {
             destination,
             report,
         } => {
-            let _ = (input, destination, report);
+            signals::ignore_write_signals()?;
+            let output = destination.open()?;
+            let into_file = output.is_regular_file();
+            let loss = report::replay(&input, &report, Box::new(output), into_file)?;
+            session::report_loss(&loss, None);
         }
         Action::List(selection) => print(list::list(&selection).as_bytes())?,
         Action::Print(text) => print(&text)?,

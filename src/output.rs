@@ -89,6 +89,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn is_regular_file(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.is_file())
+    }
+
     pub fn clear(&mut self) -> io::Result<()> {
         if std::mem::take(&mut self.stale) {
             self.file.set_len(0).map_err(|error| self.named(error))

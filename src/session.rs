@@ -9,33 +9,38 @@ use anyhow::Result;
 use crate::capture::{Child, Companion, Popped, Progress, Tracer, signals};
 use crate::cli::Live;
 use crate::notice::notice;
-use crate::output::{is_broken_pipe, reader_has_gone};
+use crate::output::{Output, is_broken_pipe, reader_has_gone};
 use crate::report::{Flow, Report};
 use crate::why::Why;
-use crate::wire::{Loss, records};
+use crate::wire::{Loss, recording, records};
 
 const IDLE: Duration = Duration::from_millis(100);
 
 enum Consumer {
     Report(Box<Report>),
+    Recording(recording::Writer<Output>),
 }
 
 impl Consumer {
     fn push(&mut self, batch: &[u8]) -> Result<Flow> {
         match self {
             Consumer::Report(report) => report.push(batch),
+            Consumer::Recording(writer) => Ok(writer.push(batch).map(|()| Flow::More)?),
         }
     }
 
     fn flush(&mut self) -> Result<()> {
         match self {
             Consumer::Report(report) => report.flush(),
+            Consumer::Recording(writer) => Ok(writer.flush()?),
         }
     }
 
-    fn finish(self) -> Result<Loss> {
+    /// Returns the loss that matters to the output: a report may have ended before the stream.
+    fn finish(self, captured_loss: Loss) -> Result<Loss> {
         match self {
             Consumer::Report(report) => report.finish(),
+            Consumer::Recording(writer) => Ok(writer.finish().map(|()| captured_loss)?),
         }
     }
 }
@@ -60,9 +65,7 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
     let mut tracer = Tracer::load(request, child.clone())?;
     let mut output = destination.open()?;
     let watched = output.as_fd().try_clone_to_owned()?;
-    let shows_lines = report
-        .as_ref()
-        .is_some_and(|report| report.summary.is_none_or(|summary| summary.with_trace));
+    let shows_lines = report.as_ref().is_some_and(|report| report.shows_calls());
     let show_blocked = shows_lines && nix::unistd::isatty(&watched).unwrap_or(false);
     tracer.attach(watched.as_fd(), show_blocked, &mut companions)?;
     output.clear()?;
@@ -72,7 +75,7 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
             &tracer.stream_info(),
             Box::new(output),
         )?)),
-        None => anyhow::bail!("recording"),
+        None => Consumer::Recording(recording::Writer::new(output, &tracer.stream_info())?),
     };
     tracer.start()?;
     if verbose {
@@ -82,7 +85,7 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
     let pumped = pump(&tracer, &mut companions, &mut consumer, watched.as_fd());
     let detached = tracer.detach();
     let leave_target = matches!(pumped, Ok(Progress::LeaveTarget));
-    let finished = pumped.and(detached).and_then(|()| consumer.finish());
+    let finished = pumped.and(detached).and_then(|loss| consumer.finish(loss));
     companions
         .iter_mut()
         .for_each(|companion| companion.finish());

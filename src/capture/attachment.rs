@@ -51,10 +51,12 @@ impl Attachment {
 
 /// A program attached to one CPU's event runs on all of them.
 fn open_tracepoint(point: &str) -> Result<OwnedFd> {
-    let mut attr = perf_event_attr::default();
-    attr.type_ = PERF_TYPE_TRACEPOINT;
-    attr.size = size_of::<perf_event_attr>() as u32;
-    attr.config = tracepoint_id(point)?;
+    let mut attr = perf_event_attr {
+        type_: PERF_TYPE_TRACEPOINT,
+        size: size_of::<perf_event_attr>() as u32,
+        config: tracepoint_id(point)?,
+        ..Default::default()
+    };
     // SAFETY: `attr` is initialised, and its `size` is its size.
     let fd = unsafe {
         perf_event_open_sys::perf_event_open(&mut attr, -1, 0, -1, PERF_FLAG_FD_CLOEXEC.into())

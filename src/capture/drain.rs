@@ -68,7 +68,7 @@ struct Outbox {
 }
 
 impl Drain {
-    pub fn run(mut self) -> Result<()> {
+    pub fn run(mut self) -> Result<Loss> {
         raise_priority();
         let mut outbox = Outbox::default();
         let result = self
@@ -76,7 +76,7 @@ impl Drain {
             .and_then(|()| self.wind_up(&mut outbox));
         self.counters.set(Counter::Tracing, 0);
         self.spool.close();
-        result
+        result.map(|()| outbox.loss_sent)
     }
 
     fn follow(&mut self, outbox: &mut Outbox) -> Result<()> {

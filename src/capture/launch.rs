@@ -114,11 +114,12 @@ impl Child {
     }
 
     fn reap(&self, options: libc::c_int) -> Option<u8> {
+        if let Some(&status) = self.status.get() {
+            return Some(status);
+        }
         let mut status = 0;
         // SAFETY: `status` outlives the call.
-        if self.status.get().is_none()
-            && unsafe { libc::waitpid(self.pid.as_raw(), &mut status, options) } > 0
-        {
+        if unsafe { libc::waitpid(self.pid.as_raw(), &mut status, options) } > 0 {
             let code = if libc::WIFSIGNALED(status) {
                 128 + libc::WTERMSIG(status)
             } else {

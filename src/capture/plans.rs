@@ -24,13 +24,16 @@ impl Plans {
             .flat_map(|abi| (0..PLAN_SLOTS as i32).map(move |nr| (abi, nr)))
         {
             let syscall = syscall(abi, nr);
-            let mut slot = PlanSlot::default();
-            slot.flags = match syscall.map(|syscall| syscall.name()) {
+            let flags = match syscall.map(|syscall| syscall.name()) {
                 Some("execve") => PLAN_WATCHED,
                 Some("clone" | "clone3" | "fork" | "vfork") => PLAN_FORKS,
                 // A sigreturn exits as number -1.
                 _ if nr as usize == PLAN_SLOTS - 1 => PLAN_WATCHED,
                 _ => 0,
+            };
+            let mut slot = PlanSlot {
+                flags,
+                ..PlanSlot::default()
             };
             if content.selection.contains(abi, nr) {
                 slot.flags |= PLAN_SELECTED;

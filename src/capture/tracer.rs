@@ -22,8 +22,8 @@ use super::shared_memory::Counters;
 use super::spool::{Popped, Spool};
 use super::{Attachment, Request, Targets, clock, layouts};
 use crate::notice::notice;
-use crate::wire::StreamInfo;
 use crate::wire::control::*;
+use crate::wire::{Loss, StreamInfo};
 
 pub struct Tracer {
     request: Request,
@@ -35,7 +35,7 @@ pub struct Tracer {
     spool: Arc<Spool>,
     control: Arc<Control>,
     links: Vec<Link>,
-    drain: Option<JoinHandle<Result<()>>>,
+    drain: Option<JoinHandle<Result<Loss>>>,
 }
 
 impl Tracer {
@@ -140,12 +140,12 @@ impl Tracer {
         self.spool.write_error()
     }
 
-    /// Stops tracing; what has not been read yet is dropped.
-    pub fn detach(&mut self) -> Result<()> {
+    /// Stops tracing, and returns the total loss. What has not been read yet is dropped.
+    pub fn detach(&mut self) -> Result<Loss> {
         self.counters.set(Counter::Tracing, 0);
         self.control.abandoned.store(true, Ordering::Release);
         self.links.clear();
-        self.drain.take().map_or(Ok(()), |drain| {
+        self.drain.take().map_or(Ok(Loss::default()), |drain| {
             drain
                 .join()
                 .map_err(|_| anyhow!("the drain thread panicked"))?

@@ -10,7 +10,7 @@ use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
 use super::{STRSIZE_HINT, completions, is_number, man_page};
 use crate::capture::{Attachment, Command, Request, Targets};
 use crate::output::Destination;
-use crate::report::{self, Format, GroupBy, SummaryOptions, WhyOptions};
+use crate::report::{self, Format, SummaryOptions, WhyOptions};
 use crate::select::{Outcome, Selection, bad_regex};
 use crate::why;
 
@@ -91,6 +91,10 @@ fn live(flags: &Flags) -> Result<Live> {
     {
         bail!(STRSIZE_HINT);
     }
+    ensure!(
+        flags.cause.why || !flags.cause.branches,
+        "--branches needs --why"
+    );
     let record = flags.report.record.as_deref();
     let destination = Destination::new(record.or(flags.output.output.as_deref()), !argv.is_empty());
     let report = report_options(flags, &destination)?;
@@ -253,7 +257,7 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         tree: report.tree,
         stacks: cause.stacks || cause.call_graph.is_some() || cause.max_stack.is_some(),
         max_stack: cause.max_stack.unwrap_or(DEFAULT_MAX_STACK) as usize,
-        why: cause.why.then_some(WhyOptions {
+        why: (cause.why || cause.branches).then_some(WhyOptions {
             branches: cause.branches,
             verbose: flags.other.verbose,
         }),

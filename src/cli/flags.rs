@@ -206,7 +206,7 @@ pub struct CauseFlags {
     #[arg(long, value_name = "BYTES", requires = "why", value_parser = values::snapshot_size)]
     pub snapshot_size: Option<u32>,
     /// List Intel PT's branches
-    #[arg(long, requires = "why")]
+    #[arg(long)]
     pub branches: bool,
 }
 
