@@ -137,7 +137,7 @@ fn zeros_and_prefixes() {
     assert_line(&opened("--show-zeros"), "exit_group(error_code: 0) = ?");
     assert_line(
         &opened("--show-prefix"),
-        r#"openat(dfd: AT_FDCWD, filename: "/dev/null", flags: O_RDONLY) = 3"#,
+        r#"openat(dfd: AT_FDCWD, filename: "/dev/null", flags: O_RDONLY) = 3</dev/null>"#,
     );
 }
 
@@ -171,7 +171,7 @@ fn a_terminal_is_shown_a_call_that_blocks() {
         tr -d '\r' <screen"#;
     let screen = shell(script).success().stdout;
     assert_line(&screen, r#"filename: "go", flags: RDONLY) ..."#);
-    assert_line(&screen, r#"filename: "go", flags: RDONLY) = 3"#);
+    assert_line(&screen, r#"filename: "go", flags: RDONLY) = 3`*`"#);
 }
 
 #[test]

@@ -43,7 +43,9 @@ fn command_inherits_what_it_would_have_without_rtrace() {
         }
         ulimit -Sn 500
         for signals in --default-signal '--ignore-signal=HUP,PIPE,INT --block-signal=USR1,TERM'; do
-            diff <(describe env $signals 7<.) <(describe env $signals "$RTRACE" -o /dev/null 7<.)
+            describe env $signals 7<. >plain
+            describe env $signals "$RTRACE" -o /dev/null 7<. >traced
+            diff plain traced
         done"#;
     shell(script).success();
 }

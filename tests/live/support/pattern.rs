@@ -37,7 +37,7 @@ impl Pattern {
 /// The line without the spaces that align its result.
 pub fn unpadded(line: &str) -> Cow<'_, str> {
     static PADDING: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"\) {2,}(= [^"]*|\.\.\.)$"#).unwrap());
+        LazyLock::new(|| Regex::new(r#"\) {2,}(= (?:[^"\\]|\\.)*|\.\.\.)$"#).unwrap());
     PADDING.replace(line, ") $1")
 }
 
