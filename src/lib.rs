@@ -10,6 +10,7 @@ mod output;
 mod report;
 mod select;
 mod session;
+mod stacks;
 mod timeline;
 mod why;
 mod wire;

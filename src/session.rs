@@ -11,6 +11,7 @@ use crate::cli::Live;
 use crate::notice::notice;
 use crate::output::{Output, is_broken_pipe, reader_has_gone};
 use crate::report::{Flow, Report};
+use crate::stacks::Stacks;
 use crate::why::Why;
 use crate::wire::{Loss, recording, records};
 
@@ -52,9 +53,13 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
         command,
         destination,
         report,
+        stacks,
         why,
     } = live;
     let mut companions: Vec<Box<dyn Companion>> = Vec::new();
+    if let Some(options) = stacks {
+        companions.push(Box::new(Stacks::new(options)));
+    }
     if let Some(options) = why {
         companions.push(Box::new(Why::new(options, &request.content, verbose)));
     }

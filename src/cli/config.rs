@@ -12,6 +12,7 @@ use crate::capture::{Attachment, Command, Request, Targets};
 use crate::output::Destination;
 use crate::report::{self, Format, SummaryOptions, WhyOptions};
 use crate::select::{Outcome, Selection, bad_regex};
+use crate::stacks::{self, Unwind};
 use crate::why;
 
 const DEFAULT_SPOOL_LIMIT: u64 = 1 << 30;
@@ -40,6 +41,7 @@ pub struct Live {
     pub destination: Destination,
     /// `None` when recording.
     pub report: Option<report::Options>,
+    pub stacks: Option<stacks::Options>,
     pub why: Option<why::Options>,
 }
 
@@ -126,6 +128,13 @@ fn live(flags: &Flags) -> Result<Live> {
             own_session: flags.cause.stop,
         }),
         destination,
+        stacks: report.needs_stacks().then_some(stacks::Options {
+            unwind: match flags.cause.call_graph {
+                Some(CallGraph::Fp) => Unwind::FramePointer,
+                Some(CallGraph::Dwarf) | None => Unwind::Dwarf,
+            },
+            max_stack: report.max_stack,
+        }),
         report: record.is_none().then_some(report),
         why: flags.cause.why.then(|| why_options(flags)).transpose()?,
     })

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The kernel side of -k: before each delivered call, a record from which its stack can be named. */
+
+#include "outcome.h"
+
+#if defined(__TARGET_ARCH_x86)
+
+#include "stacks/native.h"
+#include "stacks/python.h"
+
+/* If the ring is full the call counts as lost, so none is shown without its stack. */
+__noinline int send_stack(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct space *space = known_space(bpf_get_current_task());
+	struct task_state *state = find_state(task);
+	struct scratch *scratch = get_scratch();
+	struct stack_head *stack;
+	__u64 size;
+
+	if (!state || !scratch)
+		return 0;
+	fill_head(&scratch->record.head, RECORD_STACK, state, task);
+	scratch->used = 0;
+	stack = &scratch->record.stack;
+	stack->process = current_process();
+	stack->python_frames = stack->links = 0;
+	capture_registers(scratch);
+	if (space && !space->lost) {
+		stack->changed = space->changed;
+		capture_python(scratch, space);
+		if (stack_settings.frame_pointers)
+			capture_links(scratch);
+		capture_memory(scratch);
+	} else {
+		stack->flags |= STACK_MAPPINGS_LOST;
+	}
+	size = sizeof(struct record_head) + sizeof(*stack) + at_most(scratch->used, MAX_STACK_DATA);
+	if (!send_record(&scratch->record.head, size, false))
+		state->broken = true;
+	return 0;
+}
+
+/* If a filter drops the call later, the reader drops its frames. */
+static __always_inline void stack_at_entry(void *ctx __attribute__((unused)),
+					   struct pt_regs *regs __attribute__((unused)), long nr)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	bool compat = in_compat_call(task);
+	struct task_state *state;
+	struct plan *plan;
+
+	if (role_of(compat, nr) != ROLE_LEAVES_STACK || !(state = traced_state(task)) || !tracing())
+		return;
+	plan = find_plan(compat, nr);
+	if (plan && plan->flags & PLAN_SELECTED && in_scope(state->task))
+		send_stack();
+}
+SYSCALL_PROGRAM(sys_enter, stack_at_entry)
+
+static __always_inline void stack_at_exit(void *ctx __attribute__((unused)), struct pt_regs *regs, long ret)
+{
+	bool compat = in_compat_call(bpf_get_current_task_btf());
+	struct task_state *state = delivered_call(regs, ret);
+
+	if (state && !(state->in_call && role_of(state->call.abi == ABI_I386, state->call.nr) == ROLE_LEAVES_STACK))
+		send_stack();
+	ret = widen_result(ret, compat);
+	if (!is_error(ret))
+		follow_call(regs, compat, ret);
+}
+SYSCALL_PROGRAM(sys_exit, stack_at_exit)
+
+#endif

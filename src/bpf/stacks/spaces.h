@@ -1,0 +1,331 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Reports each change to a process's code and root, on a ring whose reader is woken at once. */
+#pragma once
+
+#include "../ids.h"
+#include "../path.h"
+#include "kernel.h"
+#include "records.h"
+
+#define MAX_PROCESSES 32768
+#define PATH_MAX 4096
+#define NAME_SIZE 256
+
+struct space {
+	__u64 born, started;
+	__u64 changed; /* the time of the last change that was sent */
+	__u64 lost;    /* one was not, so the reader must start afresh */
+};
+
+/* Both are keyed by the kernel's id of a process. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_PROCESSES);
+	__type(key, __u32);
+	__type(value, struct space);
+} spaces SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_PROCESSES);
+	__type(key, __u32);
+	__type(value, struct interpreter);
+} interpreters SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4 << 20);
+} space_changes SEC(".maps");
+
+struct file_change {
+	struct space_change change;
+	char names[PATH_MAX + NAME_SIZE]; /* each ends in NUL; innermost first */
+	__u64 names_size;
+	struct climb at;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct file_change);
+} file_scratch SEC(".maps");
+
+static __always_inline struct space *find_space(__u32 process)
+{
+	return bpf_map_lookup_elem(&spaces, &process);
+}
+
+__noinline int describe_task(struct space_change *change, __u64 task)
+{
+	__u64 fs = PEEK(task_struct, task, fs);
+	__u64 mount = PEEK(fs_struct, fs, root.mnt) - bpf_core_field_offset(struct mount, mnt);
+	__u64 namespace = PEEK(nsproxy, PEEK(task_struct___stacks, task, nsproxy), mnt_ns);
+
+	if (!change)
+		return 0;
+	change->process = PEEK(task_struct, task, tgid);
+	change->pid = pid_in_ns(task, settings.pid_ns);
+	change->tid = tid_in_ns(task, settings.pid_ns);
+	change->inner_pid = PEEK(upid, innermost_upid(PEEK(task_struct, task, group_leader)), nr);
+	change->root.namespace = PEEK(mnt_namespace, namespace, ns.inum);
+	change->root.mount = PEEK(mount___stacks, mount, mnt_id);
+	change->root.inode = PEEK(inode, PEEK(dentry, PEEK(fs_struct, fs, root.dentry), d_inode), i_ino);
+	change->first_stack = first_stack(task);
+	return 0;
+}
+
+static __always_inline void send_change(struct space_change *change, __u64 size, __u64 task)
+{
+	struct space *space;
+
+	describe_task(change, task);
+	if (!(space = find_space(change->process)))
+		return;
+	change->time = bpf_ktime_get_ns();
+	change->born = space->born;
+	change->started = space->started;
+	if (bpf_ringbuf_output(&space_changes, change, size, BPF_RB_FORCE_WAKEUP)) {
+		space->lost = true;
+		return;
+	}
+	space->changed = change->time;
+	if (change->kind == CHANGE_ADOPT)
+		space->lost = false;
+}
+
+/* Any change but a file's. */
+__noinline int report(__u64 task, __u32 kind, __u64 start, __u64 end)
+{
+	struct space_change change = { .kind = kind, .parent = current_process(), .start = start, .end = end };
+
+	send_change(&change, sizeof(change), task);
+	return 0;
+}
+
+/* The reader takes what it has not seen happen from /proc. */
+static __always_inline struct space *known_space(__u64 task)
+{
+	__u32 process = PEEK(task_struct, task, tgid);
+	struct space *space = find_space(process);
+
+	if (!space) {
+		__u64 started = PEEK(task_struct___stacks, PEEK(task_struct, task, group_leader), start_time);
+		struct space found = { .born = bpf_ktime_get_ns(), .started = started, .lost = true };
+
+		bpf_map_update_elem(&spaces, &process, &found, BPF_NOEXIST);
+		space = find_space(process);
+	}
+	if (space && space->lost)
+		report(task, CHANGE_ADOPT, 0, 0);
+	return space;
+}
+
+static __always_inline struct file_change *get_file_scratch(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&file_scratch, &zero);
+}
+
+/* Nonzero at the end of the path. */
+__noinline int add_name(void)
+{
+	struct file_change *file = get_file_scratch();
+	enum climbed climbed;
+	__u64 dentry, size;
+	long length;
+
+	if (!file || (size = file->names_size) >= PATH_MAX)
+		return 1;
+	dentry = file->at.dentry;
+	climbed = climb(&file->at);
+	/* A memfd has a name, but no directory. */
+	if (climbed == CLIMB_NAME || (climbed == CLIMB_DONE && !size)) {
+		length = bpf_probe_read_kernel_str(&file->names[size], NAME_SIZE,
+						   (void *)PEEK(dentry, dentry, d_name.name));
+		file->names_size += length > 0 ? length : 0;
+	}
+	return climbed == CLIMB_DONE;
+}
+
+static long next_name(__u32 index __attribute__((unused)), void *context __attribute__((unused)))
+{
+	return add_name() ? 1 : 0;
+}
+
+static __always_inline __u64 modified_ns(__u64 inode)
+{
+	__u64 time;
+
+	if (bpf_core_field_exists(struct inode___6_11, i_mtime_sec))
+		return PEEK(inode___6_11, inode, i_mtime_sec) * 1000000000 + PEEK(inode___6_11, inode, i_mtime_nsec);
+	if (bpf_core_field_exists(struct inode___6_7, __i_mtime))
+		time = FIELD_AT(inode___6_7, inode, __i_mtime);
+	else
+		time = FIELD_AT(inode___stacks, inode, i_mtime);
+	return PEEK(timespec64___stacks, time, tv_sec) * 1000000000 + PEEK(timespec64___stacks, time, tv_nsec);
+}
+
+/* The current task has mapped code; `mapped` is the address of its struct file, or 0. */
+__noinline int report_mapping(__u64 mapped, __u64 start, __u64 end, __u64 offset)
+{
+	struct file_change *file = get_file_scratch();
+	__u64 task = bpf_get_current_task(), inode, size;
+
+	if (!mapped || !file)
+		return report(task, CHANGE_MAP_ANONYMOUS, start, end);
+	inode = PEEK(file, mapped, f_inode);
+	file->change.kind = CHANGE_MAP_FILE;
+	file->change.start = start;
+	file->change.end = end;
+	file->change.offset = offset;
+	file->change.file.device = PEEK(super_block___stacks, PEEK(inode, inode, i_sb), s_dev);
+	file->change.file.inode = PEEK(inode, inode, i_ino);
+	file->change.file.size = PEEK(inode___stacks, inode, i_size);
+	file->change.file.modified_ns = modified_ns(inode);
+	file->names_size = 0;
+	start_climb(&file->at, task, FIELD_AT(file, mapped, f_path));
+	bpf_loop(MAX_CLIMB, next_name, NULL, 0);
+	size = file->names_size;
+	if (size <= sizeof(file->names))
+		send_change(&file->change, sizeof(file->change) + size, task);
+	return 0;
+}
+
+struct area {
+	__u64 start, end, offset, file;
+};
+
+static long copy_area(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma,
+		      struct area *area)
+{
+	area->start = vma->vm_start;
+	area->end = vma->vm_end;
+	area->offset = vma->vm_pgoff * PAGE_SIZE;
+	bpf_core_read(&area->file, sizeof(area->file), &vma->vm_file);
+	return 0;
+}
+
+/* Fails while another thread is changing the address space. */
+static __always_inline bool find_area(__u64 address, struct area *area)
+{
+	return !bpf_find_vma(bpf_get_current_task_btf(), address, copy_area, area, 0);
+}
+
+/* Follows a call that has returned, in any thread of a known process, selected or not. */
+static __always_inline void follow_call(struct pt_regs *regs, bool compat, __s64 ret)
+{
+	enum call_role role = role_of(compat, call_number(regs));
+	__u64 task = bpf_get_current_task(), args[6];
+	struct area area = {};
+
+	if (role == ROLE_NONE || role == ROLE_LEAVES_STACK)
+		return;
+	call_arguments(regs, compat, args);
+	if ((role != ROLE_CHANGES_ROOT && !(args[2] & PROT_EXEC)) || !find_space(current_process()))
+		return;
+	if (role == ROLE_CHANGES_ROOT) {
+		report(task, CHANGE_ROOT, 0, 0);
+	} else if (role == ROLE_MAPS) {
+		__u64 file = args[3] & MAP_ANONYMOUS ? 0 : file_of_fd(task, args[4]);
+		__u64 size = (args[1] + PAGE_SIZE - 1) & ~(PAGE_SIZE - 1);
+
+		report_mapping(file, ret, ret + size, compat ? args[5] * PAGE_SIZE : args[5]);
+	} else if (find_area(args[0], &area)) {
+		report_mapping(area.file, area.start, area.end, area.offset);
+	}
+}
+
+static __always_inline struct space *new_space(__u32 process, bool lost)
+{
+	__u64 now = bpf_ktime_get_ns();
+	struct space space = { .born = now, .started = now, .lost = lost };
+
+	/* If there is no room, an old space of this process must not stay in use. */
+	if (bpf_map_update_elem(&spaces, &process, &space, BPF_ANY))
+		bpf_map_delete_elem(&spaces, &process);
+	return find_space(process);
+}
+
+SEC("tp_btf/sched_process_fork")
+int space_on_fork(__u64 *ctx)
+{
+	struct task_struct *parent = (void *)ctx[0], *child = (void *)ctx[1];
+	__u32 from = parent->tgid, process = child->tgid;
+	struct space *original = find_space(from), *copy;
+	struct interpreter *python, inherited;
+
+	if (!original || process == from || !(copy = new_space(process, original->lost)))
+		return 0;
+	/* The child's first call may come before the reader hears of it. */
+	if ((python = bpf_map_lookup_elem(&interpreters, &from)) && python->born == original->born) {
+		inherited = *python;
+		inherited.born = copy->born;
+		bpf_map_update_elem(&interpreters, &process, &inherited, BPF_ANY);
+	}
+	return report(address_of(child), CHANGE_FORK, 0, 0);
+}
+
+/* The kernel maps the program, its loader and the vDSO; the loader does the rest by calls. */
+SEC("tp_btf/sched_process_exec")
+int space_on_exec(__u64 *ctx)
+{
+	__u64 task = bpf_get_current_task(), mm = PEEK(task_struct, task, mm);
+	__u64 code_end = PEEK(mm_struct___stacks, mm, end_code);
+	__u32 process = current_process();
+	struct user_registers regs;
+	struct area area = {};
+	struct space *space;
+
+	if (!find_space(process) && !traced_state((void *)ctx[0]))
+		return 0;
+	bpf_map_delete_elem(&interpreters, &process);
+	if (!(space = new_space(process, false)))
+		return 0;
+	report(task, CHANGE_EXEC, 0, 0);
+	read_registers(&regs);
+	if (!find_area(PEEK(mm_struct___stacks, mm, start_code), &area))
+		goto lost;
+	/* A program may have several segments of code. */
+	code_end = code_end > area.end ? code_end : area.end;
+	report_mapping(PEEK(mm_struct___stacks, mm, exe_file), area.start, code_end, area.offset);
+	if (regs.ip < area.start || regs.ip >= code_end) {
+		if (!find_area(regs.ip, &area))
+			goto lost;
+		report_mapping(area.file, area.start, area.end, area.offset);
+	}
+	if (find_area(PEEK(mm_struct___stacks, mm, context.vdso), &area))
+		report(task, runs_32_bit(&regs) ? CHANGE_MAP_VDSO_32 : CHANGE_MAP_VDSO_64, area.start, area.end);
+	return 0;
+lost:
+	space->lost = true;
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int space_on_exit(__u64 *ctx)
+{
+	struct task_struct *task = (void *)ctx[0];
+	__u32 process = task->tgid;
+
+	if (task->signal->live.counter || !find_space(process))
+		return 0;
+	report(bpf_get_current_task(), CHANGE_END, 0, 0);
+	bpf_map_delete_elem(&spaces, &process);
+	bpf_map_delete_elem(&interpreters, &process);
+	return 0;
+}
+
+/* Run once at attach, so that even a target's first stack has its Python frames. */
+SEC("iter/task")
+int adopt_spaces(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+
+	if (task && !(task->flags & PF_EXITING) && traced_state(task))
+		known_space(address_of(task));
+	return 0;
+}

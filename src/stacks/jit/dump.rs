@@ -1,0 +1,248 @@
+//! A jitdump file, replayed up to the time of each stack, so that a reused address is named right.
+
+use std::fs::File;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::StdioBuffers;
+use crate::stacks::files::{MappedFile, read_at, split_at_nul, value_at};
+use crate::stacks::frame::{Source, text};
+use crate::stacks::now;
+use crate::stacks::ranges::RangeMap;
+
+const MAGIC: u32 = 0x4a69_5444;
+const FILE_HEADER_SIZE: u64 = 40;
+const RECORD_HEADER_SIZE: u64 = 16;
+/// The times are in the processor's cycles, and of no use here.
+const FLAG_ARCH_TIMESTAMP: u64 = 1;
+
+const CODE_LOAD: u32 = 0;
+const CODE_MOVE: u32 = 1;
+const DEBUG_INFO: u32 = 2;
+
+/// V8 fills the header's padding with this, and adds the size of an ELF header to the address of
+/// each line, to suit the files that `perf inject` makes.
+const V8_PADDING: u32 = 0xdead_beef;
+const V8_LINE_BIAS: u64 = 0x40;
+
+const MAX_FILE_SIZE: u64 = 4 << 30;
+const MAX_LOAD_READ: u64 = 2048;
+const MAX_DEBUG_INFO_SIZE: u64 = 4 << 20;
+/// Bytes of debug records past which lines are no longer kept.
+const MAX_LINES_SIZE: u64 = 256 << 20;
+
+struct Line {
+    /// From the start of the function.
+    offset: u64,
+    number: u32,
+    file: Rc<str>,
+}
+
+struct Function {
+    source: Source,
+    lines: Vec<Line>,
+}
+
+#[derive(Clone, Copy)]
+struct Format {
+    has_times: bool,
+    line_bias: u64,
+}
+
+/// A file, and what its writer still held back when it was last looked at.
+struct Contents {
+    mapped: Arc<MappedFile>,
+    buffers: Option<StdioBuffers>,
+    flushed: u64,
+    tail: Vec<u8>,
+    checked: u64,
+}
+
+impl Contents {
+    fn file(&self) -> Option<&File> {
+        self.mapped.file.as_ref()
+    }
+
+    /// Whether the first `size` bytes had been written, looking again if they may have been by `time`.
+    fn reaches(&mut self, size: u64, time: u64) -> bool {
+        let known = |contents: &Self| {
+            contents
+                .flushed
+                .saturating_add(contents.tail.len() as u64)
+                .min(MAX_FILE_SIZE)
+        };
+        if size > known(self)
+            && time > self.checked
+            && let Some(file) = &self.mapped.file
+        {
+            self.checked = now();
+            let live = self.buffers.as_mut().and_then(|buffers| buffers.tail(file));
+            (self.flushed, self.tail) = live
+                .unwrap_or_else(|| (file.metadata().map_or(0, |found| found.len()), Vec::new()));
+        }
+        size <= known(self)
+    }
+
+    fn read(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        let in_file = self.flushed.saturating_sub(offset).min(size);
+        let mut bytes = read_at(self.file()?, offset, in_file)?;
+        let tail = self
+            .tail
+            .get(offset.saturating_sub(self.flushed) as usize..)?;
+        bytes.extend(tail.get(..(size - in_file) as usize)?);
+        Some(bytes)
+    }
+}
+
+pub(in crate::stacks) struct JitDump {
+    contents: Contents,
+    format: Option<Format>,
+    /// The offset of the next record, and a time before which it does not apply.
+    next: u64,
+    next_time: u64,
+    /// A function's lines come before the function, with its address.
+    pending_lines: Option<(u64, Vec<Line>)>,
+    lines_size: u64,
+    /// With the address at which each starts.
+    functions: RangeMap<(u64, Rc<Function>)>,
+}
+
+impl JitDump {
+    pub(in crate::stacks) fn new(mapped: Arc<MappedFile>, buffers: Option<StdioBuffers>) -> Self {
+        Self {
+            contents: Contents {
+                mapped,
+                buffers,
+                flushed: 0,
+                tail: Vec::new(),
+                checked: 0,
+            },
+            format: None,
+            next: 0,
+            next_time: 0,
+            pending_lines: None,
+            lines_size: 0,
+            functions: RangeMap::default(),
+        }
+    }
+
+    pub(super) fn source(&mut self, address: u64, time: u64) -> Option<Source> {
+        while self.apply_next(time).is_some() {}
+        let (start, function) = self.functions.get(address)?;
+        let mut source = function.source.clone();
+        if let Some(line) = function.lines[..function
+            .lines
+            .partition_point(|line| line.offset <= address - start)]
+            .last()
+        {
+            (source.file, source.line) = (Some(line.file.clone()), Some(line.number));
+        }
+        Some(source)
+    }
+
+    fn read_format(&mut self, time: u64) -> Option<Format> {
+        self.contents
+            .reaches(FILE_HEADER_SIZE, time)
+            .then_some(())?;
+        let header = self.contents.read(0, FILE_HEADER_SIZE)?;
+        let [magic, _version, size, _machine, padding]: [u32; 5] = value_at(&header, 0)?;
+        (magic == MAGIC).then_some(())?;
+        self.next = size.into();
+        self.format = Some(Format {
+            has_times: value_at::<u64>(&header, 32)? & FLAG_ARCH_TIMESTAMP == 0,
+            line_bias: if padding == V8_PADDING {
+                V8_LINE_BIAS
+            } else {
+                0
+            },
+        });
+        self.format
+    }
+
+    /// `None` if the next record is later than `time`, incomplete or malformed.
+    fn apply_next(&mut self, time: u64) -> Option<()> {
+        let format = self.format.or_else(|| self.read_format(time))?;
+        let body_offset = self.next + RECORD_HEADER_SIZE;
+        (self.next_time <= time && self.contents.reaches(body_offset, time)).then_some(())?;
+        let header = self.contents.read(self.next, RECORD_HEADER_SIZE)?;
+        let [kind, size]: [u32; 2] = value_at(&header, 0)?;
+        let written: u64 = value_at(&header, 8)?;
+        if format.has_times && written > time {
+            // Only the file's word is final: the buffer may have been read in the middle of a write.
+            if body_offset <= self.contents.flushed {
+                self.next_time = written;
+            }
+            return None;
+        }
+        let body_size = u64::from(size).checked_sub(RECORD_HEADER_SIZE)?;
+        self.contents
+            .reaches(body_offset + body_size, time)
+            .then_some(())?;
+        let body = |limit: u64| self.contents.read(body_offset, body_size.min(limit));
+        match kind {
+            CODE_LOAD => self.load(&body(MAX_LOAD_READ)?),
+            CODE_MOVE => self.relocate(&body(MAX_LOAD_READ)?),
+            DEBUG_INFO if body_size <= MAX_DEBUG_INFO_SIZE && self.lines_size < MAX_LINES_SIZE => {
+                self.pending_lines = parse_lines(&body(body_size)?, format.line_bias);
+                self.lines_size += body_size;
+                None
+            }
+            _ => None,
+        };
+        self.next = body_offset + body_size;
+        Some(())
+    }
+
+    fn load(&mut self, body: &[u8]) -> Option<()> {
+        let [_ids, _mapping, start, size, _index]: [u64; 5] = value_at(body, 0)?;
+        let name = &body[40..];
+        let source = super::describe(split_at_nul(name).map_or(name, |(name, _)| name));
+        let lines = self
+            .pending_lines
+            .take_if(|(address, _)| *address == start)
+            .unwrap_or_default()
+            .1;
+        self.functions.insert(
+            start..start.checked_add(size)?,
+            (start, Rc::new(Function { source, lines })),
+        );
+        Some(())
+    }
+
+    fn relocate(&mut self, body: &[u8]) -> Option<()> {
+        let [_ids, _mapping, from, to, size]: [u64; 5] = value_at(body, 0)?;
+        let function = self.functions.get(from)?.1.clone();
+        self.functions.remove(from..from.checked_add(size)?);
+        self.functions
+            .insert(to..to.checked_add(size)?, (to, function));
+        Some(())
+    }
+}
+
+fn parse_lines(body: &[u8], bias: u64) -> Option<(u64, Vec<Line>)> {
+    /// In place of a file's name: the same as in the entry before.
+    const SAME_FILE: &[u8] = b"\xff";
+    let [start, count]: [u64; 2] = value_at(body, 0)?;
+    let mut rest = &body[16..];
+    let mut lines = Vec::new();
+    let mut last: (&[u8], Rc<str>) = (b"", "".into());
+    for _ in 0..count {
+        let (address, number): (u64, u32) = (value_at(rest, 0)?, value_at(rest, 8)?);
+        let name;
+        (name, rest) = split_at_nul(rest.get(16..)?)?;
+        if name != SAME_FILE && name != last.0 {
+            last = (name, text(&String::from_utf8_lossy(name)));
+        }
+        lines.push(Line {
+            offset: address.wrapping_sub(start).wrapping_sub(bias),
+            number,
+            file: last.1.clone(),
+        });
+    }
+    lines.sort_by_key(|line| line.offset);
+    Some((start, lines))
+}
+
+#[cfg(test)]
+#[path = "dump_tests.rs"]
+mod tests;

@@ -1,0 +1,142 @@
+//! `-k`: turns the raw stack that BPF sends before each call into named frames.
+
+mod files;
+mod frame;
+mod jit;
+mod native;
+mod probe;
+mod python;
+mod ranges;
+mod records;
+mod spaces;
+mod walk;
+mod weave;
+
+use std::sync::mpsc::{self, Sender};
+
+use anyhow::Result;
+use nix::time::{ClockId, clock_gettime};
+use rustc_hash::FxHashSet;
+
+use crate::capture::{Companion, Core};
+use crate::notice::notice;
+use crate::wire::{Record, flag, kind, push_blob};
+use native::Binaries;
+use probe::Probe;
+use python::CodeObjects;
+use records::{CodeHead, RawStack, stack_flag};
+use spaces::{Processes, Update};
+use walk::{Cut, Walk};
+use weave::Weaver;
+
+const NODE_ADVICE: &str = "to name JavaScript functions, run node with --perf-prof (or --perf-basic-prof) and --interpreted-frames-native-stack";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unwind {
+    Dwarf,
+    FramePointer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub unwind: Unwind,
+    pub max_stack: usize,
+}
+
+pub struct Stacks {
+    options: Options,
+    updates: Sender<Update>,
+    probe: Option<Probe>,
+    processes: Processes,
+    binaries: Binaries,
+    codes: CodeObjects,
+    /// Each notice is given once.
+    told: FxHashSet<String>,
+    frames: Vec<u8>,
+}
+
+impl Stacks {
+    pub fn new(options: Options) -> Self {
+        let (updates, receiver) = mpsc::channel();
+        let (binaries, codes, told, frames) = Default::default();
+        Self {
+            options,
+            updates,
+            probe: None,
+            processes: Processes::new(receiver),
+            binaries,
+            codes,
+            told,
+            frames,
+        }
+    }
+
+    fn add_code(&mut self, record: &Record) -> Option<()> {
+        let (head, data) = record.body::<CodeHead>()?;
+        let process = self.processes.as_of(head.process, head.changed)?;
+        self.codes.add(&head, data, process.interpreter.as_ref()?);
+        Some(())
+    }
+
+    fn name_frames(&mut self, stack: &RawStack, time: u64) {
+        self.frames.clear();
+        let weaver = Weaver::new(&mut self.frames, &mut self.codes, self.options.max_stack);
+        let is_known = !stack.has(stack_flag::MAPPINGS_LOST);
+        let Some(process) = is_known
+            .then(|| self.processes.as_of(stack.head.process, stack.head.changed))
+            .flatten()
+        else {
+            return weaver.write(&[], stack, Some(Cut::MappingsLost));
+        };
+        let (natives, cut) = Walk {
+            process,
+            binaries: &mut self.binaries,
+            stack,
+            time,
+            options: self.options,
+        }
+        .run();
+        weaver.write(&natives, stack, cut);
+        if process.is_node
+            && !self.told.contains(NODE_ADVICE)
+            && natives.iter().any(|frame| frame.is_unnamed_javascript())
+        {
+            self.processes.notices.push(NODE_ADVICE.to_owned());
+        }
+    }
+}
+
+impl Companion for Stacks {
+    fn attach(&mut self, core: &Core) -> Result<()> {
+        self.probe = Some(Probe::attach(core, self.options, self.updates.clone())?);
+        Ok(())
+    }
+
+    fn rewrite(&mut self, record: &Record, out: &mut Vec<u8>) {
+        self.processes.advance(record.head.time);
+        if record.head.kind == kind::EXIT && record.head.has(flag::LAST_THREAD) {
+            self.processes.forget(record.head.pid);
+        }
+        match record.head.kind {
+            records::PYTHON_CODE => _ = self.add_code(record),
+            records::STACK => {
+                if let Some(stack) = RawStack::parse(record) {
+                    self.name_frames(&stack, record.head.time);
+                    push_blob(out, record.head, kind::FRAMES, &self.frames);
+                }
+            }
+            _ => out.extend_from_slice(record.bytes),
+        }
+        for text in self.processes.notices.drain(..) {
+            if self.told.insert(text.clone()) {
+                notice(text);
+            }
+        }
+    }
+}
+
+/// On the clock of the records.
+fn now() -> u64 {
+    clock_gettime(ClockId::CLOCK_MONOTONIC)
+        .map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
+}

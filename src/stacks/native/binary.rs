@@ -1,0 +1,135 @@
+//! A binary's tables, read once, and what has been looked up in them.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::cfi::{Rule, UnwindTable};
+use super::machine::{Registers, StackMemory};
+use super::symbols::Symbolizer;
+use crate::stacks::files::elf::{Elf, Segments};
+use crate::stacks::files::{FileId, MappedFile, Root};
+use crate::stacks::frame::Source;
+
+/// Binaries that no process maps any more are kept up to this many, for the next run of each.
+const MAX_IDLE_BINARIES: usize = 64;
+const MAX_SITES: usize = 1 << 18;
+
+/// Functions that begin a stack, in runtimes that give them no unwind table to say so.
+const ENTRY_POINTS: [&str; 6] = [
+    "_start",
+    "_start_c",
+    "__clone",
+    "runtime.goexit",
+    "runtime.mstart",
+    "runtime.rt0_go",
+];
+
+/// One instruction of a binary.
+pub(in crate::stacks) struct Site {
+    /// Innermost inlined function first; never empty.
+    pub sources: Vec<Source>,
+    rule: Option<Rule>,
+}
+
+impl Site {
+    pub(in crate::stacks) fn function(&self) -> Option<&str> {
+        self.sources.last()?.function.as_deref()
+    }
+
+    pub(in crate::stacks) fn has_rule(&self) -> bool {
+        self.rule.is_some()
+    }
+
+    pub(in crate::stacks) fn is_signal_frame(&self) -> bool {
+        self.rule.as_ref().is_some_and(|rule| rule.is_signal_frame)
+    }
+
+    pub(in crate::stacks) fn is_outermost(&self) -> bool {
+        match &self.rule {
+            Some(rule) => rule.is_outermost,
+            None => self
+                .function()
+                .is_some_and(|name| ENTRY_POINTS.contains(&name.trim_end_matches(".abi0"))),
+        }
+    }
+}
+
+pub(in crate::stacks) struct Binary {
+    pub segments: Segments,
+    unwind: UnwindTable,
+    symbolizer: Symbolizer,
+    sites: RefCell<FxHashMap<u64, Rc<Site>>>,
+}
+
+impl Binary {
+    fn load(mapped: &MappedFile, root: Option<&Root>) -> Option<Self> {
+        let file = mapped.file.as_ref()?;
+        let elf = Elf::parse(file)?;
+        let unwind = UnwindTable::load(&elf).unwrap_or_default();
+        let symbolizer = Symbolizer::load(&elf, &mapped.path, root);
+        // The file may have been written over since it was mapped.
+        mapped.id.describes(file).then(|| Self {
+            segments: elf.segments,
+            unwind,
+            symbolizer,
+            sites: RefCell::default(),
+        })
+    }
+
+    pub(in crate::stacks) fn site(&self, address: u64) -> Rc<Site> {
+        let mut sites = self.sites.borrow_mut();
+        if sites.len() == MAX_SITES {
+            sites.clear();
+        }
+        let look_up = || {
+            // A handler returns to the very start of a signal trampoline, and the table of some
+            // (in the 32-bit vDSO) does not reach back to the byte before.
+            let trampoline = || {
+                self.unwind
+                    .rule(address.checked_add(1)?)
+                    .filter(|rule| rule.is_signal_frame)
+            };
+            Rc::new(Site {
+                sources: self.symbolizer.sources(address),
+                rule: self.unwind.rule(address).or_else(trampoline),
+            })
+        };
+        sites.entry(address).or_insert_with(look_up).clone()
+    }
+
+    /// The registers of whatever called the function at `site`, by the unwind table.
+    pub(in crate::stacks) fn caller(
+        &self,
+        site: &Site,
+        registers: &Registers,
+        stack: &StackMemory,
+    ) -> Option<Registers> {
+        self.unwind.apply(site.rule.as_ref()?, registers, stack)
+    }
+}
+
+#[derive(Default)]
+pub(in crate::stacks) struct Binaries(FxHashMap<(FileId, PathBuf), Rc<Binary>>);
+
+impl Binaries {
+    pub(in crate::stacks) fn get(
+        &mut self,
+        mapped: &MappedFile,
+        root: Option<&Root>,
+    ) -> Option<Rc<Binary>> {
+        let key = (mapped.id, mapped.path.clone());
+        if let Some(binary) = self.0.get(&key) {
+            return Some(binary.clone());
+        }
+        let is_idle = |binary: &Rc<Binary>| Rc::strong_count(binary) == 1;
+        if self.0.values().filter(|binary| is_idle(binary)).count() > MAX_IDLE_BINARIES {
+            self.0.retain(|_, binary| !is_idle(binary));
+        }
+        let binary = Rc::new(Binary::load(mapped, root)?);
+        self.0.insert(key, binary.clone());
+        Some(binary)
+    }
+}

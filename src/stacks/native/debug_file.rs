@@ -1,0 +1,79 @@
+//! Finding the separate file that holds a binary's DWARF, where GDB would look.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::stacks::files::elf::Elf;
+use crate::stacks::files::{Root, open_regular, read_at, split_at_nul, value_at};
+
+const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+const MAX_CHECKSUMMED_SIZE: u64 = 4 << 30;
+
+/// The debug file of the binary at `path`, and where it is.
+pub(super) fn find(binary: &Elf, path: &Path, root: Option<&Root>) -> Option<(File, PathBuf)> {
+    binary
+        .build_id()
+        .and_then(|id| by_build_id(&id, root))
+        .or_else(|| by_link(binary, path, root?))
+}
+
+/// The file into which dwz moved what the debug file at `path` shares with others.
+pub(super) fn find_supplement(debug: &Elf, path: &Path, root: Option<&Root>) -> Option<File> {
+    let link = debug.section(".gnu_debugaltlink")?;
+    let (name, id) = split_at_nul(&link)?;
+    let named = || root?.open(&path.parent()?.join(OsStr::from_bytes(name)));
+    named()
+        .filter(|file| has_build_id(file, id))
+        .or_else(|| Some(by_build_id(id, root)?.0))
+}
+
+/// The id proves a match, so the host's debug files serve containers too.
+fn by_build_id(id: &[u8], root: Option<&Root>) -> Option<(File, PathBuf)> {
+    let digits: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let (directory, name) = digits.split_at_checked(2)?;
+    let path = PathBuf::from(format!(
+        "{DEBUG_DIRECTORY}/.build-id/{directory}/{name}.debug"
+    ));
+    let matches = |file: &File| has_build_id(file, id);
+    let inside = root.and_then(|root| root.open(&path)).filter(matches);
+    Some((
+        inside.or_else(|| open_regular(&path).filter(matches))?,
+        path,
+    ))
+}
+
+fn has_build_id(file: &File, id: &[u8]) -> bool {
+    Elf::parse(file)
+        .and_then(|elf| elf.build_id())
+        .is_some_and(|found| found == id)
+}
+
+fn by_link(binary: &Elf, path: &Path, root: &Root) -> Option<(File, PathBuf)> {
+    let link = binary.section(".gnu_debuglink")?;
+    let name = OsStr::from_bytes(split_at_nul(&link)?.0);
+    let checksum = value_at::<u32>(&link, link.len().checked_sub(4)?)?;
+    let beside = path.parent()?;
+    let mirrored = Path::new(DEBUG_DIRECTORY).join(beside.strip_prefix("/").ok()?);
+    [
+        beside.join(name),
+        beside.join(".debug").join(name),
+        mirrored.join(name),
+    ]
+    .into_iter()
+    .find_map(|path| {
+        let file = root.open(&path)?;
+        (crc32(&file)? == checksum).then_some((file, path))
+    })
+}
+
+fn crc32(file: &File) -> Option<u32> {
+    const STEP: u64 = 1 << 20;
+    let size = Some(file.metadata().ok()?.len()).filter(|&size| size <= MAX_CHECKSUMMED_SIZE)?;
+    let mut hasher = crc32fast::Hasher::new();
+    for offset in (0..size).step_by(STEP as usize) {
+        hasher.update(&read_at(file, offset, STEP.min(size - offset))?);
+    }
+    Some(hasher.finalize())
+}

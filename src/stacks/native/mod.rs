@@ -1,0 +1,9 @@
+//! Native code: unwinding through it and naming it.
+
+mod binary;
+mod cfi;
+mod debug_file;
+pub(super) mod machine;
+mod symbols;
+
+pub(super) use binary::{Binaries, Binary, Site};

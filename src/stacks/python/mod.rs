@@ -1,0 +1,13 @@
+//! CPython's frames. BPF walks them; this side tells it how, and names what it found.
+
+mod code;
+mod interpreter;
+mod layout;
+mod lines;
+
+pub(super) use code::CodeObjects;
+pub(super) use interpreter::{Build, Interpreter};
+pub(super) use layout::Layout;
+
+/// The evaluation loop, whose native frames give way to the Python frames that it runs.
+pub(super) const EVALUATION_LOOP: &str = "_PyEval_EvalFrameDefault";

@@ -1,1 +1,0 @@
-//! Native, Python and JIT stacks.

@@ -1,0 +1,116 @@
+//! Code compiled at run time: Node, and a fixture for what Node does not do on demand.
+
+use std::path::PathBuf;
+
+use super::{FLAGS, Stack, by_mark, in_container, line_of, marked, source, stacks};
+use crate::support::{Tracer, compile, program, trace, wait_until};
+
+const NAMES_INTERPRETED: &str = "--interpreted-frames-native-stack";
+
+#[track_caller]
+fn assert_javascript(stack: &Stack, file: &str) {
+    let own: Vec<_> = stack
+        .of_kind("jit")
+        .filter(|frame| frame.file.ends_with(file))
+        .map(|frame| (frame.function.as_str(), frame.line))
+        .collect();
+    let at = |function| (function, line_of("reader.js", function));
+    assert_eq!(
+        own,
+        [at("readSettings"), at("start"), ("<anonymous>", 1)],
+        "{stack:#?}"
+    );
+    // libc has no frame pointers and JavaScript no unwind tables, yet the walk gets through both.
+    assert_eq!(stack.cut, None, "{stack:#?}");
+}
+
+#[test]
+fn node_is_named_from_its_jitdump() {
+    let Some(node) = program("node") else { return };
+    let trace = trace(
+        &FLAGS,
+        &[
+            node,
+            "--perf-prof".into(),
+            NAMES_INTERPRETED.into(),
+            source("reader.js"),
+        ],
+    );
+    assert_javascript(&by_mark(&trace)["mark"], "reader.js");
+    assert_eq!(trace.outcome.stderr, "");
+}
+
+#[test]
+fn node_is_named_from_either_file_of_a_container() {
+    let Some(_) = program("node") else { return };
+    for flag in ["--perf-prof", "--perf-basic-prof"] {
+        let command = in_container(
+            &source("reader.js"),
+            &format!("exec node {flag} {NAMES_INTERPRETED} copy"),
+        );
+        assert_javascript(&stacks(&[], &command)["mark"], "/tmp/copy");
+    }
+}
+
+#[test]
+fn node_is_named_from_its_perf_map() {
+    let Some(_) = program("node") else { return };
+    let script = format!(r#"echo $$; exec node --perf-basic-prof {NAMES_INTERPRETED} "$0""#);
+    let trace = trace(
+        &FLAGS,
+        &["sh", "-c", &script, source("reader.js").to_str().unwrap()],
+    );
+    std::fs::remove_file(format!("/tmp/perf-{}.map", trace.outcome.stdout.trim())).unwrap();
+    assert_javascript(&by_mark(&trace)["mark"], "reader.js");
+    assert_eq!(trace.outcome.stderr, "");
+}
+
+#[test]
+fn node_with_neither_is_told_once_what_to_add() {
+    let Some(node) = program("node") else { return };
+    let trace = trace(&FLAGS, &[node, source("reader.js")]);
+    assert_eq!(
+        trace.outcome.stderr.matches("--perf-prof").count(),
+        1,
+        "{}",
+        trace.outcome
+    );
+    assert_eq!(by_mark(&trace)["mark"].within("reader.js"), []);
+}
+
+fn fixture() -> PathBuf {
+    compile(&source("jit.c"), &["-O1", "-g"])
+}
+
+#[test]
+fn a_reused_address_is_named_by_time_from_a_dump_not_yet_flushed() {
+    let tracer = Tracer::launch(&FLAGS, &[fixture(), "dump".into()]);
+    wait_until("both calls are shown", || {
+        tracer.text().contains("/rtrace-second")
+    });
+    let stacks = marked(&tracer.finish().text);
+    assert_eq!(stacks.len(), 2);
+    for (mark, stack) in stacks {
+        assert_eq!(
+            stack
+                .of_kind("jit")
+                .map(|frame| &frame.function)
+                .collect::<Vec<_>>(),
+            [&mark]
+        );
+        assert_eq!(stack.functions_within("jit.c"), ["main"]);
+    }
+}
+
+#[test]
+fn a_fifo_in_place_of_a_perf_map_is_passed_over() {
+    let stack = &stacks(&[], &in_container(&fixture(), "exec ./copy fifo"))["mark"];
+    assert_eq!(
+        stack
+            .of_kind("jit")
+            .map(|frame| frame.function.as_str())
+            .collect::<Vec<_>>(),
+        [""]
+    );
+    assert_eq!(stack.functions_within("jit.c"), ["main"]);
+}

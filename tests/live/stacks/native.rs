@@ -1,0 +1,251 @@
+//! C programs: unwinding, names, and files that are soon gone.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{FLAGS, Stack, by_mark, in_container, line_of, marked, source, stacks};
+use crate::support::{Running, Tracer, compile, in_guest, json_lines, rtrace, run, scratch, trace};
+
+fn build(name: &str, more: &[&str]) -> PathBuf {
+    compile(
+        &source(name),
+        &[&["-O1", "-g", "-fomit-frame-pointer", "-pthread"], more].concat(),
+    )
+}
+
+#[track_caller]
+fn assert_three(stack: &Stack) {
+    let expected =
+        ["inner", "middle", "main"].map(|function| (function, line_of("three.c", function)));
+    assert_eq!(stack.within("three.c"), expected, "{stack:#?}");
+    assert_eq!(stack.cut, None, "{stack:#?}");
+}
+
+#[track_caller]
+fn assert_three_each_time(times: usize, command: &[String]) {
+    let script = format!(r#"for run in $(seq {times}); do "$@"; done"#);
+    let command = [&["sh", "-c", &script, "sh"].map(str::to_owned), command].concat();
+    let stacks = marked(&trace(&FLAGS, &command).text);
+    assert_eq!(stacks.len(), times);
+    stacks.iter().for_each(|(_, stack)| assert_three(stack));
+}
+
+#[test]
+fn a_program_that_exits_at_once_has_its_lines_every_time() {
+    assert_three_each_time(100, &[build("three.c", &[]).display().to_string()]);
+}
+
+#[test]
+fn so_does_one_in_a_container_that_is_gone_with_it() {
+    assert_three_each_time(100, &in_container(&build("three.c", &[]), "exec ./copy"));
+}
+
+#[test]
+fn a_program_in_a_changed_root_is_found_there() {
+    let program = build("three.c", &["-static"]);
+    for enter in [
+        "exec chroot . /copy",
+        "mkdir old && pivot_root . old && exec /copy",
+    ] {
+        assert_three_each_time(5, &in_container(&program, enter));
+    }
+}
+
+#[test]
+fn a_file_system_can_be_unmounted_as_soon_as_its_program_ends() {
+    let script = "mkdir on && mount -t tmpfs none on && cp copy on && on/copy && umount on";
+    assert_three_each_time(20, &in_container(&build("three.c", &[]), script));
+}
+
+fn assert_shapes(flags: &[&str]) {
+    let trace = trace(
+        &[
+            "-k",
+            "--json",
+            "-e",
+            "access,openat,execve,exit_group,rt_sigreturn",
+        ],
+        &[build("shapes.c", flags), build("three.c", &[])],
+    );
+    let stacks = by_mark(&trace);
+    let at = |function| (function, line_of("shapes.c", function));
+    assert_eq!(
+        stacks["inlined"].within("shapes.c")[..2],
+        [at("inlined"), at("inliner")]
+    );
+    assert_eq!(stacks["signal"].within("shapes.c")[1], at("interrupted"));
+    for (mark, functions) in [
+        ("mangled", &["outer::inner(int)", "main"][..]),
+        ("signal", &["handler", "interrupted", "main"]),
+        ("thread", &["in_thread"]),
+        ("child", &["forker", "main"]),
+        ("deep", &[&["recurse"; 300][..], &["main"]].concat()),
+        ("roomy", &["roomy", "main"]),
+    ] {
+        let stack = &stacks[mark];
+        assert_eq!(
+            (stack.functions_within("shapes.c").as_slice(), &stack.cut),
+            (functions, &None),
+            "{stack:#?}"
+        );
+    }
+    assert_eq!(stacks["huge"].functions_within("shapes.c"), ["roomy"]);
+    assert_eq!(
+        stacks["huge"].cut.as_deref(),
+        Some("the rest of the native stack was not copied")
+    );
+    assert_three(&stacks["mark"]);
+
+    // These calls leave nothing of their stack behind.
+    let calls = json_lines(&trace.text);
+    let named = |name: &'static str| calls.iter().filter(move |call| call["name"] == name);
+    assert_eq!(
+        Stack::of(named("execve").next_back().unwrap()).within("shapes.c"),
+        [at("main")]
+    );
+    assert_eq!(
+        Stack::of(named("exit_group").next().unwrap()).within("shapes.c")[0],
+        at("forker")
+    );
+}
+
+#[test]
+fn every_shape_of_stack_unwinds_without_frame_pointers() {
+    assert_shapes(&[]);
+}
+
+#[test]
+fn and_in_a_32_bit_program() {
+    assert_shapes(&["-m32"]);
+}
+
+#[test]
+fn and_on_the_oldest_kernel() {
+    // Static, so that the guest has no libc's DWARF to read.
+    let flags = ["-static", "-no-pie"];
+    let (_, three) = (build("shapes.c", &flags), build("three.c", &[]));
+    if in_guest("6.1", &[]) {
+        assert_shapes(&flags);
+        assert_three_each_time(2, &in_container(&three, "exec ./copy"));
+    }
+}
+
+#[test]
+fn frame_pointers_reach_further_than_a_copy_of_the_stack() {
+    let program = build("shapes.c", &["-fno-omit-frame-pointer"]);
+    let stacks = by_mark(&trace(
+        &["--call-graph", "fp", "--json", "-e", "access"],
+        &[program],
+    ));
+    assert_eq!(
+        stacks["huge"].functions_within("shapes.c"),
+        ["roomy", "main"]
+    );
+    assert_eq!(stacks["deep"].functions_within("shapes.c").len(), 301);
+}
+
+#[test]
+fn a_stack_cut_by_max_stack_says_so() {
+    let stacks = stacks(&["--max-stack", "20"], &[build("shapes.c", &[])]);
+    assert_eq!(
+        (stacks["deep"].frames.len(), stacks["deep"].cut.as_deref()),
+        (20, Some("--max-stack reached"))
+    );
+    assert_eq!(stacks["mangled"].cut, None);
+}
+
+#[test]
+fn a_separate_debug_file_is_used_only_if_it_is_the_right_one() {
+    let directory = scratch();
+    let shell = |script: &str| {
+        run(Command::new("sh")
+            .args(["-ec", script])
+            .arg(build("three.c", &[]))
+            .current_dir(&directory))
+        .success()
+    };
+    let stack = || {
+        stacks(&[], &[directory.path().join("bare")])
+            .remove("mark")
+            .unwrap()
+    };
+    shell(
+        r#"objcopy --only-keep-debug --compress-debug-sections "$0" bare.debug; objcopy -S --add-gnu-debuglink=bare.debug "$0" bare"#,
+    );
+    assert_three(&stack());
+
+    for spoil in ["echo >>bare.debug", "rm bare.debug; mkfifo bare.debug"] {
+        shell(spoil);
+        let stack = stack();
+        let own = stack
+            .frames
+            .iter()
+            .filter(|frame| frame.module.ends_with("/bare"));
+        // The three functions and _start.
+        assert_eq!(
+            own.map(|frame| (frame.function.as_str(), frame.line))
+                .collect::<Vec<_>>(),
+            [("", 0); 4],
+            "{stack:#?}"
+        );
+    }
+}
+
+#[test]
+fn libraries_at_one_address_are_told_apart_in_a_deleted_program_attached_to() {
+    let plugins =
+        ["-DNAME=first", "-DNAME=other"].map(|name| build("plugin.c", &["-shared", "-fPIC", name]));
+    let directory = scratch();
+    let program = directory.path().join("loader");
+    run(Command::new("cp").arg(build("loader.c", &[])).arg(&program)).success();
+    let mut target = Running::start(Command::new(&program).args(plugins));
+    target.wait_for("ready");
+    fs::remove_file(program).unwrap();
+    let tracer = Tracer::attach(&[&FLAGS[..], &["-p", &target.pid().to_string()]].concat());
+    let addresses = target.finish().success().stdout;
+    let addresses: Vec<_> = addresses.lines().skip(1).collect();
+    assert_eq!(addresses[0], addresses[1]);
+
+    let stacks = by_mark(&tracer.finish());
+    assert_eq!(stacks["1"].functions_within("plugin.c"), ["first", "run"]);
+    assert_eq!(stacks["2"].functions_within("plugin.c"), ["other", "run"]);
+    assert_eq!(stacks["2"].functions_within("loader.c"), ["main"]);
+}
+
+#[test]
+fn a_recording_keeps_its_frames_when_the_program_is_gone() {
+    let directory = scratch();
+    let [program, recording] = ["three", "recording"].map(|name| directory.path().join(name));
+    run(Command::new("cp").arg(build("three.c", &[])).arg(&program)).success();
+    run(rtrace()
+        .args(["-k", "--record"])
+        .args([&recording, Path::new("--"), &program]))
+    .success();
+    fs::remove_file(program).unwrap();
+    assert_three(
+        &marked(
+            &run(rtrace().args(["--json", "-i"]).arg(recording))
+                .success()
+                .stdout,
+        )[0]
+        .1,
+    );
+}
+
+#[test]
+fn twenty_thousand_stacks_a_second_lose_nothing() {
+    let trace = trace(&["-k", "--json", "-e", "getppid"], &[build("paced.c", &[])]);
+    let calls = trace
+        .text
+        .lines()
+        .filter(|line| line.contains(r#""name":"getppid""#));
+    assert_eq!(
+        calls
+            .filter(|line| line.contains(r#""function":"caller""#))
+            .count(),
+        100_000,
+        "{}",
+        trace.outcome
+    );
+}

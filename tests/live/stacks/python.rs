@@ -1,0 +1,195 @@
+//! CPython: the frames are those that Python itself reports.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{FLAGS, Stack, by_mark, line_of, source, stacks};
+use crate::support::{Running, Tracer, cannot_run, compile, in_guest, json_lines, trace};
+
+/// Stripped, not position-independent, and with the interpreter linked in.
+const DEBIAN: &str = "/usr/bin/python3";
+
+fn python(version: &str) -> Option<PathBuf> {
+    let all = std::env::var_os("RTRACE_PYTHONS").unwrap_or_default();
+    let found = std::env::split_paths(&all).find(|path| path.ends_with(format!("python{version}")));
+    if found.is_none() {
+        cannot_run(&format!("RTRACE_PYTHONS has no python{version}"));
+    }
+    found
+}
+
+fn python_frames(stack: &Stack) -> Vec<(String, String, u64)> {
+    stack
+        .of_kind("python")
+        .map(|frame| (frame.function.clone(), frame.file.clone(), frame.line))
+        .collect()
+}
+
+fn assert_frames_are_pythons_own(python: &Path) {
+    let trace = trace(
+        &["-k", "--json", "-e", "access,mkdir"],
+        &[python, Path::new("-I"), &source("frames.py")],
+    );
+    let stacks = by_mark(&trace);
+    let notes = json_lines(&trace.outcome.stdout);
+    assert!(
+        notes.len() > 90 && notes.len() == stacks.len(),
+        "{} notes, {} stacks",
+        notes.len(),
+        stacks.len()
+    );
+    for note in notes {
+        let (case, expected): (String, Vec<(String, String, u64)>) =
+            serde_json::from_value(note).unwrap();
+        let stack = &stacks[&case];
+        assert_eq!(python_frames(stack), expected, "{case}");
+        assert_eq!(stack.cut, None, "{case}: {stack:#?}");
+        let is_loop = |frame: &super::Frame| frame.function.starts_with("_PyEval_EvalFrameDefault");
+        assert!(!stack.frames.iter().any(is_loop), "{case}: {stack:#?}");
+    }
+
+    // Each of these calls goes through `sorted`, so native frames lie between them, and around them.
+    let runs = stacks["deep-through-c"]
+        .frames
+        .chunk_by(|a, b| a.kind == b.kind);
+    let runs: Vec<_> = runs.map(|run| run[0].kind.as_str()).collect();
+    assert!(
+        runs.len() > 2 * 25 && runs[0] == "native" && runs[runs.len() - 1] == "native",
+        "{runs:?}"
+    );
+
+    // From 3.11 the os module is compiled into the interpreter.
+    let calls = json_lines(&trace.text);
+    let mkdir = python_frames(&Stack::of(
+        calls.iter().rfind(|call| call["name"] == "mkdir").unwrap(),
+    ));
+    assert!(mkdir[0].0 == "makedirs" && mkdir[0].2 > 200, "{mkdir:?}");
+}
+
+fn assert_first_statement_is_seen(python: &Path) {
+    let command = [
+        python.to_str().unwrap(),
+        "-IS",
+        "-c",
+        "__import__('posix').access('/rtrace-mark', 0)",
+    ];
+    assert_eq!(
+        python_frames(&stacks(&[], &command)["mark"]),
+        [("<module>".to_owned(), "<string>".to_owned(), 1)]
+    );
+}
+
+fn assert_attaching_finds_a_blocked_thread(python: &Path) {
+    let script = "import os\ndef wait():\n    os.write(1, b'ready'); os.read(0, 1)\nwait()";
+    let mut target = Running::start(Command::new(python).args(["-IS", "-c", script]));
+    target.wait_for("ready");
+    let tracer = Tracer::attach(&[
+        "-k",
+        "--json",
+        "-e",
+        "read",
+        "-p",
+        &target.pid().to_string(),
+    ]);
+    target.finish().success();
+    let calls = json_lines(&tracer.finish().text);
+    let read = Stack::of(
+        calls
+            .iter()
+            .find(|call| call["name"] == "read" && call["ret"] == 0)
+            .unwrap(),
+    );
+    assert_eq!(read.within("<string>"), [("wait", 3), ("<module>", 4)]);
+}
+
+fn check(python: &Path) {
+    assert_frames_are_pythons_own(python);
+    assert_first_statement_is_seen(python);
+    assert_attaching_finds_a_blocked_thread(python);
+}
+
+macro_rules! versions {
+    ($($test:ident: $version:literal),*) => {$(
+        #[test]
+        fn $test() {
+            python($version).inspect(|python| check(python));
+        }
+    )*};
+}
+
+versions!(
+    version_3_9: "3.9", version_3_10: "3.10", version_3_11: "3.11", version_3_12: "3.12",
+    version_3_13: "3.13", version_3_14: "3.14", version_3_15: "3.15"
+);
+
+#[test]
+fn a_stripped_build() {
+    check(Path::new(DEBIAN));
+}
+
+#[test]
+fn a_shared_build() {
+    let version = std::fs::canonicalize(DEBIAN).unwrap();
+    let version = version.file_name().unwrap().to_str().unwrap();
+    let flags = [
+        &format!("-I/usr/include/{version}"),
+        &format!("-l{version}"),
+        "-fno-pie",
+        "-no-pie",
+    ];
+    check(&compile(&source("embedder.c"), &flags));
+}
+
+#[test]
+fn on_a_long_term_kernel() {
+    if in_guest("6.12", &[]) {
+        assert_first_statement_is_seen(Path::new(DEBIAN));
+    }
+}
+
+#[test]
+fn an_unsupported_version_gets_one_notice_and_native_frames() {
+    let Some(python) = python("3.8") else { return };
+    let twice = r#"for run in 1 2; do "$0" -c "import os; os.access('/rtrace-mark', 0)"; done"#;
+    let trace = trace(&FLAGS, &["sh", "-c", twice, python.to_str().unwrap()]);
+    assert_eq!(
+        trace.outcome.stderr.matches("no Python frames").count(),
+        1,
+        "{}",
+        trace.outcome
+    );
+    let stack = &by_mark(&trace)["mark"];
+    assert_eq!(python_frames(stack), []);
+    assert!(
+        stack
+            .frames
+            .iter()
+            .any(|frame| frame.function == "_PyEval_EvalFrameDefault"),
+        "{stack:#?}"
+    );
+}
+
+#[test]
+fn the_slow_route_of_a_server_leads_the_rows_of_its_handler() {
+    let mut server = Running::start(Command::new(DEBIAN).arg(source("server.py")));
+    server.wait_for("\n");
+    let port: u16 = server.stdout().trim().parse().unwrap();
+    let tracer = Tracer::attach(&["-p", &server.pid().to_string(), "--by", "stack"]);
+    for route in ["/", "/slow", "/", "/slow", "/"] {
+        let mut connection = BufReader::new(TcpStream::connect(("127.0.0.1", port)).unwrap());
+        write!(connection.get_mut(), "GET {route} HTTP/1.0\r\n\r\n").unwrap();
+        let status = connection.by_ref().lines().next().unwrap().unwrap();
+        assert!(status.contains("204"), "{status}");
+    }
+    let summary = tracer.interrupt().text;
+    let first = summary
+        .lines()
+        .find(|line| line.contains("Handler.do_GET"))
+        .unwrap_or_else(|| panic!("{summary}"));
+    assert!(
+        first.contains(&format!("server.py:{}", line_of("server.py", "guilty"))),
+        "{summary}"
+    );
+}
