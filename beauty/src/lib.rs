@@ -35,7 +35,7 @@ pub use kind::Operand;
 pub use layouts::{EnumLayout, Layouts, Member, MemberKind, StructLayout};
 pub use operands::{operands, transfer};
 pub use plan::wanted_structs;
-pub use print::{write_call, write_result, write_signal, write_text};
+pub use print::{write_call, write_descriptor, write_result, write_signal, write_text};
 pub use registry::{Syscall, syscall, syscalls};
 pub use row::{Class, Coverage};
 pub use style::{Dialect, Style};

@@ -10,7 +10,7 @@ use crate::registry::{Argument, Syscall, UNNAMED, syscall};
 use crate::sink::json::{self, JsonSink};
 use crate::sink::perf::{self, ERROR_COLOR, NAME_COLOR, PerfSink, paint};
 use crate::sink::strace::{self, StraceSink};
-use crate::sink::{Group, Part, Sink, push_decimal, push_hex};
+use crate::sink::{Group, Part, Sink, descriptor, push_decimal, push_hex};
 use crate::style::{Dialect, Style};
 
 fn context<'a>(call: &'a Call, style: &'a Style) -> Context<'a> {
@@ -193,4 +193,9 @@ pub fn write_text(text: &[u8], style: &Style, out: &mut Vec<u8>) {
         Dialect::Strace => strace::push_text(out, text),
         Dialect::Json => json::push_bytes(out, text, false),
     }
+}
+
+/// What a descriptor refers to, not escaped: pass it through [`write_text`] to print it.
+pub fn write_descriptor(descriptor: &Descriptor, out: &mut Vec<u8>) {
+    descriptor::push(out, descriptor, Vec::extend_from_slice);
 }

@@ -30,6 +30,14 @@ pub(crate) const UNNAMED: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "
 static UNDESCRIBED: Row =
     row("", NO_CLASS, &[]).partial("arguments are decoded by their C types only");
 
+/// The name of a value, from that of its low half.
+fn whole_name(half: &str) -> &str {
+    let whole = ["_low", "_lo", "_l", "lo"]
+        .iter()
+        .find_map(|end| half.strip_suffix(end));
+    whole.unwrap_or(half)
+}
+
 impl Syscall {
     fn new(abi: Abi, signature: &'static Signature, row: &'static Row) -> Syscall {
         let params = signature.params;
@@ -45,10 +53,16 @@ impl Syscall {
                 .args
                 .get(index)
                 .filter(|&&kind| !defaults::is_auto(kind));
+            let kind = kind.map_or_else(|| defaults::kind(params, index), |&kind| kind);
+            let name = name.unwrap_or(UNNAMED[index]);
             Argument {
                 index: index as u8,
-                name: name.unwrap_or(UNNAMED[index]),
-                kind: kind.map_or_else(|| defaults::kind(params, index), |&kind| kind),
+                name: if kind.is_split() {
+                    whole_name(name)
+                } else {
+                    name
+                },
+                kind,
             }
         };
         Syscall {

@@ -53,7 +53,8 @@ pub static ROWS: &[Row] = &[
 
     row("pread64", DESC, &[FD, READ, ULONG, &Split(4), HIGH_HALF]).reads().on_i386(),
     row("pwrite64", DESC, &[FD, WRITTEN, ULONG, &Split(4), HIGH_HALF]).writes().on_i386(),
-    row("_llseek", DESC, &[FD, HIGH_HALF, LLSEEK_OFFSET, &output::<Uint64>(), SEEK]),
+    row("_llseek", DESC, &[FD, HIGH_HALF, LLSEEK_OFFSET, &output::<Uint64>(), SEEK])
+        .params(&["fd", "offset_high", "offset", "result", "whence"]),
     row("readahead", DESC, &[FD, &Split(2), HIGH_HALF]).on_i386(),
     row("truncate64", FILE, &[PATH, &Split(2), HIGH_HALF]),
     row("ftruncate64", DESC, &[FD, &Split(2), HIGH_HALF]),

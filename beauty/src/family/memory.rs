@@ -41,7 +41,7 @@ pub static ROWS: &[Row] = &[
     row("memfd_secret", DESC, &[&flags(&SECRET_FLAGS).hint("")]).returns(NEW_FD),
 
     row("mbind", MEMORY, &[ADDRESS, ULONG, &Scalar(write_policy), &Nodes(When::Entry, 4), ULONG, &flags(&MBIND_FLAGS)]),
-    row("set_mempolicy", MEMORY, &[POLICY, &Nodes(When::Entry, 2)]),
+    row("set_mempolicy", MEMORY, &[&Always(POLICY), &Nodes(When::Entry, 2)]),
     row("get_mempolicy", MEMORY,
         &[&output::<Policy>(), &Nodes(When::Exit, 2), ULONG, ADDRESS, &flags(&POLICY_QUERIES).long()]),
     row("set_mempolicy_home_node", MEMORY, &[ADDRESS, ULONG, ULONG, HEX_LONG]),

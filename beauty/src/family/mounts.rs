@@ -1,8 +1,9 @@
 //! Mounting filesystems, and swap.
 
 use crate::generated::mounts::{
-    FSCONFIG_COMMANDS, FSMOUNT_FLAGS, FSOPEN_FLAGS, FSPICK_FLAGS, MOUNT_AT_FLAGS, MOUNT_ATTRIBUTES,
-    MOUNT_FLAGS, MOVE_MOUNT_FLAGS, OPEN_TREE_FLAGS, PROPAGATION, SWAP_FLAGS, UNMOUNT_FLAGS,
+    FSCONFIG_COMMANDS, FSMOUNT_ATTRIBUTES, FSMOUNT_FLAGS, FSOPEN_FLAGS, FSPICK_FLAGS,
+    MOUNT_AT_FLAGS, MOUNT_ATTRIBUTES, MOUNT_FLAGS, MOVE_MOUNT_FLAGS, OPEN_TREE_FLAGS, PROPAGATION,
+    SWAP_FLAGS, UNMOUNT_FLAGS,
 };
 use crate::prelude::*;
 
@@ -19,7 +20,7 @@ pub static ROWS: &[Row] = &[
     row("fsopen", DESC, &[STRING, &flags(&FSOPEN_FLAGS)]).returns(NEW_FD),
     row("fspick", DESC | FILE, &[DIRFD, AT_PATH, &flags(&FSPICK_FLAGS)]).returns(NEW_FD),
     row("fsconfig", DESC | FILE, &[FD, COMMAND, KEY, VALUE, AUXILIARY]),
-    row("fsmount", DESC, &[FD, &flags(&FSMOUNT_FLAGS), &flags(&MOUNT_ATTRIBUTES)]).returns(NEW_FD),
+    row("fsmount", DESC, &[FD, &flags(&FSMOUNT_FLAGS), &flags(&FSMOUNT_ATTRIBUTES)]).returns(NEW_FD),
     row("move_mount", DESC | FILE, &[DIRFD, AT_PATH, DIRFD, &path_at(2), &flags(&MOVE_MOUNT_FLAGS)]),
     row("open_tree", DESC | FILE, &[DIRFD, AT_PATH, TREE]).returns(NEW_FD),
     row("open_tree_attr", DESC | FILE, &[DIRFD, AT_PATH, TREE, ATTRIBUTES]).returns(NEW_FD),

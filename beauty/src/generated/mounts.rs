@@ -66,6 +66,18 @@ pub static MOUNT_ATTRIBUTES: Table = Table { prefix: "MOUNT_ATTR_", entries: &[
     (0x200000, "MOUNT_ATTR_NOSYMFOLLOW"),
 ] };
 
+pub static FSMOUNT_ATTRIBUTES: Table = Table { prefix: "MOUNT_ATTR_", entries: &[
+    (0x1, "MOUNT_ATTR_RDONLY"),
+    (0x2, "MOUNT_ATTR_NOSUID"),
+    (0x4, "MOUNT_ATTR_NODEV"),
+    (0x8, "MOUNT_ATTR_NOEXEC"),
+    (0x70, "MOUNT_ATTR__ATIME"),
+    (0x10, "MOUNT_ATTR_NOATIME"),
+    (0x20, "MOUNT_ATTR_STRICTATIME"),
+    (0x80, "MOUNT_ATTR_NODIRATIME"),
+    (0x200000, "MOUNT_ATTR_NOSYMFOLLOW"),
+] };
+
 pub static FSPICK_FLAGS: Table = Table { prefix: "FSPICK_", entries: &[
     (0x1, "FSPICK_CLOEXEC"),
     (0x2, "FSPICK_SYMLINK_NOFOLLOW"),

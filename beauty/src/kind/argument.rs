@@ -19,6 +19,11 @@ pub trait Kind: Sync {
         Presence::UnlessZero
     }
 
+    /// The value is the low half of one that it shows whole.
+    fn is_split(&self) -> bool {
+        false
+    }
+
     /// The file that the value stands for.
     fn operand<'a>(&self, _cx: &Context<'a>, _value: u64) -> Option<Operand<'a>> {
         None

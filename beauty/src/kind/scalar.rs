@@ -72,4 +72,8 @@ impl Kind for Split {
             _ => Presence::Always,
         }
     }
+
+    fn is_split(&self) -> bool {
+        true
+    }
 }

@@ -4,7 +4,7 @@
 //! between values by itself.
 
 mod cursor;
-mod descriptor;
+pub mod descriptor;
 mod escape;
 mod groups;
 pub mod json;
