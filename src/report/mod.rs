@@ -3,6 +3,7 @@
 mod capture;
 mod clock;
 mod filter;
+mod fuzz;
 mod json;
 mod lines;
 mod options;
@@ -13,6 +14,8 @@ mod replay;
 mod spell;
 mod stack;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod why;
 
@@ -26,6 +29,7 @@ use crate::wire::{Loss, StreamInfo, records};
 pub use capture::{content, content_for_recording};
 use clock::Clock;
 use filter::Filter;
+pub use fuzz::fuzz;
 pub use options::*;
 use output::Output;
 pub use replay::replay;

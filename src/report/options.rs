@@ -68,6 +68,33 @@ pub struct Options {
     pub why: Option<WhyOptions>,
 }
 
+/// Every call, in the perf format.
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            selection: Selection::ALL,
+            outcome: Outcome::Any,
+            min_duration: 0,
+            paths: Vec::new(),
+            grep: None,
+            max_events: None,
+            format: Format::Perf,
+            color: false,
+            wall_clock: false,
+            describe_fds: false,
+            strsize: None,
+            show_zeros: false,
+            show_prefix: false,
+            children: true,
+            summary: None,
+            tree: false,
+            stacks: false,
+            max_stack: usize::MAX,
+            why: None,
+        }
+    }
+}
+
 impl Options {
     pub fn strsize(&self) -> u32 {
         self.strsize.unwrap_or(32)

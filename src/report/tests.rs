@@ -1,0 +1,327 @@
+//! Reports of a made-up stream, whose every figure is known.
+
+use std::io::{Read, Seek};
+
+use bytemuck::bytes_of;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rtrace_beauty::Layouts;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::wire::frames::{Frame, FrameKind};
+use crate::wire::{
+    CallBody, ExecBody, ExitBody, Head, TaskBody, flag, kind, push_blob, push_record,
+};
+
+const CLOSE: i32 = 3;
+const GETPID: i32 = 39;
+const EXIT_GROUP: i32 = 231;
+const MS: u64 = 1_000_000;
+
+#[derive(Default)]
+struct Stream {
+    bytes: Vec<u8>,
+    seq: u32,
+}
+
+impl Stream {
+    fn head(&self, kind: u16, pid: u32, time: u64) -> Head {
+        let comm = *b"a;\x1b\0............";
+        Head {
+            kind,
+            pid,
+            tid: pid,
+            time,
+            seq: self.seq,
+            comm,
+            ..Head::default()
+        }
+    }
+
+    fn push(&mut self, kind: u16, flags: u16, pid: u32, time: u64, pieces: &[&[u8]]) {
+        let head = Head {
+            flags,
+            ..self.head(kind, pid, time)
+        };
+        push_record(&mut self.bytes, head, pieces);
+    }
+
+    fn call(&mut self, kind: u16, flags: u16, nr: i32, ret: i64, [entry_time, end]: [u64; 2]) {
+        let body = CallBody {
+            entry_time,
+            ret,
+            nr,
+            args: [9, 0, 0, 0, 0, 0],
+            ..CallBody::default()
+        };
+        self.push(kind, flags, 7, end, &[bytes_of(&body)]);
+        self.seq += u32::from(kind == kind::CALL);
+    }
+
+    fn frames(&mut self, offset: u64) {
+        let inner = Frame {
+            kind: FrameKind::Native,
+            function: b"",
+            file: b"",
+            line: 0,
+            module: b"/lib/c.so",
+            offset: 0x1f,
+            inlined: false,
+        };
+        let outer = Frame {
+            kind: FrameKind::Python,
+            function: b"f",
+            file: b"x.py",
+            line: 3,
+            offset,
+            ..inner
+        };
+        let mut blob = Vec::new();
+        [inner, outer]
+            .iter()
+            .for_each(|frame| frame.push(&mut blob));
+        let head = self.head(kind::FRAMES, 7, 0);
+        push_blob(&mut self.bytes, head, kind::FRAMES, &blob);
+    }
+
+    fn process(&mut self, pid: u32, parent_pid: u32, time: u64, argv: &[u8]) {
+        let task = TaskBody {
+            parent_pid,
+            ..TaskBody::default()
+        };
+        self.push(kind::TASK, 0, pid, time, &[bytes_of(&task)]);
+        let exec = ExecBody {
+            old_tid: pid,
+            argc: 2,
+            argv_size: argv.len() as u16,
+            ..ExecBody::default()
+        };
+        self.push(kind::EXEC, 0, pid, time, &[bytes_of(&exec), argv]);
+    }
+
+    fn exit(&mut self, pid: u32, time: u64, status: i32) {
+        let body = ExitBody {
+            status,
+            group_status: -1,
+            ..ExitBody::default()
+        };
+        self.push(kind::EXIT, flag::LAST_THREAD, pid, time, &[bytes_of(&body)]);
+    }
+}
+
+fn stream() -> Vec<u8> {
+    let mut stream = Stream::default();
+    stream.process(7, 1, MS, b"sh\0a b\0");
+    stream.call(kind::CALL, flag::NO_ENTRY, GETPID, 7, [0, MS]);
+    stream.push(kind::START, 0, 0, 2 * MS, &[]);
+    stream.frames(1);
+    stream.call(kind::CALL, 0, CLOSE, 0, [2 * MS, 3 * MS]);
+    stream.process(8, 7, 3 * MS, b"cc\0-cut");
+    stream.exit(8, 4 * MS, libc::SIGSEGV | 0x80);
+    stream.call(kind::PENDING, 0, CLOSE, 0, [4 * MS, 5 * MS]);
+    stream.frames(2);
+    stream.call(kind::CALL, 0, CLOSE, -9, [4 * MS, 7 * MS]);
+    stream.push(
+        kind::LOST,
+        0,
+        0,
+        0,
+        &[bytes_of(&Loss {
+            calls: 12,
+            tasks: 1,
+            ..Loss::default()
+        })],
+    );
+    stream.call(kind::CALL, flag::NO_RETURN, EXIT_GROUP, 0, [8 * MS, 9 * MS]);
+    stream.exit(7, 9 * MS, 9 << 8);
+    stream.bytes
+}
+
+fn print(options: Options) -> String {
+    let mut file = tempfile::tempfile().unwrap();
+    let info = StreamInfo {
+        content: content(&options),
+        clock_offset: 0,
+        layouts: Layouts::default(),
+    };
+    let mut report = Report::new(&options, &info, Box::new(file.try_clone().unwrap())).unwrap();
+    report.push(&stream()).unwrap();
+    report.finish().unwrap();
+    let mut text = String::new();
+    file.rewind().unwrap();
+    file.read_to_string(&mut text).unwrap();
+    text
+}
+
+fn in_format(format: Format) -> Options {
+    Options {
+        format,
+        ..Options::default()
+    }
+}
+
+fn summary(by: GroupBy, format: Format) -> Options {
+    Options {
+        summary: Some(SummaryOptions {
+            by,
+            with_trace: false,
+            errnos: true,
+        }),
+        ..in_format(format)
+    }
+}
+
+fn objects(options: Options) -> Vec<Value> {
+    print(options)
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+#[test]
+fn perf_lines() {
+    let expected = [
+        r"         ? (         ): a;\33/7 getpid()                                                              = 7",
+        r"     0.000 ( 1.000 ms): a;\33/7 close(fd: 9)                                                          = 0",
+        r"     2.000 (         ): a;\33/8 +++ killed by SIGSEGV (core dumped) +++",
+        r"     2.000 (         ): a;\33/7 close(fd: 9) ...",
+        r"     2.000 ( 3.000 ms): a;\33/7 close(fd: 9)                                                          = -1 EBADF (Bad file descriptor)",
+        r"LOST 12 calls",
+        r"POSSIBLE LOSS: 1 tasks not followed",
+        r"     6.000 (         ): a;\33/7 exit_group(error_code: 9)                                             = ?",
+        r"     7.000 (         ): a;\33/7 +++ exited with 9 +++",
+    ];
+    assert_eq!(Vec::from_iter(print(Options::default()).lines()), expected);
+}
+
+#[test]
+fn strace_lines_with_a_stack_that_is_cut() {
+    let text = print(Options {
+        stacks: true,
+        max_stack: 1,
+        ..in_format(Format::Strace)
+    });
+    let expected = "7     close(9)                          = 0\n > ? /lib/c.so+0x1f\n > [stack cut: --max-stack reached]\n8     +++ killed by SIGSEGV (core dumped) +++\n";
+    assert!(text.contains(expected), "{text}");
+}
+
+#[test]
+fn filters_pass_no_call_whose_outcome_or_duration_is_unknown() {
+    let shown = |options| -> Vec<String> {
+        let objects = objects(options)
+            .into_iter()
+            .filter(|object| object.get("pid").is_some());
+        objects
+            .map(|call| format!("{}={}", call["name"].as_str().unwrap(), call["ret"]))
+            .collect()
+    };
+    let json = in_format(Format::Json);
+    let with = |outcome| Options {
+        outcome,
+        ..json.clone()
+    };
+    use crate::select::Outcome::*;
+    assert_eq!(shown(with(Success)), ["getpid=7", "close=0"]);
+    assert_eq!(shown(with(Failure)), ["close=-1"]);
+    assert!(shown(with(Errnos(vec![2]))).is_empty());
+    assert_eq!(
+        shown(Options {
+            max_events: Some(1),
+            ..with(Success)
+        }),
+        ["getpid=7"]
+    );
+    assert_eq!(
+        shown(Options {
+            min_duration: MS,
+            ..json
+        }),
+        ["close=0", "close=-1", "exit_group=null"]
+    );
+}
+
+#[test]
+fn a_summary_counts_each_call_once_and_tells_of_loss() {
+    let text = print(summary(GroupBy::Thread, Format::Perf));
+    let squeezed = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in [
+        r"a;\33 (7), 4 calls, 100.0%",
+        "close 2 1 4.000 1.000 2.000 3.000 50.00% 1.000 3.000 EBADF: 1",
+        "exit_group 1 0 0.000 - - - - - -",
+        "4 calls, 1 errors LOST 12 calls POSSIBLE LOSS",
+    ] {
+        assert!(squeezed.contains(part), "{part} in {text}");
+    }
+    let total = objects(summary(GroupBy::Errno, Format::Json))
+        .pop()
+        .unwrap();
+    assert_eq!(
+        total,
+        json!({"type":"total","calls":4,"errors":1,"lost_calls":12,"possible_loss":true})
+    );
+}
+
+#[test]
+fn stacks_are_grouped_by_line_and_folded_by_function() {
+    let rows = objects(summary(GroupBy::Stack, Format::Json));
+    let top = rows.iter().find(|row| row["type"] == "summary").unwrap();
+    assert_eq!(
+        json!([top["calls"], top["name"], top["stack"][1]["line"]]),
+        json!([2, "close", 3])
+    );
+    let expected =
+        "a:\\33;exit_group 1\na:\\33;f;[c.so];close 4000\na:\\33;getpid 1\n[LOST 12 calls] 1\n";
+    assert_eq!(print(in_format(Format::Folded)), expected);
+}
+
+#[test]
+fn the_tree() {
+    let text = print(Options {
+        tree: true,
+        ..Options::default()
+    });
+    let expected = [
+        r#"      0.000       8.000        7  9         sh "a b""#,
+        r#"      2.000       1.000        8  SIGSEGV     cc -cut..."#,
+        r#"LOST 12 calls"#,
+    ];
+    assert_eq!(Vec::from_iter(text.lines().skip(2).take(3)), expected);
+}
+
+#[test]
+fn perfetto_has_one_slice_for_a_call_that_was_seen_in_progress() {
+    let trace: Value = serde_json::from_str(&print(in_format(Format::Perfetto))).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let closes = events.iter().filter(|event| event["name"] == "close");
+    let closes: Value = closes
+        .map(|slice| json!([slice["ph"], slice["ts"], slice["dur"]]))
+        .collect();
+    assert_eq!(closes, json!([["X", 0.0, 1000.0], ["X", 2000.0, 3000.0]]));
+    assert!(events.iter().any(|event| event["args"]["calls"] == 12));
+}
+
+fn assert_printable(lines: &[u8], is_json: bool) {
+    let text = str::from_utf8(lines).unwrap();
+    assert!(text.ends_with('\n') && !text.contains(|c: char| c.is_control() && c != '\n'));
+    for line in text.lines().filter(|_| is_json) {
+        assert!(serde_json::from_str::<Value>(line).is_ok(), "{line}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_changed_stream_prints_safely(
+        choices: [u8; 2],
+        changes in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![Just(0), Just(0xff), any::<u8>()], 1..=8usize), 0..6),
+    ) {
+        let mut data = stream();
+        for (place, byte, length) in changes {
+            let start = place.index(data.len() - length);
+            data[start..start + length].fill(byte);
+        }
+        fuzz(&[&choices[..], &data].concat(), assert_printable);
+    }
+}

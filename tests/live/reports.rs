@@ -1,1 +1,0 @@
-//! Filters, summaries, the process tree and Perfetto output.

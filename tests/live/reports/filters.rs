@@ -1,0 +1,57 @@
+use super::objects;
+use crate::support::{rtrace, run};
+
+const WORK: [&str; 3] = [
+    "sh",
+    "-c",
+    "mkdir d; mkdir d; mkdir no/e; mkdir d/f.x; cd d; mkdir g; mkdir ../h.x",
+];
+
+/// The directories of `WORK` whose making passes `flags`. A summary must count the same.
+fn made(flags: &[&str]) -> String {
+    let flags = [flags, &["-e", "mkdir"]].concat();
+    let calls = objects("syscall", &flags, &WORK);
+    let total = objects("total", &[&flags[..], &["-s"]].concat(), &WORK);
+    assert_eq!(total[0]["calls"], calls.len(), "{flags:?}");
+    let names: Vec<_> = calls
+        .iter()
+        .map(|call| call["args"]["pathname"].as_str().unwrap())
+        .collect();
+    names.join(" ")
+}
+
+#[test]
+fn by_outcome() {
+    assert_eq!(made(&["--failure"]), "d no/e");
+    assert_eq!(made(&["--success"]), "d d/f.x g ../h.x");
+    assert_eq!(made(&["--errno", "enoent,13"]), "no/e");
+    assert_eq!(made(&["--duration", "600000"]), "");
+}
+
+#[test]
+fn by_path() {
+    assert_eq!(made(&["-P", "d"]), "d d d/f.x g");
+    assert_eq!(made(&["-P", "*.x", "-P", "no"]), "no/e d/f.x ../h.x");
+    assert_eq!(made(&["-P", "d/*"]), "d/f.x g");
+}
+
+#[test]
+fn by_text_by_count_and_together() {
+    assert_eq!(made(&["--grep", r#"\.x"|EEXIST"#]), "d d/f.x ../h.x");
+    assert_eq!(made(&["--max-events", "3"]), "d d no/e");
+    assert_eq!(
+        made(&["-z", "-P", "d", "--grep", "\"[dg]\"", "--max-events", "9"]),
+        "d g"
+    );
+}
+
+#[test]
+fn what_cannot_work_is_a_usage_error() {
+    for (flags, words) in [
+        (["-P", "[a"], "bad pattern '[a'"),
+        (["--format=perfetto", "-s"], "perfetto"),
+    ] {
+        let outcome = run(rtrace().args(flags).arg("true")).exits_with(2);
+        assert!(outcome.stderr.contains(words), "{outcome}");
+    }
+}
