@@ -9,7 +9,8 @@ use crate::wire::Content;
 /// `asked`, with the recording's own options wherever it is silent. The error says what is lacking.
 pub fn fit(asked: &Options, held: &Content) -> Result<Options, String> {
     let mut options = asked.clone();
-    if options.outcome == Outcome::Any {
+    // --why implies --failure, without asking for more failures than were recorded.
+    if options.outcome == Outcome::Any || (held.why && options.outcome == Outcome::Failure) {
         options.outcome = held.outcome.clone();
     }
     if options.min_duration == 0 {
