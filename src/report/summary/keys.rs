@@ -1,6 +1,6 @@
 //! Which rows a call belongs to. A key is bytes, and a [`Label`] is what they say.
 
-use rtrace_beauty::{Call, When, transfer};
+use rtrace_beauty::{Call, When, transfer, write_descriptor};
 
 use super::table::Table;
 use crate::report::paths::{Resolver, file};
@@ -143,9 +143,7 @@ fn describe(call: &Call, fd: i32, describe_all: bool, key: &mut Vec<u8>) {
         call.snapshot.descriptor(When::Entry, fd),
     ) {
         (Some(path), _) => key.extend_from_slice(path),
-        (None, Some(rtrace_beauty::Descriptor::Anonymous { name })) if describe_all => {
-            key.extend(name)
-        }
+        (None, Some(other)) if describe_all => write_descriptor(other, key),
         _ => key.extend_from_slice(NOT_A_FILE),
     }
 }
