@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use globset::Glob;
 use regex::Regex;
 use rtrace_beauty::call::Abi;
-use rtrace_beauty::{Class, Syscall, syscalls};
+use rtrace_beauty::{Class, Syscall, multiplexed, syscalls};
 
 use crate::arch;
 use crate::wire::control::PLAN_SLOTS;
@@ -58,6 +58,13 @@ impl Selection {
         self.bits[abi as usize][slot / 64] >> (slot % 64) & 1 != 0
     }
 
+    /// Whether the kernel has to send calls of this number: it is selected, or it can stand for
+    /// one that is.
+    pub fn needs(&self, abi: Abi, nr: i32) -> bool {
+        let mut inner = multiplexed(abi, nr);
+        self.contains(abi, nr) || inner.any(|nr| self.contains(abi, nr))
+    }
+
     pub fn syscalls(&self, abi: Abi) -> impl Iterator<Item = &'static Syscall> {
         syscalls(abi).filter(move |syscall| self.contains(abi, syscall.nr() as i32))
     }
@@ -71,8 +78,13 @@ impl Selection {
                 let mut found = false;
                 for abi in ABIS {
                     for syscall in syscalls(abi).filter(|syscall| matches(syscall)) {
-                        let slot = (syscall.nr() as usize).min(PLAN_SLOTS - 1);
-                        self.bits[abi as usize][slot / 64] |= 1 << (slot % 64);
+                        let nr = syscall.nr() as i32;
+                        // A multiplexer's calls show under their own names.
+                        let inner = multiplexed(abi, nr).filter(|_| word == syscall.name());
+                        for nr in inner.chain([nr]) {
+                            let slot = (nr as usize).min(PLAN_SLOTS - 1);
+                            self.bits[abi as usize][slot / 64] |= 1 << (slot % 64);
+                        }
                         found = true;
                     }
                 }
@@ -213,6 +225,18 @@ mod tests {
         assert!(!selection.contains(Abi::X86_64, 0) && !selection.contains(Abi::I386, 3));
         assert!(selection.contains(Abi::X86_64, 3) && selection.contains(Abi::X86_64, 9999));
         assert_eq!(names(&["!dup2", "dup*"]), ["dup", "dup3"]);
+    }
+
+    #[test]
+    fn socketcall_is_traced_for_the_calls_that_it_stands_for() {
+        let (socketcall, connect) = (102, 362);
+        let selection = parse(&["connect"]).unwrap();
+        assert!(
+            selection.needs(Abi::I386, socketcall) && !selection.contains(Abi::I386, socketcall)
+        );
+        assert!(!selection.needs(Abi::X86_64, socketcall));
+        assert!(!parse(&["read"]).unwrap().needs(Abi::I386, socketcall));
+        assert!(parse(&["socketcall"]).unwrap().contains(Abi::I386, connect));
     }
 
     #[test]

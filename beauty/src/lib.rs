@@ -23,6 +23,7 @@ mod print;
 mod registry;
 mod row;
 mod sink;
+mod socketcall;
 mod style;
 pub mod table;
 
@@ -38,5 +39,6 @@ pub use plan::wanted_structs;
 pub use print::{write_call, write_descriptor, write_result, write_signal, write_text};
 pub use registry::{Syscall, syscall, syscalls};
 pub use row::{Class, Coverage};
+pub use socketcall::multiplexed;
 pub use style::{Dialect, Style};
 pub use table::Param;

@@ -105,7 +105,8 @@ fn no_options_give_empty_plans() {
         strsize: 32,
         ..Options::default()
     };
-    for syscall in traced() {
+    // Only its memory tells which call a socketcall is to be counted as.
+    for syscall in traced().filter(|syscall| syscall.name() != "socketcall") {
         assert_eq!(
             plan_of(syscall, &options).0,
             Plan::default(),

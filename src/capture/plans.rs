@@ -35,7 +35,7 @@ impl Plans {
                 flags,
                 ..PlanSlot::default()
             };
-            if content.selection.contains(abi, nr) {
+            if content.selection.needs(abi, nr) {
                 slot.flags |= PLAN_SELECTED;
                 if let Some(syscall) = syscall {
                     let plan = plan::compile(syscall, &content.plans, layouts, &mut plans.steps);

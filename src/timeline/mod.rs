@@ -138,7 +138,8 @@ impl Timeline {
                 args: body.args,
                 ret: (!in_progress && !head.has(flag::NO_RETURN)).then_some(body.ret),
                 snapshot: &snapshot,
-            },
+            }
+            .direct(),
             in_progress,
             frames: thread.frames.get(head.seq),
             why: thread.why.get(head.seq),

@@ -46,35 +46,6 @@ const PROTOCOLS_BY_FAMILY: &[(&[u64], Arg)] = &[
 ];
 const PROTOCOL: Arg = &switch(0, PROTOCOLS_BY_FAMILY, ULONG);
 
-/// How many arguments each call of `socketcall` has, by its number.
-const SOCKETCALL_ARITIES: [u8; 21] = [
-    0, 3, 3, 3, 2, 3, 3, 3, 4, 4, 4, 6, 6, 2, 5, 5, 3, 3, 4, 5, 4,
-];
-
-fn socketcall_arity(call: u64) -> Option<u8> {
-    SOCKETCALL_ARITIES
-        .get(call as usize)
-        .copied()
-        .filter(|&count| count > 0)
-}
-
-scalar!(Word(u32), Same, |value, out| out.hex(value));
-
-const SOCKETCALL_ARGUMENTS: Arg = &Custom {
-    capture: |asm, address| {
-        let arities = (0..).zip(SOCKETCALL_ARITIES);
-        asm.at_entry(|asm| {
-            asm.switch(Reg::arg(0), arities, 0, |asm, count| {
-                asm.fixed(address, 4 * u32::from(count))
-            });
-        });
-    },
-    decode: |cx, address, out| match socketcall_arity(cx.arg(0)) {
-        Some(count) => write_array::<Word>(cx, When::Entry, address, count.into(), out),
-        None => out.address(address),
-    },
-};
-
 const ADDRESSES: &str =
     "interfaces other than lo are numbers; addresses of rare families are bytes";
 const PAYLOADS: &str = "netlink payloads and addresses of rare families are bytes; interfaces other than lo are numbers";
@@ -104,6 +75,6 @@ pub static ROWS: &[Row] = &[
         .returns(&count_and_time_left::<Timespec64>(4)).reads().in_messages().partial(PAYLOADS),
     row("setsockopt", NETWORK, &[FD, LEVEL, SET_NAME, SET_VALUE, INT]).partial(OPTIONS),
     row("getsockopt", NETWORK, &[FD, LEVEL, GET_NAME, GET_VALUE, GET_LENGTH]).partial(OPTIONS),
-    row("socketcall", DESC | NETWORK, &[&one_of_or_int(&SOCKETCALLS), SOCKETCALL_ARGUMENTS])
-        .partial("names the call that it stands for, whose arguments are numbers"),
+    row("socketcall", NETWORK, &[&one_of_or_int(&SOCKETCALLS), ADDRESS])
+        .partial("shows as the call that it stands for; accept, send and recv as accept4, sendto and recvfrom"),
 ];

@@ -130,6 +130,26 @@ impl<'a> Asm<'a> {
         self.temps = first;
     }
 
+    /// Runs `build` as if the call's arguments were the `count` words at `array`, and then zeros.
+    pub fn with_arguments_at(&mut self, array: Reg, count: u8, build: impl Fn(&mut Self)) {
+        let draft = self.fragment(&build);
+        let is_used = |reg: Reg| draft.iter().any(|step| step.a == reg || step.b == reg);
+        let (first, word) = (self.temps, self.word());
+        let mut stand_ins = [Reg::ZERO; 6];
+        for index in (0..count).filter(|&index| is_used(Reg::arg(index))) {
+            let temp = Reg::temp(self.temps);
+            self.temps += 1;
+            self.load(temp, array, u32::from(index) * word, word);
+            stand_ins[usize::from(index)] = temp;
+        }
+        let mut steps = self.fragment(build);
+        for reg in steps.iter_mut().flat_map(|step| [&mut step.a, &mut step.b]) {
+            *reg = stand_ins.get(usize::from(reg.0)).copied().unwrap_or(*reg);
+        }
+        self.append(&steps);
+        self.temps = first;
+    }
+
     /// Sets `flags` on every step that `build` adds.
     pub fn flagged(&mut self, flags: u8, build: impl FnOnce(&mut Self)) {
         let outer = self.flags;

@@ -5,6 +5,7 @@ use super::step::{Plan, Reg, Step};
 use crate::call::{Abi, When};
 use crate::layouts::Layouts;
 use crate::registry::{Syscall, syscalls};
+use crate::socketcall;
 
 /// Appends the plan of `syscall` to `steps`, which must already hold step 0.
 pub fn compile(
@@ -39,6 +40,7 @@ fn assemble<'a>(syscall: &Syscall, when: When, options: Options, layouts: &'a La
     if let Some(flow) = syscall.row.flow {
         flow.capture(&mut asm);
     }
+    socketcall::capture(syscall, &mut asm);
     asm
 }
 

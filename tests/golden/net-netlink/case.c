@@ -42,6 +42,9 @@ int main(void)
 	part = (struct iovec){ several, sizeof(several) };
 	sys(sendmsg, route, &message, 0);
 	sys(sendto, route, several, 20, 0, NULL, 0);
+	/* As ip does, leave zeros after a message that is too long to be captured whole. */
+	struct nlmsghdr trailed[7] = { { 80, NLMSG_NOOP } };
+	sys(sendto, route, trailed, sizeof(trailed), 0, NULL, 0);
 	sys(sendto, route, &done, sizeof(done), 0, NULL, 0);
 	sys(sendto, route, &other, sizeof(other), 0, NULL, 0);
 	sys(sendto, route, "short", 5, 0, NULL, 0);

@@ -85,9 +85,9 @@ fn capture_message(asm: &mut Asm, header: Reg, total: Option<Reg>) {
         Some(total) => asm.set(left, total, 1, 0),
         None => no_limit(asm, left),
     });
-    asm.member(header, (IOV * word) as usize, word, |asm, first| {
-        with_buffer(asm, first, 0, |asm, base, length| {
-            asm.load(length, first, word, word);
+    asm.member(header, (IOV * word) as usize, word, |asm, base| {
+        asm.member(base, word as usize, word, |asm, length| {
+            asm.load(base, base, 0, word);
             if let Some(total) = total {
                 asm.min(length, total, 0);
             }

@@ -17,6 +17,8 @@ struct Header {
 }
 
 const HEADER: usize = size_of::<Header>();
+/// Lower types mean the same in every protocol.
+const NLMSG_MIN_TYPE: u64 = 0x10;
 const ERROR: u64 = value!(CONTROL_TYPES: NLMSG_ERROR);
 const DONE: u64 = value!(CONTROL_TYPES: NLMSG_DONE);
 const ROUTE: u64 = value!(PROTOCOLS: NETLINK_ROUTE);
@@ -45,16 +47,17 @@ pub fn capture_messages(asm: &mut Asm, address: Reg, length: Reg) {
     asm.if_useful(|asm| {
         asm.with_temps(|asm, [cursor, left, size, count]| {
             let (again, done) = (asm.label(), asm.label());
+            asm.load(size, address, 0, 4);
+            asm.jump_if(Op::JumpLt, size, Reg::ZERO, HEADER as i64, done);
+            asm.jump_if(Op::JumpLt, Reg::ZERO, size, -LONGEST, done);
             asm.set(cursor, address, 1, 0);
             asm.set(left, length, 1, 0);
             asm.set(count, Reg::ZERO, 0, shown.into());
             asm.place(again);
             asm.jump_if(Op::JumpLt, left, Reg::ZERO, 1, done);
+            asm.array(cursor, left, 1, each);
             asm.load(size, cursor, 0, 4);
             asm.jump_if(Op::JumpLt, size, Reg::ZERO, HEADER as i64, done);
-            asm.jump_if(Op::JumpLt, Reg::ZERO, size, -LONGEST, done);
-            asm.min(size, left, 0);
-            asm.array(cursor, size, 1, each);
             asm.set(size, size, 1, 3);
             asm.bits(size, size, 0, !3);
             asm.add(cursor, size);
@@ -201,7 +204,7 @@ impl Header {
     fn write(self, protocol: u64, out: &mut dyn Sink) {
         let kind = u64::from(self.kind);
         let (types, hint) = match protocol {
-            _ if CONTROL_TYPES.name(kind).is_some() => (&CONTROL_TYPES, ""),
+            _ if kind < NLMSG_MIN_TYPE => (&CONTROL_TYPES, "NLMSG_"),
             ROUTE => (&ROUTE_TYPES, "RTM_"),
             SOCK_DIAG => (&SOCK_DIAG_TYPES, "SOCK_DIAG_"),
             XFRM => (&XFRM_TYPES, "XFRM_MSG_"),
