@@ -88,7 +88,15 @@ pub const GET_VALUE: Arg = &Custom {
         asm.on_success(|asm| {
             asm.member(Reg::arg(4), 0, 4, |asm, length| {
                 capture_value(asm, address, length)
-            })
+            });
+            asm.unless(
+                Op::JumpNe,
+                Reg::arg(2),
+                value!(SOCKET: SO_PEERCRED) as i64,
+                |asm| {
+                    asm.member(address, 0, 4, Asm::pid);
+                },
+            );
         });
     },
     decode: |cx, address, out| {
