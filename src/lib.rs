@@ -25,6 +25,8 @@ use capture::{CannotRun, signals};
 use cli::{Action, Config};
 use notice::notice;
 use output::Destination;
+#[doc(hidden)]
+pub use report::fuzz;
 
 const USAGE_ERROR: u8 = 2;
 const OWN_FAILURE: u8 = 125;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -51,13 +51,7 @@ impl Destination {
         let file = match self {
             Destination::Stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
             Destination::Stderr => io::stderr().as_fd().try_clone_to_owned().map(File::from),
-            // A trace holds whatever the target read and wrote.
-            Destination::File(path) => OpenOptions::new()
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .mode(0o600)
-                .open(path),
+            Destination::File(path) => open_private(path),
         };
         let file = file.with_context(|| format!("cannot open {self}"))?;
         let stale = matches!(self, Destination::File(_))
@@ -69,6 +63,26 @@ impl Destination {
             stale,
             name: self.to_string(),
         })
+    }
+}
+
+/// A trace holds whatever the target read and wrote, so only the user who asked for it may read it.
+fn open_private(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.write(true).mode(0o600);
+    match options.clone().create_new(true).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            options.create(true).open(path)
+        }
+        created => created.inspect(give_to_sudo_user),
+    }
+}
+
+fn give_to_sudo_user(file: &File) {
+    let id = |name: &str| std::env::var(name).ok()?.parse().ok();
+    if nix::unistd::getuid().is_root() {
+        // Where the filesystem refuses, the file stays root's.
+        let _ = fchown(file, id("SUDO_UID"), id("SUDO_GID"));
     }
 }
 

@@ -247,7 +247,7 @@ pub struct OtherFlags {
     #[arg(short, long)]
     pub verbose: bool,
     /// Print this help
-    #[arg(short, long, action = clap::ArgAction::Help)]
+    #[arg(short, long, action = clap::ArgAction::HelpShort)]
     help: Option<bool>,
     /// Print the version
     #[arg(short = 'V', long, action = clap::ArgAction::Version)]

@@ -41,6 +41,9 @@ static __always_inline long read_user_string(__u8 *to, __u64 size, __u64 from, s
 	}
 	/* One byte more, since the helper ends even a cut string with a NUL. */
 	read = bpf_probe_read_user_str(to, size + 1, (void *)from);
+	/* Linux 6.1 counts the NUL of every string but the empty one. */
+	if (!read)
+		return 1;
 	return read > (long)size ? (long)size : read;
 }
 
