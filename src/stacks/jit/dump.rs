@@ -5,8 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::StdioBuffers;
+use super::lines::{self, Line};
 use crate::stacks::files::{MappedFile, read_at, split_at_nul, value_at};
-use crate::stacks::frame::{Source, text};
+use crate::stacks::frame::Source;
 use crate::stacks::now;
 use crate::stacks::ranges::RangeMap;
 
@@ -20,23 +21,14 @@ const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 const DEBUG_INFO: u32 = 2;
 
-/// V8 fills the header's padding with this, and adds the size of an ELF header to the address of
-/// each line, to suit the files that `perf inject` makes.
+/// V8 fills the header's padding with this.
 const V8_PADDING: u32 = 0xdead_beef;
-const V8_LINE_BIAS: u64 = 0x40;
 
 const MAX_FILE_SIZE: u64 = 4 << 30;
 const MAX_LOAD_READ: u64 = 2048;
 const MAX_DEBUG_INFO_SIZE: u64 = 4 << 20;
 /// Bytes of debug records past which lines are no longer kept.
 const MAX_LINES_SIZE: u64 = 256 << 20;
-
-struct Line {
-    /// From the start of the function.
-    offset: u64,
-    number: u32,
-    file: Rc<str>,
-}
 
 struct Function {
     source: Source,
@@ -46,7 +38,7 @@ struct Function {
 #[derive(Clone, Copy)]
 struct Format {
     has_times: bool,
-    line_bias: u64,
+    is_v8: bool,
 }
 
 /// A file, and what its writer still held back when it was last looked at.
@@ -101,7 +93,7 @@ pub(in crate::stacks) struct JitDump {
     next: u64,
     next_time: u64,
     /// A function's lines come before the function, with its address.
-    pending_lines: Option<(u64, Vec<Line>)>,
+    pending_lines: Option<Vec<u8>>,
     lines_size: u64,
     /// With the address at which each starts.
     functions: RangeMap<(u64, Rc<Function>)>,
@@ -150,11 +142,7 @@ impl JitDump {
         self.next = size.into();
         self.format = Some(Format {
             has_times: value_at::<u64>(&header, 32)? & FLAG_ARCH_TIMESTAMP == 0,
-            line_bias: if padding == V8_PADDING {
-                V8_LINE_BIAS
-            } else {
-                0
-            },
+            is_v8: padding == V8_PADDING,
         });
         self.format
     }
@@ -180,10 +168,10 @@ impl JitDump {
             .then_some(())?;
         let body = |limit: u64| self.contents.read(body_offset, body_size.min(limit));
         match kind {
-            CODE_LOAD => self.load(&body(MAX_LOAD_READ)?),
+            CODE_LOAD => self.load(&body(MAX_LOAD_READ)?, format),
             CODE_MOVE => self.relocate(&body(MAX_LOAD_READ)?),
             DEBUG_INFO if body_size <= MAX_DEBUG_INFO_SIZE && self.lines_size < MAX_LINES_SIZE => {
-                self.pending_lines = parse_lines(&body(body_size)?, format.line_bias);
+                self.pending_lines = Some(body(body_size)?);
                 self.lines_size += body_size;
                 None
             }
@@ -193,15 +181,22 @@ impl JitDump {
         Some(())
     }
 
-    fn load(&mut self, body: &[u8]) -> Option<()> {
+    fn load(&mut self, body: &[u8], format: Format) -> Option<()> {
         let [_ids, _mapping, start, size, _index]: [u64; 5] = value_at(body, 0)?;
         let name = &body[40..];
-        let source = super::describe(split_at_nul(name).map_or(name, |(name, _)| name));
-        let lines = self
+        let name = split_at_nul(name).map_or(name, |(name, _)| name);
+        let source = super::describe(name);
+        let record = self
             .pending_lines
-            .take_if(|(address, _)| *address == start)
-            .unwrap_or_default()
-            .1;
+            .take_if(|record| value_at(record, 0) == Some(start));
+        let lines = record.and_then(|record| {
+            if format.is_v8 {
+                lines::of_v8(&record, name, source.file.as_ref()?)
+            } else {
+                lines::parse(&record)
+            }
+        });
+        let lines = lines.unwrap_or_default();
         self.functions.insert(
             start..start.checked_add(size)?,
             (start, Rc::new(Function { source, lines })),
@@ -217,30 +212,6 @@ impl JitDump {
             .insert(to..to.checked_add(size)?, (to, function));
         Some(())
     }
-}
-
-fn parse_lines(body: &[u8], bias: u64) -> Option<(u64, Vec<Line>)> {
-    /// In place of a file's name: the same as in the entry before.
-    const SAME_FILE: &[u8] = b"\xff";
-    let [start, count]: [u64; 2] = value_at(body, 0)?;
-    let mut rest = &body[16..];
-    let mut lines = Vec::new();
-    let mut last: (&[u8], Rc<str>) = (b"", "".into());
-    for _ in 0..count {
-        let (address, number): (u64, u32) = (value_at(rest, 0)?, value_at(rest, 8)?);
-        let name;
-        (name, rest) = split_at_nul(rest.get(16..)?)?;
-        if name != SAME_FILE && name != last.0 {
-            last = (name, text(&String::from_utf8_lossy(name)));
-        }
-        lines.push(Line {
-            offset: address.wrapping_sub(start).wrapping_sub(bias),
-            number,
-            file: last.1.clone(),
-        });
-    }
-    lines.sort_by_key(|line| line.offset);
-    Some((start, lines))
 }
 
 #[cfg(test)]

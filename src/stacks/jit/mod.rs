@@ -1,6 +1,7 @@
 //! Names for code that a process compiled while running, from the files that it writes for perf.
 
 mod dump;
+mod lines;
 mod perf_map;
 mod unflushed;
 

@@ -66,6 +66,26 @@ fn node_is_named_from_its_perf_map() {
 }
 
 #[test]
+fn optimised_javascript_has_the_line_of_its_call() {
+    let Some(_) = program("node") else { return };
+    let script = source("optimised.js");
+    let stack = &stacks(
+        &[],
+        &[
+            "node",
+            "--perf-prof",
+            "--allow-natives-syntax",
+            script.to_str().unwrap(),
+        ],
+    )["true"];
+    assert_eq!(
+        stack.within("optimised.js")[0],
+        ("hot", line_of("optimised.js", "call")),
+        "{stack:#?}"
+    );
+}
+
+#[test]
 fn node_with_neither_is_told_once_what_to_add() {
     let Some(node) = program("node") else { return };
     let trace = trace(&FLAGS, &[node, source("reader.js")]);
