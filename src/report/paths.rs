@@ -121,16 +121,17 @@ impl Patterns {
         let (mut paths, mut globs) = (Vec::new(), GlobSetBuilder::new());
         for pattern in typed {
             ensure!(!pattern.is_empty(), "the path given to -P is empty");
-            paths.push(absolute(pattern.as_bytes())?);
-            // Descriptors are known by their real paths.
-            let real = fs::canonicalize(pattern).ok();
-            let glob = pattern
-                .to_str()
-                .filter(|text| text.contains(['*', '?', '[', '{']));
-            match (real, glob) {
-                (Some(real), _) => paths.push(real.into_os_string().into_vec()),
-                (None, Some(glob)) => add_glob(glob, &mut globs)?,
-                (None, None) => {}
+            let (text, typed) = (pattern.to_string_lossy(), Path::new(pattern));
+            let is_glob = text.contains(['*', '?', '[', '{']) && !typed.exists();
+            if is_glob && (text.starts_with('*') || !text.trim_end_matches('/').contains('/')) {
+                add_glob(&text, b"**", typed, &mut globs)?;
+            }
+            for (directory, rest) in anchors(typed)? {
+                paths.push(joined(&directory, rest));
+                if is_glob {
+                    let directory = globset::escape(&String::from_utf8_lossy(&directory));
+                    add_glob(&text, directory.as_bytes(), rest, &mut globs)?;
+                }
             }
         }
         let globs = globs.build()?;
@@ -148,37 +149,37 @@ impl Patterns {
     }
 }
 
-fn absolute(path: &[u8]) -> Result<Vec<u8>> {
-    let directory = if path.starts_with(b"/") {
-        None
+/// Ways to spell `path` as a directory and a rest: as it was typed and, since descriptors are known
+/// by their real paths, with the links followed in as much of it as exists.
+fn anchors(path: &Path) -> Result<Vec<(Vec<u8>, &Path)>> {
+    let here = if path.is_absolute() {
+        "/".into()
     } else {
-        Some(current_directory()?)
+        env::current_dir().context("cannot resolve a relative -P")?
     };
-    let mut joined = Vec::new();
-    join(directory.as_deref(), path, &mut joined);
-    Ok(joined)
+    let real = path.ancestors().find_map(|start| {
+        Some((
+            fs::canonicalize(start).ok()?,
+            path.strip_prefix(start).ok()?,
+        ))
+    });
+    let anchors = [(here, path)].into_iter().chain(real);
+    Ok(anchors
+        .map(|(directory, rest)| (directory.into_os_string().into_vec(), rest))
+        .collect())
 }
 
-fn current_directory() -> Result<Vec<u8>> {
-    let directory = env::current_dir().context("cannot resolve a relative -P")?;
-    Ok(directory.into_os_string().into_vec())
+fn joined(directory: &[u8], rest: &Path) -> Vec<u8> {
+    let mut path = Vec::new();
+    join(Some(directory), rest.as_os_str().as_bytes(), &mut path);
+    path
 }
 
-fn add_glob(pattern: &str, globs: &mut GlobSetBuilder) -> Result<()> {
-    let trimmed = pattern.trim_end_matches('/');
-    let anchored = if pattern.starts_with('/') {
-        trimmed.to_owned()
-    } else if pattern.starts_with('*') || !trimmed.contains('/') {
-        format!("**/{trimmed}")
-    } else {
-        let directory = globset::escape(&String::from_utf8_lossy(&current_directory()?));
-        let mut joined = Vec::new();
-        join(Some(directory.as_bytes()), pattern.as_bytes(), &mut joined);
-        String::from_utf8(joined)?
-    };
-    for glob in [format!("{anchored}/**"), anchored] {
+fn add_glob(typed: &str, directory: &[u8], rest: &Path, globs: &mut GlobSetBuilder) -> Result<()> {
+    let top = String::from_utf8_lossy(&joined(directory, rest)).into_owned();
+    for glob in [format!("{top}/**"), top] {
         let glob = GlobBuilder::new(&glob).literal_separator(true).build();
-        globs.add(glob.map_err(|error| anyhow!("bad pattern '{pattern}': {}", error.kind()))?);
+        globs.add(glob.map_err(|error| anyhow!("bad pattern '{typed}': {}", error.kind()))?);
     }
     Ok(())
 }
@@ -214,8 +215,19 @@ mod tests {
         assert!(matches("*.conf", "/etc/ld.so.conf") && !matches("*.conf", "/etc/a.confx"));
         assert!(matches("/no/*", "/no/a/b") && !matches("/no/*.c", "/no/a/b.c"));
         assert!(matches("/no/**/*.c", "/no/a/b.c") && matches("*/.git/*", "/a/b/.git/HEAD"));
+        assert!(matches("*.c", "/a.c"));
         let here = env::current_dir().unwrap();
         assert!(matches("./no/*.c", here.join("no/a.c").to_str().unwrap()));
         assert!(!matches("./no/*.c", "/elsewhere/no/a.c"));
+    }
+
+    #[test]
+    fn links_are_followed_in_the_part_of_a_pattern_that_exists() {
+        let directory = tempfile::tempdir().unwrap();
+        let link = directory.path().join("link");
+        std::os::unix::fs::symlink("/proc", &link).unwrap();
+        for rest in ["", "/later", "/l*r"] {
+            assert!(matches(&format!("{}{rest}", link.display()), "/proc/later"));
+        }
     }
 }

@@ -139,6 +139,10 @@ fn stream() -> Vec<u8> {
 }
 
 fn print(options: Options) -> String {
+    print_stream(&stream(), options)
+}
+
+fn print_stream(stream: &[u8], options: Options) -> String {
     let mut file = tempfile::tempfile().unwrap();
     let info = StreamInfo {
         content: content(&options),
@@ -146,7 +150,7 @@ fn print(options: Options) -> String {
         layouts: Layouts::default(),
     };
     let mut report = Report::new(&options, &info, Box::new(file.try_clone().unwrap())).unwrap();
-    report.push(&stream()).unwrap();
+    report.push(stream).unwrap();
     report.finish().unwrap();
     let mut text = String::new();
     file.rewind().unwrap();
@@ -287,6 +291,30 @@ fn the_tree() {
         r#"LOST 12 calls"#,
     ];
     assert_eq!(Vec::from_iter(text.lines().skip(2).take(3)), expected);
+}
+
+#[test]
+fn a_child_that_is_found_before_its_parent_still_hangs_under_it() {
+    let mut stream = Stream::default();
+    for (pid, parent_pid) in [(5, 900), (900, 1)] {
+        let task = TaskBody {
+            parent_pid,
+            ..TaskBody::default()
+        };
+        stream.push(kind::TASK, flag::SNAPSHOT, pid, 0, &[bytes_of(&task)]);
+    }
+    let text = print_stream(
+        &stream.bytes,
+        Options {
+            tree: true,
+            ..Options::default()
+        },
+    );
+    let rows: Vec<_> = text.lines().skip(2).map(|row| &row[29..]).collect();
+    assert_eq!(
+        rows,
+        [r"900  running   [a;\33]", r"  5  running     [a;\33]"]
+    );
 }
 
 #[test]

@@ -117,7 +117,14 @@ impl Tree {
         let mut children = vec![Vec::new(); self.processes.len()];
         let mut waiting = Vec::new();
         for (index, process) in self.processes.iter().enumerate().rev() {
-            match process.parent {
+            // Processes that were found running come in the order of their ids, which wrap.
+            let found_later = || {
+                self.by_pid
+                    .get(&process.parent_pid)
+                    .copied()
+                    .filter(|&parent| self.processes[parent].start.is_none())
+            };
+            match process.parent.or_else(found_later) {
                 Some(parent) => children[parent].push(index),
                 None => waiting.push((0, index)),
             }
