@@ -141,6 +141,7 @@ enum {
 	PLAN_SELECTED = 1,
 	PLAN_WATCHED = 2, /* matters even when not selected: other calls can exit under this number */
 	PLAN_FORKS = 4,   /* returns in a child that never entered it */
+	PLAN_TAKES_STACK = 8, /* its argument is the signal frame, so the stack pointer stands as the first */
 };
 
 struct plan {

@@ -6,7 +6,9 @@ use rtrace_beauty::{Layouts, syscall};
 
 use crate::arch;
 use crate::wire::Content;
-use crate::wire::control::{PLAN_FORKS, PLAN_SELECTED, PLAN_SLOTS, PLAN_WATCHED, PlanSlot};
+use crate::wire::control::{
+    PLAN_FORKS, PLAN_SELECTED, PLAN_SLOTS, PLAN_TAKES_STACK, PLAN_WATCHED, PlanSlot,
+};
 
 pub struct Plans {
     pub slots: Vec<PlanSlot>,
@@ -27,6 +29,7 @@ impl Plans {
             let flags = match syscall.map(|syscall| syscall.name()) {
                 Some("execve") => PLAN_WATCHED,
                 Some("clone" | "clone3" | "fork" | "vfork") => PLAN_FORKS,
+                Some("sigreturn" | "rt_sigreturn") => PLAN_TAKES_STACK,
                 // A sigreturn exits as number -1.
                 _ if nr as usize == PLAN_SLOTS - 1 => PLAN_WATCHED,
                 _ => 0,

@@ -8,6 +8,7 @@ pub const PLAN_SLOTS: usize = 1024;
 pub const PLAN_SELECTED: u32 = 1;
 pub const PLAN_WATCHED: u32 = 2;
 pub const PLAN_FORKS: u32 = 4;
+pub const PLAN_TAKES_STACK: u32 = 8;
 
 pub const FOLLOW_THREADS: u8 = 1;
 pub const FOLLOW_PROCESSES: u8 = 2;

@@ -38,6 +38,8 @@ static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_r
 	}
 
 	begin_call(state, regs, compat, nr, 0);
+	if (plan->flags & PLAN_TAKES_STACK)
+		state->regs[0] = state->call.args[0] = regs->sp;
 	run_plan(state, plan->entry, 0, 0);
 	state->call.entry_time = bpf_ktime_get_ns();
 	if (!totals->first_entry)
