@@ -11,7 +11,7 @@ use super::kernel::BTF_PATH;
 
 pub fn from_kernel() -> Result<Layouts> {
     let wanted = wanted_structs();
-    let btf = Btf::from_path(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
+    let btf = Btf::from_vmlinux().with_context(|| format!("cannot read {BTF_PATH}"))?;
     let mut builder = Builder {
         btf: &btf,
         layouts: Layouts::default(),

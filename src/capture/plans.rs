@@ -13,13 +13,20 @@ use crate::wire::control::{
 pub struct Plans {
     pub slots: Vec<PlanSlot>,
     pub steps: Vec<Step>,
+    pub layouts: Layouts,
 }
 
 impl Plans {
-    pub fn compile(content: &Content, layouts: &Layouts) -> Result<Plans> {
+    pub fn compile(content: &Content) -> Result<Plans> {
+        let layouts = if content.plans.memory {
+            super::layouts::from_kernel()?
+        } else {
+            Layouts::default()
+        };
         let mut plans = Plans {
             slots: Vec::new(),
             steps: vec![Step::default()],
+            layouts,
         };
         for (&abi, nr) in arch::ABIS
             .iter()
@@ -41,7 +48,8 @@ impl Plans {
             if content.selection.needs(abi, nr) {
                 slot.flags |= PLAN_SELECTED;
                 if let Some(syscall) = syscall {
-                    let plan = plan::compile(syscall, &content.plans, layouts, &mut plans.steps);
+                    let plan =
+                        plan::compile(syscall, &content.plans, &plans.layouts, &mut plans.steps);
                     (slot.entry, slot.exit) = (plan.entry, plan.exit);
                 }
             }

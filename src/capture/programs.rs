@@ -31,27 +31,18 @@ pub fn set_verbose(verbose: bool) {
 }
 
 /// Loads the programs, with the iterators for running tasks only if `attaching`.
-pub fn load(
-    core: &mut Core,
-    plans: &Plans,
-    ring_size: usize,
-    attaching: bool,
-) -> Result<CoreSkel<'static>> {
+pub fn load(core: &mut Core, ring_size: usize, attaching: bool) -> Result<CoreSkel<'static>> {
     let storage = Box::leak(Box::new(MaybeUninit::uninit()));
     let mut open = skeleton::CoreSkelBuilder::default()
         .open(storage)
         .context("cannot open the BPF programs")?;
     core.prepare(open.open_object_mut())?;
     open.maps.ring.set_max_entries(ring_size as u32)?;
-    open.maps
-        .plan_steps
-        .set_max_entries(plans.steps.len() as u32)?;
+
     open.progs.adopt_targets.set_autoload(attaching);
     open.progs.snapshot_targets.set_autoload(attaching);
     let skeleton = open.load().map_err(explain)?;
 
-    fill_array(&skeleton.maps.beauty_map, &plans.slots)?;
-    fill_array(&skeleton.maps.plan_steps, &plans.steps)?;
     for map in skeleton.object().maps() {
         if let Some(name) = SHARED_MAPS.into_iter().find(|name| map.name() == *name) {
             core.shared_maps
@@ -59,6 +50,11 @@ pub fn load(
         }
     }
     Ok(skeleton)
+}
+
+pub fn install_plans(skeleton: &CoreSkel, plans: &Plans) -> Result<()> {
+    fill_array(&skeleton.maps.beauty_map, &plans.slots)?;
+    fill_array(&skeleton.maps.plan_steps, &plans.steps)
 }
 
 fn explain(error: libbpf_rs::Error) -> anyhow::Error {

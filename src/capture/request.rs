@@ -45,7 +45,7 @@ impl Request {
         })
     }
 
-    pub(super) fn settings(&self, kernel: &Kernel, has_steps: bool) -> Result<Settings> {
+    pub(super) fn settings(&self, kernel: &Kernel) -> Result<Settings> {
         let content = &self.content;
         let mut settings = Settings {
             min_duration: content.min_duration,
@@ -59,7 +59,7 @@ impl Request {
                 } else {
                     0
                 },
-            has_steps: has_steps.into(),
+            has_steps: (content.plans.memory || content.plans.paths).into(),
             describe_all: content.describe_all.into(),
             can_cast: kernel.can_cast().into(),
             ..Settings::zeroed()

@@ -20,7 +20,7 @@ use super::programs::{self, CoreSkel, run_iterator};
 use super::readers::readers_of;
 use super::shared_memory::Counters;
 use super::spool::{Popped, Spool};
-use super::{Attachment, Request, Targets, clock, layouts};
+use super::{Attachment, Request, Targets, clock};
 use crate::notice::notice;
 use crate::wire::control::*;
 use crate::wire::{Loss, StreamInfo};
@@ -45,21 +45,27 @@ impl Tracer {
         kernel.check_version()?;
         kernel::check_btf()?;
         kernel::check_privilege().map_err(|_| programs::denied())?;
-        let layouts = if request.content.plans.memory {
-            layouts::from_kernel()?
-        } else {
-            Layouts::default()
-        };
-        let plans = Plans::compile(&request.content, &layouts)?;
         let mut core = Core {
-            settings: request.settings(&kernel, plans.steps.len() > 1)?,
+            settings: request.settings(&kernel)?,
             attachment: request
                 .attachment
                 .unwrap_or_else(|| usable_attachment(&kernel)),
             shared_maps: Vec::new(),
         };
         let attaching = !matches!(request.targets, Targets::Command);
-        let skeleton = programs::load(&mut core, &plans, request.ring_size(), attaching)?;
+        // Both take long, and neither needs the other.
+        let (plans, skeleton) = thread::scope(|scope| {
+            let plans = scope.spawn(|| Plans::compile(&request.content));
+            let skeleton = programs::load(&mut core, request.ring_size(), attaching);
+            (
+                plans
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                skeleton,
+            )
+        });
+        let (plans, skeleton) = (plans?, skeleton?);
+        programs::install_plans(&skeleton, &plans)?;
         Ok(Tracer {
             counters: Arc::new(Counters::new(skeleton.maps.counters.as_fd())?),
             spool: Arc::new(Spool::new(request.spool_limit)),
@@ -69,7 +75,7 @@ impl Tracer {
             request,
             skeleton,
             core,
-            layouts,
+            layouts: plans.layouts,
             child,
         })
     }
