@@ -10,5 +10,6 @@ pub(crate) use crate::lookup::{value, values};
 pub use crate::plan::asm::{Asm, Size};
 pub use crate::plan::{Op, Reg};
 pub use crate::row::{DESC, FILE, IPC, MEMORY, NETWORK, NO_CLASS, PROCESS, Row, SIGNAL, row};
+pub(crate) use crate::sink::members;
 pub use crate::sink::{AT_FDCWD, Form, Group, Leaf, Part, Sink};
 pub use crate::table::Table;

@@ -1,5 +1,139 @@
-//! io_uring.
+//! The calls that set up and drive an io_uring. What goes through its rings is no syscall.
 
+use super::sigset::{Sigset, SigsetIn};
+use super::timespec::Timespec64;
+use crate::generated::io_uring::*;
 use crate::prelude::*;
 
-pub static ROWS: &[Row] = &[];
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Params {
+    sq_entries: u32,
+    cq_entries: u32,
+    flags: u32,
+    sq_thread_cpu: u32,
+    sq_thread_idle: u32,
+    features: u32,
+    wq_fd: i32,
+    resv: [u32; 3],
+    sq_off: Offsets,
+    cq_off: Offsets,
+}
+
+/// Where the parts of a ring lie in its mapping.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Offsets {
+    head: u32,
+    tail: u32,
+    ring_mask: u32,
+    ring_entries: u32,
+    /// These differ between the two rings.
+    others: [u32; 3],
+    resv1: u32,
+    user_addr: u64,
+}
+
+impl Offsets {
+    fn write(&self, others: [&str; 3], out: &mut dyn Sink) {
+        out.record(|out| {
+            members!(out.uint, self: head tail ring_mask ring_entries);
+            for (name, offset) in others.into_iter().zip(self.others) {
+                out.field(name).uint(offset);
+            }
+            if self.resv1 != 0 {
+                out.field("resv1").hex(self.resv1);
+            }
+            out.field("user_addr").hex(self.user_addr);
+        });
+    }
+}
+
+impl Params {
+    fn write_request(&self, out: &mut dyn Sink) {
+        out.field("flags").flags(&SETUP_FLAGS, self.flags);
+        out.field("sq_thread_cpu").hex(self.sq_thread_cpu);
+        out.field("sq_thread_idle").uint(self.sq_thread_idle);
+        if u64::from(self.flags) & value!(SETUP_FLAGS: IORING_SETUP_ATTACH_WQ) != 0 {
+            out.field("wq_fd").int(self.wq_fd);
+        }
+        if self.resv != [0; 3] {
+            out.field("resv")
+                .list_of(self.resv, 0, |out, word| out.hex(word));
+        }
+    }
+
+    fn write_answer(&self, out: &mut dyn Sink) {
+        members!(out.uint, self: sq_entries cq_entries);
+        out.field("features").flags(&FEATURES, self.features);
+        self.sq_off
+            .write(["flags", "dropped", "array"], out.field("sq_off"));
+        self.cq_off
+            .write(["overflow", "cqes", "flags"], out.field("cq_off"));
+    }
+}
+
+const PARAMS: Arg = &Custom {
+    capture: |asm, address| asm.fixed(address, size_of::<Params>() as u32),
+    decode: |cx, address, out| {
+        let Some(request) = cx.pod::<Params>(When::Entry, address) else {
+            return out.address(address);
+        };
+        out.record(|out| {
+            request.write_request(out);
+            if let Some(answer) = cx.result().and(cx.pod::<Params>(When::Exit, address)) {
+                answer.write_answer(out);
+            }
+        });
+    },
+};
+
+const WAIT: &[Field] = &[
+    field("sigmask", 8, &input::<Sigset>()),
+    field("sigmask_sz", 4, UINT),
+    field("min_wait_usec", 4, UINT),
+    field("ts", 8, &input::<Timespec64>()),
+];
+
+const EXTENDED: u64 = value!(ENTER_FLAGS: IORING_ENTER_EXT_ARG);
+/// With this as well, the argument is an offset into memory that was registered.
+const REGISTERED: u64 = value!(ENTER_FLAGS: IORING_ENTER_EXT_ARG_REG);
+
+#[rustfmt::skip]
+const WAIT_ARGUMENT: Arg = &switch(3, &[
+    (&[EXTENDED], &fields_in(WAIT)),
+    (&[EXTENDED | REGISTERED], HEX_LONG),
+], &SigsetIn(5)).mask(EXTENDED | REGISTERED);
+
+/// Under a flag, the first argument is an index among the registered rings.
+const fn ring(flags: u8, indexed: u64) -> Switch {
+    switch(flags, &[(&[0], FD)], &Always(UINT)).mask(indexed)
+}
+
+const BY_INDEX: u64 = value!(REGISTRATION_FLAGS: IORING_REGISTER_USE_REGISTERED_RING);
+
+const fn btf(name: &'static str) -> Btf {
+    Btf(When::Entry, name)
+}
+
+#[rustfmt::skip]
+const REGISTERED_DATA: Arg = &switch(1, &[
+    (values!(REGISTRATIONS: IORING_REGISTER_BUFFERS), &array_in::<Iovec>(Len::Int(3))),
+    (values!(REGISTRATIONS: IORING_REGISTER_FILES IORING_REGISTER_EVENTFD IORING_REGISTER_EVENTFD_ASYNC), &array_in::<Int>(Len::Int(3))),
+    (values!(REGISTRATIONS: IORING_REGISTER_IOWQ_MAX_WORKERS), &in_out::<[Uint; 2]>()),
+    (values!(REGISTRATIONS: IORING_REGISTER_PROBE), &Btf(When::Exit, "io_uring_probe")),
+    (values!(REGISTRATIONS: IORING_REGISTER_FILES_UPDATE IORING_REGISTER_RING_FDS IORING_UNREGISTER_RING_FDS), &btf("io_uring_rsrc_update")),
+    (values!(REGISTRATIONS: IORING_REGISTER_FILES2 IORING_REGISTER_BUFFERS2), &btf("io_uring_rsrc_register")),
+    (values!(REGISTRATIONS: IORING_REGISTER_FILES_UPDATE2 IORING_REGISTER_BUFFERS_UPDATE), &btf("io_uring_rsrc_update2")),
+    (values!(REGISTRATIONS: IORING_REGISTER_PBUF_RING IORING_UNREGISTER_PBUF_RING), &btf("io_uring_buf_reg")),
+    (values!(REGISTRATIONS: IORING_REGISTER_SYNC_CANCEL), &btf("io_uring_sync_cancel_reg")),
+    (values!(REGISTRATIONS: IORING_REGISTER_FILE_ALLOC_RANGE), &btf("io_uring_file_index_range")),
+], ADDRESS).mask(BY_INDEX - 1);
+
+#[rustfmt::skip]
+pub static ROWS: &[Row] = &[
+    row("io_uring_setup", DESC, &[UINT, PARAMS]).returns(NEW_FD),
+    row("io_uring_enter", DESC | SIGNAL, &[&ring(3, value!(ENTER_FLAGS: IORING_ENTER_REGISTERED_RING)), UINT, UINT, &flags(&ENTER_FLAGS), WAIT_ARGUMENT]),
+    row("io_uring_register", DESC | MEMORY, &[&ring(1, BY_INDEX), &Always(&mixed(&REGISTRATIONS, BY_INDEX - 1, &REGISTRATION_FLAGS)), REGISTERED_DATA])
+        .partial("structs are printed from the kernel's BTF, or as addresses"),
+];

@@ -6,7 +6,8 @@ mod select;
 
 use self::epoll::{EPOLL_MASK, EVENT, EVENTS};
 use self::pollfd::{POLLFDS, Polled};
-use self::select::{FD_SET, MaskArgument, OldSelect, Selected};
+pub use self::select::MaskArgument;
+use self::select::{FD_SET, OldSelect, Selected};
 use super::sigset::SigsetIn;
 use super::timespec::{Timespec, Timespec64, Timeval};
 use super::waiting::count_and_time_left as left;

@@ -43,6 +43,11 @@ impl Struct for Timeval {
 /// Remarks on a time with its date in UTC, unless it is zero or no date. `fraction` has `digits`
 /// decimal places.
 pub fn comment_date(seconds: i64, fraction: u64, digits: u32, out: &mut dyn Sink) {
+    write_date(Group::Comment, seconds, fraction, digits, out);
+}
+
+/// The same, as a remark of either kind.
+pub fn write_date(remark: Group, seconds: i64, fraction: u64, digits: u32, out: &mut dyn Sink) {
     if (seconds, fraction) == (0, 0) || fraction >= 10u64.pow(digits) {
         return;
     }
@@ -54,10 +59,10 @@ pub fn comment_date(seconds: i64, fraction: u64, digits: u32, out: &mut dyn Sink
     let (hour, minute, second) = (time / 3600, time / 60 % 60, time % 60);
     let date = format_args!("{year}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}");
     let width = digits as usize;
-    match fraction {
-        0 => out.comment(format_args!("{date}+0000")),
-        _ => out.comment(format_args!("{date}.{fraction:0width$}+0000")),
-    }
+    out.group(remark, |out| match fraction {
+        0 => out.word(format_args!("{date}+0000")),
+        _ => out.word(format_args!("{date}.{fraction:0width$}+0000")),
+    });
 }
 
 /// The year, month and day of a day since 1970. Years are counted from March, in eras of 400.

@@ -136,6 +136,7 @@ pub static ATTR_SIZES: Table = Table { prefix: "PERF_ATTR_SIZE_", entries: &[
     (0x78, "PERF_ATTR_SIZE_VER6"),
     (0x80, "PERF_ATTR_SIZE_VER7"),
     (0x88, "PERF_ATTR_SIZE_VER8"),
+    (0x90, "PERF_ATTR_SIZE_VER9"),
 ] };
 
 pub static BREAKPOINT_TYPES: Table = Table { prefix: "HW_BREAKPOINT_", entries: &[

@@ -17,7 +17,6 @@ pub static CLONE_FLAGS: Table = Table { prefix: "CLONE_", entries: &[
     (0x80000, "CLONE_SETTLS"),
     (0x100000, "CLONE_PARENT_SETTID"),
     (0x200000, "CLONE_CHILD_CLEARTID"),
-    (0x400000, "CLONE_DETACHED"),
     (0x800000, "CLONE_UNTRACED"),
     (0x1000000, "CLONE_CHILD_SETTID"),
     (0x2000000, "CLONE_NEWCGROUP"),
@@ -27,9 +26,78 @@ pub static CLONE_FLAGS: Table = Table { prefix: "CLONE_", entries: &[
     (0x20000000, "CLONE_NEWPID"),
     (0x40000000, "CLONE_NEWNET"),
     (0x80000000, "CLONE_IO"),
+] };
+
+pub static CLONE3_FLAGS: Table = Table { prefix: "CLONE_", entries: &[
+    (0x100, "CLONE_VM"),
+    (0x200, "CLONE_FS"),
+    (0x400, "CLONE_FILES"),
+    (0x800, "CLONE_SIGHAND"),
+    (0x1000, "CLONE_PIDFD"),
+    (0x2000, "CLONE_PTRACE"),
+    (0x4000, "CLONE_VFORK"),
+    (0x8000, "CLONE_PARENT"),
+    (0x10000, "CLONE_THREAD"),
+    (0x20000, "CLONE_NEWNS"),
+    (0x40000, "CLONE_SYSVSEM"),
+    (0x80000, "CLONE_SETTLS"),
+    (0x100000, "CLONE_PARENT_SETTID"),
+    (0x200000, "CLONE_CHILD_CLEARTID"),
+    (0x800000, "CLONE_UNTRACED"),
+    (0x1000000, "CLONE_CHILD_SETTID"),
+    (0x2000000, "CLONE_NEWCGROUP"),
+    (0x4000000, "CLONE_NEWUTS"),
+    (0x8000000, "CLONE_NEWIPC"),
+    (0x10000000, "CLONE_NEWUSER"),
+    (0x20000000, "CLONE_NEWPID"),
+    (0x40000000, "CLONE_NEWNET"),
+    (0x80000000, "CLONE_IO"),
+    (0x80, "CLONE_NEWTIME"),
     (0x100000000, "CLONE_CLEAR_SIGHAND"),
     (0x200000000, "CLONE_INTO_CGROUP"),
+    (0x400000000, "CLONE_AUTOREAP"),
+    (0x800000000, "CLONE_NNP"),
+    (0x1000000000, "CLONE_PIDFD_AUTOKILL"),
+    (0x2000000000, "CLONE_EMPTY_MNTNS"),
+] };
+
+pub static UNSHARE_FLAGS: Table = Table { prefix: "CLONE_", entries: &[
     (0x80, "CLONE_NEWTIME"),
+    (0x100, "CLONE_VM"),
+    (0x200, "CLONE_FS"),
+    (0x400, "CLONE_FILES"),
+    (0x800, "CLONE_SIGHAND"),
+    (0x10000, "CLONE_THREAD"),
+    (0x20000, "CLONE_NEWNS"),
+    (0x40000, "CLONE_SYSVSEM"),
+    (0x2000000, "CLONE_NEWCGROUP"),
+    (0x4000000, "CLONE_NEWUTS"),
+    (0x8000000, "CLONE_NEWIPC"),
+    (0x10000000, "CLONE_NEWUSER"),
+    (0x20000000, "CLONE_NEWPID"),
+    (0x40000000, "CLONE_NEWNET"),
+] };
+
+pub static NAMESPACES: Table = Table { prefix: "CLONE_", entries: &[
+    (0x80, "CLONE_NEWTIME"),
+    (0x20000, "CLONE_NEWNS"),
+    (0x2000000, "CLONE_NEWCGROUP"),
+    (0x4000000, "CLONE_NEWUTS"),
+    (0x8000000, "CLONE_NEWIPC"),
+    (0x10000000, "CLONE_NEWUSER"),
+    (0x20000000, "CLONE_NEWPID"),
+    (0x40000000, "CLONE_NEWNET"),
+] };
+
+pub static LISTED_NAMESPACES: Table = Table { prefix: "", entries: &[
+    (0x80, "TIME_NS"),
+    (0x20000, "MNT_NS"),
+    (0x2000000, "CGROUP_NS"),
+    (0x4000000, "UTS_NS"),
+    (0x8000000, "IPC_NS"),
+    (0x10000000, "USER_NS"),
+    (0x20000000, "PID_NS"),
+    (0x40000000, "NET_NS"),
 ] };
 
 pub static KCMP_TYPES: Table = Table { prefix: "KCMP_", entries: &[
@@ -121,6 +189,9 @@ pub static PRCTL_OPTIONS: Table = Table { prefix: "PR_", entries: &[
     (0x4c, "PR_LOCK_SHADOW_STACK_STATUS"),
     (0x4d, "PR_TIMER_CREATE_RESTORE_IDS"),
     (0x4e, "PR_FUTEX_HASH"),
+    (0x4f, "PR_RSEQ_SLICE_EXTENSION"),
+    (0x50, "PR_GET_CFI"),
+    (0x51, "PR_SET_CFI"),
 ] };
 
 pub static ARCH_PRCTL_CODES: Table = Table { prefix: "ARCH_", entries: &[
@@ -147,4 +218,392 @@ pub static ARCH_PRCTL_CODES: Table = Table { prefix: "ARCH_", entries: &[
     (0x5003, "ARCH_SHSTK_LOCK"),
     (0x5004, "ARCH_SHSTK_UNLOCK"),
     (0x5005, "ARCH_SHSTK_STATUS"),
+] };
+
+pub static WAIT_OPTIONS: Table = Table { prefix: "", entries: &[
+    (0x1, "WNOHANG"),
+    (0x4, "WEXITED"),
+    (0x2, "WSTOPPED"),
+    (0x8, "WCONTINUED"),
+    (0x1000000, "WNOWAIT"),
+    (0x80000000, "__WCLONE"),
+    (0x40000000, "__WALL"),
+    (0x20000000, "__WNOTHREAD"),
+] };
+
+pub static WAIT_ID_TYPES: Table = Table { prefix: "P_", entries: &[
+    (0x0, "P_ALL"),
+    (0x1, "P_PID"),
+    (0x2, "P_PGID"),
+    (0x3, "P_PIDFD"),
+] };
+
+pub static PIDFD_FLAGS: Table = Table { prefix: "PIDFD_", entries: &[
+    (0x800, "PIDFD_NONBLOCK"),
+    (0x80, "PIDFD_THREAD"),
+    (0x200, "PIDFD_AUTOKILL"),
+] };
+
+pub static PERSONALITIES: Table = Table { prefix: "PER_", entries: &[
+    (0x0, "PER_LINUX"),
+    (0x800000, "PER_LINUX_32BIT"),
+    (0x80000, "PER_LINUX_FDPIC"),
+    (0x4100001, "PER_SVR4"),
+    (0x5000002, "PER_SVR3"),
+    (0x7000003, "PER_SCOSVR3"),
+    (0x6000003, "PER_OSR5"),
+    (0x5000004, "PER_WYSEV386"),
+    (0x4000005, "PER_ISCR4"),
+    (0x6, "PER_BSD"),
+    (0x4000006, "PER_SUNOS"),
+    (0x5000007, "PER_XENIX"),
+    (0x8, "PER_LINUX32"),
+    (0x8000008, "PER_LINUX32_3GB"),
+    (0x4000009, "PER_IRIX32"),
+    (0x400000a, "PER_IRIXN32"),
+    (0x400000b, "PER_IRIX64"),
+    (0xc, "PER_RISCOS"),
+    (0x400000d, "PER_SOLARIS"),
+    (0x410000e, "PER_UW7"),
+    (0xf, "PER_OSF4"),
+    (0x10, "PER_HPUX"),
+    (0xff, "PER_MASK"),
+] };
+
+pub static PERSONALITY_FLAGS: Table = Table { prefix: "", entries: &[
+    (0x20000, "UNAME26"),
+    (0x40000, "ADDR_NO_RANDOMIZE"),
+    (0x80000, "FDPIC_FUNCPTRS"),
+    (0x100000, "MMAP_PAGE_ZERO"),
+    (0x200000, "ADDR_COMPAT_LAYOUT"),
+    (0x400000, "READ_IMPLIES_EXEC"),
+    (0x800000, "ADDR_LIMIT_32BIT"),
+    (0x1000000, "SHORT_INODE"),
+    (0x2000000, "WHOLE_SECONDS"),
+    (0x4000000, "STICKY_TIMEOUTS"),
+    (0x8000000, "ADDR_LIMIT_3GB"),
+] };
+
+pub static RESOURCES: Table = Table { prefix: "RLIMIT_", entries: &[
+    (0x0, "RLIMIT_CPU"),
+    (0x1, "RLIMIT_FSIZE"),
+    (0x2, "RLIMIT_DATA"),
+    (0x3, "RLIMIT_STACK"),
+    (0x4, "RLIMIT_CORE"),
+    (0x5, "RLIMIT_RSS"),
+    (0x6, "RLIMIT_NPROC"),
+    (0x7, "RLIMIT_NOFILE"),
+    (0x8, "RLIMIT_MEMLOCK"),
+    (0x9, "RLIMIT_AS"),
+    (0xa, "RLIMIT_LOCKS"),
+    (0xb, "RLIMIT_SIGPENDING"),
+    (0xc, "RLIMIT_MSGQUEUE"),
+    (0xd, "RLIMIT_NICE"),
+    (0xe, "RLIMIT_RTPRIO"),
+    (0xf, "RLIMIT_RTTIME"),
+] };
+
+pub static USAGE_OWNERS: Table = Table { prefix: "RUSAGE_", entries: &[
+    (0x0, "RUSAGE_SELF"),
+    (0xffffffff, "RUSAGE_CHILDREN"),
+    (0xfffffffe, "RUSAGE_BOTH"),
+    (0x1, "RUSAGE_THREAD"),
+] };
+
+pub static PRIORITY_OWNERS: Table = Table { prefix: "PRIO_", entries: &[
+    (0x0, "PRIO_PROCESS"),
+    (0x1, "PRIO_PGRP"),
+    (0x2, "PRIO_USER"),
+] };
+
+pub static IO_PRIORITY_OWNERS: Table = Table { prefix: "IOPRIO_WHO_", entries: &[
+    (0x1, "IOPRIO_WHO_PROCESS"),
+    (0x2, "IOPRIO_WHO_PGRP"),
+    (0x3, "IOPRIO_WHO_USER"),
+] };
+
+pub static IO_PRIORITY_CLASSES: Table = Table { prefix: "IOPRIO_CLASS_", entries: &[
+    (0x0, "IOPRIO_CLASS_NONE"),
+    (0x1, "IOPRIO_CLASS_RT"),
+    (0x2, "IOPRIO_CLASS_BE"),
+    (0x3, "IOPRIO_CLASS_IDLE"),
+    (0x7, "IOPRIO_CLASS_INVALID"),
+] };
+
+pub static POLICIES: Table = Table { prefix: "SCHED_", entries: &[
+    (0x0, "SCHED_OTHER"),
+    (0x1, "SCHED_FIFO"),
+    (0x2, "SCHED_RR"),
+    (0x3, "SCHED_BATCH"),
+    (0x4, "SCHED_ISO"),
+    (0x5, "SCHED_IDLE"),
+    (0x6, "SCHED_DEADLINE"),
+    (0x7, "SCHED_EXT"),
+] };
+
+pub static POLICY_FLAGS: Table = Table { prefix: "SCHED_", entries: &[
+    (0x40000000, "SCHED_RESET_ON_FORK"),
+] };
+
+pub static SCHED_FLAGS: Table = Table { prefix: "SCHED_FLAG_", entries: &[
+    (0x1, "SCHED_FLAG_RESET_ON_FORK"),
+    (0x2, "SCHED_FLAG_RECLAIM"),
+    (0x4, "SCHED_FLAG_DL_OVERRUN"),
+    (0x8, "SCHED_FLAG_KEEP_POLICY"),
+    (0x10, "SCHED_FLAG_KEEP_PARAMS"),
+    (0x20, "SCHED_FLAG_UTIL_CLAMP_MIN"),
+    (0x40, "SCHED_FLAG_UTIL_CLAMP_MAX"),
+] };
+
+pub static SCHED_GETATTR_FLAGS: Table = Table { prefix: "SCHED_GETATTR_FLAG_", entries: &[
+    (0x1, "SCHED_GETATTR_FLAG_DL_DYNAMIC"),
+] };
+
+pub static RSEQ_FLAGS: Table = Table { prefix: "RSEQ_FLAG_", entries: &[
+    (0x1, "RSEQ_FLAG_UNREGISTER"),
+    (0x2, "RSEQ_FLAG_SLICE_EXT_DEFAULT_ON"),
+] };
+
+pub static RSEQ_SECTION_FLAGS: Table = Table { prefix: "RSEQ_CS_FLAG_", entries: &[
+    (0x1, "RSEQ_CS_FLAG_NO_RESTART_ON_PREEMPT"),
+    (0x2, "RSEQ_CS_FLAG_NO_RESTART_ON_SIGNAL"),
+    (0x4, "RSEQ_CS_FLAG_NO_RESTART_ON_MIGRATE"),
+    (0x10, "RSEQ_CS_FLAG_SLICE_EXT_AVAILABLE"),
+    (0x20, "RSEQ_CS_FLAG_SLICE_EXT_ENABLED"),
+] };
+
+pub static RSEQ_CPU_STATES: Table = Table { prefix: "RSEQ_CPU_ID_", entries: &[
+    (0xffffffff, "RSEQ_CPU_ID_UNINITIALIZED"),
+    (0xfffffffe, "RSEQ_CPU_ID_REGISTRATION_FAILED"),
+] };
+
+pub static DUMPABLE: Table = Table { prefix: "SUID_DUMP_", entries: &[
+    (0x0, "SUID_DUMP_DISABLE"),
+    (0x1, "SUID_DUMP_USER"),
+    (0x2, "SUID_DUMP_ROOT"),
+] };
+
+pub static UNALIGN_FLAGS: Table = Table { prefix: "PR_UNALIGN_", entries: &[
+    (0x1, "PR_UNALIGN_NOPRINT"),
+    (0x2, "PR_UNALIGN_SIGBUS"),
+] };
+
+pub static TSC_MODES: Table = Table { prefix: "PR_TSC_", entries: &[
+    (0x1, "PR_TSC_ENABLE"),
+    (0x2, "PR_TSC_SIGSEGV"),
+] };
+
+pub static SECURE_BITS: Table = Table { prefix: "SECBIT_", entries: &[
+    (0x1, "SECBIT_NOROOT"),
+    (0x2, "SECBIT_NOROOT_LOCKED"),
+    (0x4, "SECBIT_NO_SETUID_FIXUP"),
+    (0x8, "SECBIT_NO_SETUID_FIXUP_LOCKED"),
+    (0x10, "SECBIT_KEEP_CAPS"),
+    (0x20, "SECBIT_KEEP_CAPS_LOCKED"),
+    (0x40, "SECBIT_NO_CAP_AMBIENT_RAISE"),
+    (0x80, "SECBIT_NO_CAP_AMBIENT_RAISE_LOCKED"),
+    (0x100, "SECBIT_EXEC_RESTRICT_FILE"),
+    (0x200, "SECBIT_EXEC_RESTRICT_FILE_LOCKED"),
+    (0x400, "SECBIT_EXEC_DENY_INTERACTIVE"),
+    (0x800, "SECBIT_EXEC_DENY_INTERACTIVE_LOCKED"),
+] };
+
+pub static MCE_KILL_COMMANDS: Table = Table { prefix: "PR_MCE_KILL_", entries: &[
+    (0x0, "PR_MCE_KILL_CLEAR"),
+    (0x1, "PR_MCE_KILL_SET"),
+] };
+
+pub static MCE_KILL_POLICIES: Table = Table { prefix: "PR_MCE_KILL_", entries: &[
+    (0x0, "PR_MCE_KILL_LATE"),
+    (0x1, "PR_MCE_KILL_EARLY"),
+    (0x2, "PR_MCE_KILL_DEFAULT"),
+] };
+
+pub static MM_FIELDS: Table = Table { prefix: "PR_SET_MM_", entries: &[
+    (0x1, "PR_SET_MM_START_CODE"),
+    (0x2, "PR_SET_MM_END_CODE"),
+    (0x3, "PR_SET_MM_START_DATA"),
+    (0x4, "PR_SET_MM_END_DATA"),
+    (0x5, "PR_SET_MM_START_STACK"),
+    (0x6, "PR_SET_MM_START_BRK"),
+    (0x7, "PR_SET_MM_BRK"),
+    (0x8, "PR_SET_MM_ARG_START"),
+    (0x9, "PR_SET_MM_ARG_END"),
+    (0xa, "PR_SET_MM_ENV_START"),
+    (0xb, "PR_SET_MM_ENV_END"),
+    (0xc, "PR_SET_MM_AUXV"),
+    (0xd, "PR_SET_MM_EXE_FILE"),
+    (0xe, "PR_SET_MM_MAP"),
+    (0xf, "PR_SET_MM_MAP_SIZE"),
+] };
+
+pub static AMBIENT_COMMANDS: Table = Table { prefix: "PR_CAP_AMBIENT_", entries: &[
+    (0x1, "PR_CAP_AMBIENT_IS_SET"),
+    (0x2, "PR_CAP_AMBIENT_RAISE"),
+    (0x3, "PR_CAP_AMBIENT_LOWER"),
+    (0x4, "PR_CAP_AMBIENT_CLEAR_ALL"),
+] };
+
+pub static SPECULATION_FEATURES: Table = Table { prefix: "PR_SPEC_", entries: &[
+    (0x0, "PR_SPEC_STORE_BYPASS"),
+    (0x1, "PR_SPEC_INDIRECT_BRANCH"),
+    (0x2, "PR_SPEC_L1D_FLUSH"),
+] };
+
+pub static SPECULATION_STATES: Table = Table { prefix: "PR_SPEC_", entries: &[
+    (0x0, "PR_SPEC_NOT_AFFECTED"),
+    (0x1, "PR_SPEC_PRCTL"),
+    (0x2, "PR_SPEC_ENABLE"),
+    (0x4, "PR_SPEC_DISABLE"),
+    (0x8, "PR_SPEC_FORCE_DISABLE"),
+    (0x10, "PR_SPEC_DISABLE_NOEXEC"),
+] };
+
+pub static DISPATCH_MODES: Table = Table { prefix: "PR_SYS_DISPATCH_", entries: &[
+    (0x0, "PR_SYS_DISPATCH_OFF"),
+    (0x1, "PR_SYS_DISPATCH_EXCLUSIVE_ON"),
+    (0x2, "PR_SYS_DISPATCH_INCLUSIVE_ON"),
+] };
+
+pub static SCHED_CORE_COMMANDS: Table = Table { prefix: "PR_SCHED_CORE_", entries: &[
+    (0x0, "PR_SCHED_CORE_GET"),
+    (0x1, "PR_SCHED_CORE_CREATE"),
+    (0x2, "PR_SCHED_CORE_SHARE_TO"),
+    (0x3, "PR_SCHED_CORE_SHARE_FROM"),
+] };
+
+pub static PID_TYPES: Table = Table { prefix: "PIDTYPE_", entries: &[
+    (0x0, "PIDTYPE_PID"),
+    (0x1, "PIDTYPE_TGID"),
+    (0x2, "PIDTYPE_PGID"),
+    (0x3, "PIDTYPE_SID"),
+] };
+
+pub static MDWE_FLAGS: Table = Table { prefix: "PR_MDWE_", entries: &[
+    (0x1, "PR_MDWE_REFUSE_EXEC_GAIN"),
+    (0x2, "PR_MDWE_NO_INHERIT"),
+] };
+
+pub static VMA_COMMANDS: Table = Table { prefix: "PR_SET_VMA_", entries: &[
+    (0x0, "PR_SET_VMA_ANON_NAME"),
+] };
+
+pub static XFEATURES: Table = Table { prefix: "XFEATURE_", entries: &[
+    (0x0, "XFEATURE_FP"),
+    (0x1, "XFEATURE_SSE"),
+    (0x2, "XFEATURE_YMM"),
+    (0x3, "XFEATURE_BNDREGS"),
+    (0x4, "XFEATURE_BNDCSR"),
+    (0x5, "XFEATURE_OPMASK"),
+    (0x6, "XFEATURE_ZMM_Hi256"),
+    (0x7, "XFEATURE_Hi16_ZMM"),
+    (0x8, "XFEATURE_PT_UNIMPLEMENTED_SO_FAR"),
+    (0x9, "XFEATURE_PKRU"),
+    (0xa, "XFEATURE_PASID"),
+    (0xf, "XFEATURE_LBR"),
+    (0x11, "XFEATURE_XTILE_CFG"),
+    (0x12, "XFEATURE_XTILE_DATA"),
+] };
+
+pub static XFEATURE_MASKS: Table = Table { prefix: "XFEATURE_MASK_", entries: &[
+    (0x3, "XFEATURE_MASK_FPSSE"),
+    (0x1, "XFEATURE_MASK_FP"),
+    (0x2, "XFEATURE_MASK_SSE"),
+    (0x4, "XFEATURE_MASK_YMM"),
+    (0x8, "XFEATURE_MASK_BNDREGS"),
+    (0x10, "XFEATURE_MASK_BNDCSR"),
+    (0xe0, "XFEATURE_MASK_AVX512"),
+    (0x20, "XFEATURE_MASK_OPMASK"),
+    (0x40, "XFEATURE_MASK_ZMM_Hi256"),
+    (0x80, "XFEATURE_MASK_Hi16_ZMM"),
+    (0x100, "XFEATURE_MASK_PT"),
+    (0x200, "XFEATURE_MASK_PKRU"),
+    (0x400, "XFEATURE_MASK_PASID"),
+    (0x8000, "XFEATURE_MASK_LBR"),
+    (0x60000, "XFEATURE_MASK_XTILE"),
+    (0x20000, "XFEATURE_MASK_XTILE_CFG"),
+    (0x40000, "XFEATURE_MASK_XTILE_DATA"),
+] };
+
+pub static PTRACE_REQUESTS: Table = Table { prefix: "PTRACE_", entries: &[
+    (0x3, "PTRACE_PEEKUSER"),
+    (0x6, "PTRACE_POKEUSER"),
+    (0x0, "PTRACE_TRACEME"),
+    (0x1, "PTRACE_PEEKTEXT"),
+    (0x2, "PTRACE_PEEKDATA"),
+    (0x4, "PTRACE_POKETEXT"),
+    (0x5, "PTRACE_POKEDATA"),
+    (0x7, "PTRACE_CONT"),
+    (0x8, "PTRACE_KILL"),
+    (0x9, "PTRACE_SINGLESTEP"),
+    (0x10, "PTRACE_ATTACH"),
+    (0x11, "PTRACE_DETACH"),
+    (0x18, "PTRACE_SYSCALL"),
+    (0x4200, "PTRACE_SETOPTIONS"),
+    (0x4201, "PTRACE_GETEVENTMSG"),
+    (0x4202, "PTRACE_GETSIGINFO"),
+    (0x4203, "PTRACE_SETSIGINFO"),
+    (0x4204, "PTRACE_GETREGSET"),
+    (0x4205, "PTRACE_SETREGSET"),
+    (0x4206, "PTRACE_SEIZE"),
+    (0x4207, "PTRACE_INTERRUPT"),
+    (0x4208, "PTRACE_LISTEN"),
+    (0x4209, "PTRACE_PEEKSIGINFO"),
+    (0x420a, "PTRACE_GETSIGMASK"),
+    (0x420b, "PTRACE_SETSIGMASK"),
+    (0x420c, "PTRACE_SECCOMP_GET_FILTER"),
+    (0x420d, "PTRACE_SECCOMP_GET_METADATA"),
+    (0x420e, "PTRACE_GET_SYSCALL_INFO"),
+    (0x420f, "PTRACE_GET_RSEQ_CONFIGURATION"),
+    (0x4210, "PTRACE_SET_SYSCALL_USER_DISPATCH_CONFIG"),
+    (0x4211, "PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG"),
+    (0xc, "PTRACE_GETREGS"),
+    (0xd, "PTRACE_SETREGS"),
+    (0xe, "PTRACE_GETFPREGS"),
+    (0xf, "PTRACE_SETFPREGS"),
+    (0x12, "PTRACE_GETFPXREGS"),
+    (0x13, "PTRACE_SETFPXREGS"),
+    (0x15, "PTRACE_OLDSETOPTIONS"),
+    (0x19, "PTRACE_GET_THREAD_AREA"),
+    (0x1a, "PTRACE_SET_THREAD_AREA"),
+    (0x1e, "PTRACE_ARCH_PRCTL"),
+    (0x1f, "PTRACE_SYSEMU"),
+    (0x20, "PTRACE_SYSEMU_SINGLESTEP"),
+    (0x21, "PTRACE_SINGLEBLOCK"),
+    (0x4212, "PTRACE_SET_SYSCALL_INFO"),
+] };
+
+pub static PTRACE_OPTIONS: Table = Table { prefix: "PTRACE_O_", entries: &[
+    (0x1, "PTRACE_O_TRACESYSGOOD"),
+    (0x2, "PTRACE_O_TRACEFORK"),
+    (0x4, "PTRACE_O_TRACEVFORK"),
+    (0x8, "PTRACE_O_TRACECLONE"),
+    (0x10, "PTRACE_O_TRACEEXEC"),
+    (0x20, "PTRACE_O_TRACEVFORKDONE"),
+    (0x40, "PTRACE_O_TRACEEXIT"),
+    (0x80, "PTRACE_O_TRACESECCOMP"),
+    (0x100000, "PTRACE_O_EXITKILL"),
+    (0x200000, "PTRACE_O_SUSPEND_SECCOMP"),
+] };
+
+pub static PTRACE_EVENTS: Table = Table { prefix: "PTRACE_EVENT_", entries: &[
+    (0x1, "PTRACE_EVENT_FORK"),
+    (0x2, "PTRACE_EVENT_VFORK"),
+    (0x3, "PTRACE_EVENT_CLONE"),
+    (0x4, "PTRACE_EVENT_EXEC"),
+    (0x5, "PTRACE_EVENT_VFORK_DONE"),
+    (0x6, "PTRACE_EVENT_EXIT"),
+    (0x7, "PTRACE_EVENT_SECCOMP"),
+    (0x80, "PTRACE_EVENT_STOP"),
+] };
+
+pub static REGISTER_SETS: Table = Table { prefix: "NT_", entries: &[
+    (0x1, "NT_PRSTATUS"),
+    (0x2, "NT_FPREGSET"),
+    (0x46e62b7f, "NT_PRXFPREG"),
+    (0x200, "NT_386_TLS"),
+    (0x201, "NT_386_IOPERM"),
+    (0x202, "NT_X86_XSTATE"),
+    (0x204, "NT_X86_SHSTK"),
+    (0x205, "NT_X86_XSAVE_LAYOUT"),
 ] };

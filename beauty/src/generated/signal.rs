@@ -68,3 +68,135 @@ pub static SIGNALS: Table = Table { prefix: "SIG", entries: &[
     (0x3f, "SIGRT_31"),
     (0x40, "SIGRT_32"),
 ] };
+
+pub static MASK_CHANGES: Table = Table { prefix: "SIG_", entries: &[
+    (0x0, "SIG_BLOCK"),
+    (0x1, "SIG_UNBLOCK"),
+    (0x2, "SIG_SETMASK"),
+] };
+
+pub static ACTION_FLAGS: Table = Table { prefix: "SA_", entries: &[
+    (0x4000000, "SA_RESTORER"),
+    (0x8000000, "SA_ONSTACK"),
+    (0x10000000, "SA_RESTART"),
+    (0x20000000, "SA_INTERRUPT"),
+    (0x40000000, "SA_NODEFER"),
+    (0x80000000, "SA_RESETHAND"),
+    (0x4, "SA_SIGINFO"),
+    (0x1, "SA_NOCLDSTOP"),
+    (0x2, "SA_NOCLDWAIT"),
+] };
+
+pub static STACK_FLAGS: Table = Table { prefix: "SS_", entries: &[
+    (0x1, "SS_ONSTACK"),
+    (0x2, "SS_DISABLE"),
+    (0x80000000, "SS_AUTODISARM"),
+] };
+
+pub static SIGNALFD_FLAGS: Table = Table { prefix: "SFD_", entries: &[
+    (0x80000, "SFD_CLOEXEC"),
+    (0x800, "SFD_NONBLOCK"),
+] };
+
+pub static PIDFD_SIGNAL_FLAGS: Table = Table { prefix: "PIDFD_SIGNAL_", entries: &[
+    (0x1, "PIDFD_SIGNAL_THREAD"),
+    (0x2, "PIDFD_SIGNAL_THREAD_GROUP"),
+    (0x4, "PIDFD_SIGNAL_PROCESS_GROUP"),
+] };
+
+pub static SENDERS: Table = Table { prefix: "SI_", entries: &[
+    (0x0, "SI_USER"),
+    (0x80, "SI_KERNEL"),
+    (0xffffffff, "SI_QUEUE"),
+    (0xfffffffe, "SI_TIMER"),
+    (0xfffffffd, "SI_MESGQ"),
+    (0xfffffffc, "SI_ASYNCIO"),
+    (0xfffffffb, "SI_SIGIO"),
+    (0xfffffffa, "SI_TKILL"),
+    (0xfffffff9, "SI_DETHREAD"),
+    (0xffffffc4, "SI_ASYNCNL"),
+] };
+
+pub static ILL_CODES: Table = Table { prefix: "ILL_", entries: &[
+    (0x1, "ILL_ILLOPC"),
+    (0x2, "ILL_ILLOPN"),
+    (0x3, "ILL_ILLADR"),
+    (0x4, "ILL_ILLTRP"),
+    (0x5, "ILL_PRVOPC"),
+    (0x6, "ILL_PRVREG"),
+    (0x7, "ILL_COPROC"),
+    (0x8, "ILL_BADSTK"),
+] };
+
+pub static FPE_CODES: Table = Table { prefix: "FPE_", entries: &[
+    (0x1, "FPE_INTDIV"),
+    (0x2, "FPE_INTOVF"),
+    (0x3, "FPE_FLTDIV"),
+    (0x4, "FPE_FLTOVF"),
+    (0x5, "FPE_FLTUND"),
+    (0x6, "FPE_FLTRES"),
+    (0x7, "FPE_FLTINV"),
+    (0x8, "FPE_FLTSUB"),
+    (0xe, "FPE_FLTUNK"),
+    (0xf, "FPE_CONDTRAP"),
+] };
+
+pub static SEGV_CODES: Table = Table { prefix: "SEGV_", entries: &[
+    (0x1, "SEGV_MAPERR"),
+    (0x2, "SEGV_ACCERR"),
+    (0x3, "SEGV_BNDERR"),
+    (0x4, "SEGV_PKUERR"),
+    (0x5, "SEGV_ACCADI"),
+    (0x6, "SEGV_ADIDERR"),
+    (0x7, "SEGV_ADIPERR"),
+    (0x8, "SEGV_MTEAERR"),
+    (0x9, "SEGV_MTESERR"),
+    (0xa, "SEGV_CPERR"),
+] };
+
+pub static BUS_CODES: Table = Table { prefix: "BUS_", entries: &[
+    (0x1, "BUS_ADRALN"),
+    (0x2, "BUS_ADRERR"),
+    (0x3, "BUS_OBJERR"),
+    (0x4, "BUS_MCEERR_AR"),
+    (0x5, "BUS_MCEERR_AO"),
+] };
+
+pub static TRAP_CODES: Table = Table { prefix: "TRAP_", entries: &[
+    (0x1, "TRAP_BRKPT"),
+    (0x2, "TRAP_TRACE"),
+    (0x3, "TRAP_BRANCH"),
+    (0x4, "TRAP_HWBKPT"),
+    (0x5, "TRAP_UNK"),
+    (0x6, "TRAP_PERF"),
+] };
+
+pub static CHILD_CODES: Table = Table { prefix: "CLD_", entries: &[
+    (0x1, "CLD_EXITED"),
+    (0x2, "CLD_KILLED"),
+    (0x3, "CLD_DUMPED"),
+    (0x4, "CLD_TRAPPED"),
+    (0x5, "CLD_STOPPED"),
+    (0x6, "CLD_CONTINUED"),
+] };
+
+pub static POLL_CODES: Table = Table { prefix: "POLL_", entries: &[
+    (0x1, "POLL_IN"),
+    (0x2, "POLL_OUT"),
+    (0x3, "POLL_MSG"),
+    (0x4, "POLL_ERR"),
+    (0x5, "POLL_PRI"),
+    (0x6, "POLL_HUP"),
+] };
+
+pub static SYS_CODES: Table = Table { prefix: "SYS_", entries: &[
+    (0x1, "SYS_SECCOMP"),
+    (0x2, "SYS_USER_DISPATCH"),
+] };
+
+pub static ARCHITECTURES: Table = Table { prefix: "AUDIT_ARCH_", entries: &[
+    (0xc000003e, "AUDIT_ARCH_X86_64"),
+    (0x40000003, "AUDIT_ARCH_I386"),
+    (0xc00000b7, "AUDIT_ARCH_AARCH64"),
+    (0x40000028, "AUDIT_ARCH_ARM"),
+] };

@@ -123,3 +123,24 @@ impl Kind for Custom {
         (self.decode)(cx, value, out);
     }
 }
+
+/// An input that is overwritten only if the output in the argument of this index is the same memory.
+pub struct Beside(pub Arg, pub u8);
+
+impl Kind for Beside {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        asm.at_entry(|asm| {
+            let (same, end) = (asm.label(), asm.label());
+            asm.jump_if(Op::JumpEq, value, Reg::arg(self.1), 0, same);
+            self.0.capture(asm, value);
+            asm.jump(end);
+            asm.place(same);
+            asm.before_overwrite(|asm| self.0.capture(asm, value));
+            asm.place(end);
+        });
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        self.0.decode(cx, value, out);
+    }
+}

@@ -9,6 +9,7 @@ mod escape;
 mod groups;
 pub mod json;
 pub mod perf;
+mod remarks;
 pub mod strace;
 mod values;
 
@@ -17,6 +18,7 @@ use std::fmt;
 use crate::call::When;
 pub use cursor::{Frame, push_decimal, push_hex};
 pub use descriptor::AT_FDCWD;
+pub(crate) use remarks::members;
 
 pub trait Sink {
     /// Names the next value, in a record or among a call's arguments.
