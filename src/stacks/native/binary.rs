@@ -133,3 +133,74 @@ impl Binaries {
         Some(binary)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::fs::FileExt;
+    use std::process::Command;
+
+    use super::*;
+    use crate::stacks::native::machine::REGISTERS;
+
+    /// The line of `address`, having also unwound from there.
+    fn look_up(path: &std::path::Path, address: u64) -> Option<u32> {
+        let file = File::open(path).unwrap();
+        let id = FileId::of(&file.metadata().unwrap());
+        let binary = Binary::load(&MappedFile::new(id, path, Some(file), None), None)?;
+        let site = binary.site(address);
+        let stack = StackMemory {
+            start: 0,
+            bytes: &[1; 64],
+            links: &[],
+        };
+        binary.caller(&site, &Registers::new([0; REGISTERS], false), &stack)?;
+        site.sources[0].line
+    }
+
+    #[test]
+    fn no_damaged_byte_of_a_binary_causes_a_panic() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("three");
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stacks/three.c");
+        let flags = [
+            "-O1",
+            "-g",
+            "-shared",
+            "-nostdlib",
+            "-Wl,-z,noseparate-code,-z,norelro",
+            source,
+            "-o",
+        ];
+        assert!(
+            Command::new("cc")
+                .args(flags)
+                .arg(&path)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let file = File::options().read(true).write(true).open(&path).unwrap();
+        let address = Elf::parse(&file)
+            .unwrap()
+            .symbols(".symtab")
+            .unwrap()
+            .address_of("middle")
+            .unwrap();
+        let line = look_up(&path, address);
+        assert_eq!(line, Some(10));
+
+        let mut harmless = 0;
+        let intact = std::fs::read(&path).unwrap();
+        for (offset, &byte) in (0..).zip(&intact) {
+            file.write_all_at(&[!byte], offset).unwrap();
+            harmless += usize::from(look_up(&path, address) == line);
+            file.write_all_at(&[byte], offset).unwrap();
+        }
+        assert!(
+            (intact.len() / 2..intact.len()).contains(&harmless),
+            "{harmless} of {}",
+            intact.len()
+        );
+    }
+}

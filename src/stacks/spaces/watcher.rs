@@ -33,6 +33,7 @@ const MAX_VDSO_SIZE: u64 = 1 << 20;
 
 #[derive(Default)]
 struct Watched {
+    born: u64,
     root_id: Option<RootId>,
     root: SharedRoot,
     interpreter: Option<Interpreter>,
@@ -125,17 +126,22 @@ impl Watcher {
         let (root_id, root) = before
             .map(|before| (before.root_id, before.root.clone()))
             .unwrap_or_default();
-        let interpreter = parent
-            .and(before)
-            .and_then(|parent| parent.interpreter.clone());
-        self.processes.insert(
-            change.process,
-            Watched {
-                root_id,
-                root: root.clone(),
-                interpreter: None,
-            },
-        );
+        // A space that is adopted afresh is still the same space, even if /proc no longer shows it.
+        let inherited = before.filter(|before| parent.is_some() || before.born == change.born);
+        let interpreter = inherited.and_then(|before| before.interpreter.clone());
+        let watched = Watched {
+            born: change.born,
+            root_id,
+            root: root.clone(),
+            interpreter: None,
+        };
+        if let Some(replaced) = self
+            .processes
+            .insert(change.process, watched)
+            .filter(|replaced| replaced.born != change.born)
+        {
+            self.forget_interpreter(change.process, &replaced);
+        }
         self.send(
             change,
             Step::Begin {
@@ -153,22 +159,20 @@ impl Watcher {
     }
 
     fn end(&mut self, change: &SpaceChange) {
-        if self
-            .processes
-            .remove(&change.process)
-            .is_some_and(|ended| ended.interpreter.is_some())
-        {
-            self.forget_interpreter(change);
+        if let Some(ended) = self.processes.remove(&change.process) {
+            self.forget_interpreter(change.process, &ended);
         }
         self.send(change, Step::End);
     }
 
     /// BPF removes the entry too, but this side may have written it since. One that is already a
-    /// later process's stays.
-    fn forget_interpreter(&self, change: &SpaceChange) {
-        let key = change.process.to_ne_bytes();
-        let entry = self.interpreters.lookup(&key, MapFlags::ANY).ok().flatten();
-        if entry.and_then(|entry| value_at(&entry, 0)) == Some(change.born) {
+    /// later space's stays.
+    fn forget_interpreter(&self, process: u32, ended: &Watched) {
+        let key = process.to_ne_bytes();
+        if ended.interpreter.is_some()
+            && let Ok(Some(entry)) = self.interpreters.lookup(&key, MapFlags::ANY)
+            && value_at(&entry, 0) == Some(ended.born)
+        {
             let _ = self.interpreters.delete(&key);
         }
     }

@@ -1,11 +1,16 @@
 //! C programs: unwinding, names, and files that are soon gone.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::sys::signal::Signal;
+
 use super::{FLAGS, Stack, by_mark, in_container, line_of, marked, source, stacks};
-use crate::support::{Running, Tracer, compile, in_guest, json_lines, rtrace, run, scratch, trace};
+use crate::support::{
+    Running, Tracer, compile, in_guest, json_lines, rtrace, run, scratch, trace, wait_until,
+};
 
 fn build(name: &str, more: &[&str]) -> PathBuf {
     compile(
@@ -211,6 +216,60 @@ fn libraries_at_one_address_are_told_apart_in_a_deleted_program_attached_to() {
     assert_eq!(stacks["1"].functions_within("plugin.c"), ["first", "run"]);
     assert_eq!(stacks["2"].functions_within("plugin.c"), ["other", "run"]);
     assert_eq!(stacks["2"].functions_within("loader.c"), ["main"]);
+}
+
+#[test]
+fn a_library_whose_mapping_was_lost_is_found_again() {
+    let plugin = build("plugin.c", &["-shared", "-fPIC", "-DNAME=first"]);
+    let mut target = Running::start(Command::new(build("flood.c", &[])).arg(plugin));
+    target.wait_for("ready");
+    let tracer = Tracer::attach(&[&FLAGS[..], &["-p", &target.pid().to_string()]].concat());
+    tracer.process.signal(Signal::SIGSTOP);
+    target
+        .child
+        .stdin
+        .as_ref()
+        .unwrap()
+        .write_all(b"\n")
+        .unwrap();
+    target.wait_for("loaded");
+    tracer.process.signal(Signal::SIGCONT);
+    // The target calls once a line. Until rtrace has caught up, it must say that it does not know.
+    wait_until("the library is named", || {
+        target
+            .child
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(b"\n")
+            .unwrap();
+        tracer.text().contains(r#""function":"first""#)
+    });
+    let stacks = marked(&tracer.interrupt().text);
+    let is_unknown = |stack: &Stack| {
+        stack.frames.is_empty()
+            && stack.cut.as_deref() == Some("the process's mappings are unknown")
+    };
+    assert!(is_unknown(&stacks[0].1), "{:#?}", stacks[0]);
+    for (_, stack) in stacks {
+        assert!(
+            is_unknown(&stack) || stack.functions_within("plugin.c") == ["first", "run"],
+            "{stack:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_small_ring_costs_outer_frames_and_not_calls() {
+    let stack = &stacks(
+        &["-m", "256K"],
+        &[build("shapes.c", &["-static", "-no-pie"])],
+    )["roomy"];
+    assert_eq!(stack.functions_within("shapes.c"), ["roomy"]);
+    assert_eq!(
+        stack.cut.as_deref(),
+        Some("the ring was filling up; raise -m")
+    );
 }
 
 #[test]
