@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -51,6 +51,13 @@ impl Destination {
         let file = match self {
             Destination::Stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
             Destination::Stderr => io::stderr().as_fd().try_clone_to_owned().map(File::from),
+            // Opening /dev/stdout anew would empty a log that the shell appends to.
+            Destination::File(path) if is_stream(path, io::stdout()) => {
+                return Destination::Stdout.open();
+            }
+            Destination::File(path) if is_stream(path, io::stderr()) => {
+                return Destination::Stderr.open();
+            }
             Destination::File(path) => open_private(path),
         };
         let file = file.with_context(|| format!("cannot open {self}"))?;
@@ -58,12 +65,25 @@ impl Destination {
             && file
                 .metadata()
                 .is_ok_and(|file| file.is_file() && file.len() > 0);
+        let is_stream = !matches!(self, Destination::File(_));
+        let shared_pipe = is_stream
+            && file
+                .metadata()
+                .is_ok_and(|file| file.file_type().is_fifo() || file.file_type().is_socket());
         Ok(Output {
             file,
             stale,
+            shared_pipe,
             name: self.to_string(),
         })
     }
+}
+
+fn is_stream(path: &Path, stream: impl AsFd) -> bool {
+    let (Ok(file), Ok(stream)) = (fs::metadata(path), nix::sys::stat::fstat(stream)) else {
+        return false;
+    };
+    !file.file_type().is_char_device() && (file.dev(), file.ino()) == (stream.st_dev, stream.st_ino)
 }
 
 /// A trace holds whatever the target read and wrote, so only the user who asked for it may read it.
@@ -99,6 +119,8 @@ impl fmt::Display for Destination {
 pub struct Output {
     file: File,
     stale: bool,
+    /// Others may write to it too, and only a write of up to `PIPE_BUF` bytes stays in one piece.
+    shared_pipe: bool,
     name: String,
 }
 
@@ -130,8 +152,15 @@ impl AsFd for Output {
 }
 
 impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+    fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
         self.clear()?;
+        if self.shared_pipe
+            && let Some(end) = bytes
+                .get(..libc::PIPE_BUF)
+                .and_then(|front| front.iter().rposition(|&byte| byte == b'\n'))
+        {
+            bytes = &bytes[..=end];
+        }
         loop {
             match self.file.write(bytes) {
                 // The command shares the stream, and may have made it non-blocking.

@@ -116,6 +116,9 @@ fn matcher(word: &str) -> Result<Matcher<'_>> {
     if word.is_empty() {
         bail!("the list of syscalls has an empty name");
     }
+    if word.starts_with('!') {
+        bail!("'!' negates a whole list, so it must come first; give '{word}' an -e of its own");
+    }
     if let Some(pattern) = word.strip_prefix('/') {
         let regex = Regex::new(pattern).map_err(|error| bad_regex(pattern, &error))?;
         return Ok(Box::new(move |syscall| regex.is_match(syscall.name())));

@@ -65,10 +65,11 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
     }
     let child = command.as_ref().map(Child::fork).transpose()?.map(Arc::new);
     let own_session = command.is_some_and(|command| command.own_session);
-    signals::install(child.as_ref().map(|child| child.pidfd()), own_session)?;
 
     let mut tracer = Tracer::load(request, child.clone())?;
     let mut output = destination.open()?;
+    // Only now, so that Ctrl-C still ends the wait for a FIFO's reader.
+    signals::install(child.as_ref().map(|child| child.pidfd()), own_session)?;
     let watched = output.as_fd().try_clone_to_owned()?;
     let shows_lines = report.as_ref().is_some_and(|report| report.shows_calls());
     let show_blocked = shows_lines && nix::unistd::isatty(&watched).unwrap_or(false);
@@ -107,8 +108,8 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
     };
     drop((tracer, companions, watched));
 
-    if signals::must_end() {
-        return Ok(signals::INTERRUPTED_STATUS);
+    if let Some(status) = signals::forced_status() {
+        return Ok(status);
     }
     let status = child
         .filter(|_| !leave_target)

@@ -44,6 +44,8 @@ typedef _Bool bool;
 #define MAX_ERRNO 4095
 #define AT_FDCWD (-100)
 #define SIGKILL 9
+#define SIGSYS 31
+#define SECCOMP_MODE_DEAD 3
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
@@ -110,6 +112,7 @@ struct mm_struct { unsigned long arg_start, arg_end; };
 struct linux_binprm { int argc, envc; const char *filename, *interp; };
 struct sigpending { sigset_t signal; };
 struct signal_struct { atomic_t live; int group_exit_code; __u32 flags; };
+struct seccomp { int mode; };
 struct thread_info { unsigned long flags; __u32 status; };
 struct task_struct {
 	struct thread_info thread_info;
@@ -125,6 +128,7 @@ struct task_struct {
 	struct files_struct *files;
 	struct signal_struct *signal;
 	struct sigpending pending;
+	struct seccomp seccomp;
 	struct css_set *cgroups;
 };
 struct bpf_iter__task { struct task_struct *task; };

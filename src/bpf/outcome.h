@@ -32,11 +32,15 @@ static __always_inline bool outcome_passes(__s64 ret)
 	return true;
 }
 
-/* A call that was not seen to enter has no known duration, and passes no limit on it. */
-static __always_inline bool duration_passes(const struct task_state *state, bool entered, __u64 now)
+/* The earliest time at which a call that was not seen to enter is known to have been running. */
+static __always_inline __u64 known_start(const struct task_state *state, __u64 now)
 {
-	return !settings.min_duration ||
-	       (entered && now - state->call.entry_time >= settings.min_duration);
+	return state->blocked_since && !state->call.head.seq ? state->blocked_since : now;
+}
+
+static __always_inline bool duration_passes(__u64 start, __u64 now)
+{
+	return !settings.min_duration || now - start >= settings.min_duration;
 }
 
 /* An exit with no entry is a call if seccomp denied it, or if it began before tracing did. */
@@ -58,6 +62,7 @@ static __always_inline struct task_state *delivered_call(struct pt_regs *regs, _
 	struct task_state *state = traced_state(task);
 	bool compat = in_compat_call(task);
 	struct plan *plan;
+	__u64 start;
 
 	if (!state || !tracing())
 		return NULL;
@@ -69,7 +74,8 @@ static __always_inline struct task_state *delivered_call(struct pt_regs *regs, _
 	}
 	if (!state->exit_time)
 		state->exit_time = bpf_ktime_get_ns();
-	if (!outcome_passes(ret) || !duration_passes(state, state->in_call, state->exit_time))
+	start = state->in_call ? state->call.entry_time : known_start(state, state->exit_time);
+	if (!outcome_passes(ret) || !duration_passes(start, state->exit_time))
 		return NULL;
 	return state;
 }

@@ -20,12 +20,12 @@ struct task_state {
 	__u8 faulted;  /* a read failed at entry */
 	__u8 shown;    /* a sweep has shown this call in progress */
 	__u8 skip_exit;
-	__u8 has_fatal_signal;
 	__u8 phase;    /* SOURCE_AT_EXIT or 0 */
 	__u8 skipped;  /* the step flags that this run skips */
 	__u16 fresh_fds; /* slots filled by this call, valid only if it is delivered */
 	__u64 task;
 	__u64 exit_time; /* set early by a companion, so that all agree on a duration */
+	__u64 blocked_since; /* if its first call was found in progress: when tracing began */
 	__u32 pc;
 	__u32 used;   /* bytes in `stage` */
 	__u32 spent;  /* bytes captured by this call */
@@ -35,6 +35,7 @@ struct task_state {
 	struct call_record call; /* call.head has the task's ids and the number of its call */
 	__u8 stage[STAGE_SIZE];
 	struct inner_ids inner;
+	__u64 has_fatal_signal;
 	__u8 fatal_signal[48];
 };
 

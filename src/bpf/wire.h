@@ -26,6 +26,7 @@ enum {
 	FLAG_SNAPSHOT = 4,     /* found at attach, not seen as it happened */
 	FLAG_INTERPRETED = 8,  /* exec of a script */
 	FLAG_LAST_THREAD = 16, /* the process ends with this thread */
+	FLAG_UNSEEN = 32,      /* the exit of a thread that was no target: nothing to show for it */
 };
 
 struct record_head {
@@ -187,7 +188,7 @@ struct settings {
 };
 
 struct counters {
-	__u64 tracing; /* opens and closes both syscall programs at one stroke */
+	__u64 tracing; /* since when, or 0: opens and closes both syscall programs at one stroke */
 	__u64 first_entry; /* of a selected call: the zero of printed times */
 	__u64 lost_calls;
 	__u64 lost_tasks;

@@ -118,7 +118,7 @@ impl Drain {
     }
 
     fn has_ended(&self) -> bool {
-        if self.is_abandoned() || signals::must_end() {
+        if self.is_abandoned() || signals::forced_status().is_some() {
             return true;
         }
         if !self.control.started.load(Ordering::Acquire) {

@@ -123,7 +123,7 @@ impl Tracer {
 
     /// Starts sending calls, and lets the command run.
     pub fn start(&mut self) -> Result<()> {
-        self.counters.set(Counter::Tracing, 1);
+        self.counters.set(Counter::Tracing, clock::now());
         if !matches!(self.request.targets, Targets::Command) {
             run_iterator(&self.skeleton.progs.snapshot_targets.attach()?)?;
         }

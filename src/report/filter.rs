@@ -8,7 +8,6 @@ use regex::bytes::Regex;
 use rtrace_beauty::{Call, Dialect, Style};
 use rustc_hash::FxHashMap;
 
-use super::clock::elapsed;
 use super::paths::{Patterns, Resolver};
 use super::spell::whole_call;
 use super::{Format, Options, style};
@@ -81,7 +80,7 @@ impl Filter {
         self.selection.contains(call.abi, call.nr)
             && has_outcome(call, &self.outcome)
             && (self.min_duration == 0
-                || (!event.in_progress && elapsed(event) >= Some(self.min_duration)))
+                || (!event.in_progress && event.known_time >= self.min_duration))
             && (!self.needs_evidence || event.why.is_some())
             && self.paths.as_mut().is_none_or(|(patterns, resolver)| {
                 resolver

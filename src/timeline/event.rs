@@ -30,6 +30,8 @@ pub struct CallEvent<'a> {
     pub stamp: Stamp<'a>,
     /// `None` if the entry was not seen: it came before tracing, or seccomp denied the call.
     pub entry_time: Option<u64>,
+    /// How long it is known to have run: with no entry time, at most since tracing began.
+    pub known_time: u64,
     pub call: Call<'a>,
     /// Still running, so not to be counted: the same call comes again when it ends.
     pub in_progress: bool,

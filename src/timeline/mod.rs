@@ -132,6 +132,7 @@ impl Timeline {
         emit(&Event::Call(CallEvent {
             stamp: head.into(),
             entry_time: (!head.has(flag::NO_ENTRY)).then_some(body.entry_time),
+            known_time: head.time.saturating_sub(body.entry_time),
             call: Call {
                 abi: body.abi().ok_or(Malformed)?,
                 nr: body.nr,
@@ -201,7 +202,11 @@ impl Timeline {
         let (body, _) = record.body::<ExitBody>().ok_or(Malformed)?;
         let thread = self.threads.remove(&head.tid);
         let mut group_status = head.has(flag::LAST_THREAD).then_some(body.group_status);
-        if head.tid == head.pid {
+        if head.has(flag::UNSEEN) {
+            if head.tid == head.pid {
+                return Ok(());
+            }
+        } else if head.tid == head.pid {
             self.departed.add(body.inner, head.comm);
             self.exited_leaders.insert(head.pid, (*head, body.status));
             group_status = group_status.or(thread.and_then(|leader| leader.group_status));

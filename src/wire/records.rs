@@ -29,6 +29,7 @@ pub mod flag {
     pub const SNAPSHOT: u16 = 4;
     pub const INTERPRETED: u16 = 8;
     pub const LAST_THREAD: u16 = 16;
+    pub const UNSEEN: u16 = 32;
 }
 
 /// No record is larger.

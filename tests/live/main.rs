@@ -8,6 +8,7 @@ mod arguments;
 mod attach;
 mod bad_input;
 mod differential;
+mod endings;
 mod everyday;
 mod flags;
 mod golden;

@@ -102,6 +102,7 @@ static long next_other_step(__u32 index __attribute__((unused)), struct run *run
 SEC("iter.s/task")
 int snapshot_targets(struct bpf_iter__task *ctx)
 {
+	struct counters *totals = get_counters();
 	struct task_struct *task = ctx->task;
 	struct snapshot_buffers *scratch;
 	struct task_state *own, *state;
@@ -111,7 +112,7 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	__u32 zero = 0;
 	bool compat;
 
-	if (!is_user_task(task) || !(own = traced_state(task)))
+	if (!totals || !is_user_task(task) || !(own = traced_state(task)))
 		return 0;
 	if (!(scratch = bpf_map_lookup_elem(&snapshot_scratch, &zero)))
 		return 0;
@@ -129,6 +130,7 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	if (own->in_call || task->__state == TASK_RUNNING || !inside_call(regs) || !plan ||
 	    !(plan->flags & PLAN_SELECTED))
 		return 0;
+	own->blocked_since = totals->tracing;
 	state->task = own->task;
 	state->inner = own->inner;
 	state->broken = false;

@@ -29,6 +29,9 @@ int on_fork(__u64 *ctx)
 		return 0;
 	if (!(maker->follow & (is_thread ? FOLLOW_THREADS : FOLLOW_PROCESSES)))
 		return 0;
+	/* One that comes into scope later is taken in then. */
+	if (!maker->filter && !in_scope(address_of(child)))
+		return 0;
 	state = create_state(child);
 	if (!state)
 		return 0;
@@ -89,39 +92,72 @@ int on_exec(__u64 *ctx)
 	return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int on_exit(__u64 *ctx)
+static __always_inline void send_exit(const struct task_state *state, struct task_struct *task, __u16 flags,
+				      bool urgent)
 {
-	struct task_struct *task = (void *)ctx[0];
-	struct task_state *state = find_state(task);
-	struct exit_record record = {};
-	struct counters *totals;
-	bool last_thread;
+	struct exit_record record = { .inner = state->inner, .status = task->exit_code, .group_status = -1 };
 
-	if (!state)
+	fill_head(&record.head, RECORD_EXIT, state, task);
+	record.head.flags = flags;
+	if (task->signal->flags & SIGNAL_GROUP_EXIT)
+		record.group_status = task->signal->group_exit_code;
+	if (flags & FLAG_UNSEEN && task->pid != task->tgid)
+		record.head.tid = tid_in_ns(bpf_get_current_task(), settings.pid_ns);
+	send_event(&record.head, sizeof(record), urgent);
+}
+
+/* A call for which seccomp kills the thread fires neither tracepoint, and leaves only its registers. */
+static __always_inline void recover_killed_call(struct task_state *state, struct task_struct *task)
+{
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+	bool compat = in_compat_call(task);
+	const struct plan *plan = find_plan(compat, call_number(regs));
+
+	if (!plan || !lone_exit_is_call(state, plan, call_number(regs), -1))
+		return;
+	begin_call(state, regs, compat, call_number(regs), FLAG_NO_ENTRY);
+	state->call.entry_time = bpf_ktime_get_ns();
+	end_without_return(state, task, state->call.entry_time);
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *ctx __attribute__((unused)))
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state = find_state(task);
+	bool last_thread = !task->signal->live.counter;
+	struct counters *totals = get_counters();
+	__u16 flags = 0;
+
+	if (!state) {
+		/* A traced process can end in a thread that is not traced, such as a worker of io_uring. */
+		if (last_thread && task->pid != task->tgid && (state = find_state(task->group_leader)))
+			send_exit(state, task, FLAG_LAST_THREAD | FLAG_UNSEEN, false);
 		return 0;
-	last_thread = !task->signal->live.counter;
+	}
 	if (state->mode == TASK_MUTED && (last_thread || task->pid != task->tgid)) {
 		/* The id may be reused. */
 		__u32 id = last_thread ? state->call.head.pid : state->call.head.tid;
 
 		bpf_map_delete_elem(&pids_filtered, &id);
 	}
-	if (!stop_task(state) || !(totals = get_counters()))
+	if (!stop_task(state) || !totals)
 		return 0;
 	if (state->in_call && totals->tracing) {
 		state->in_call = false;
 		barrier();
 		end_without_return(state, task, bpf_ktime_get_ns());
+	} else if (totals->tracing && killed_by_seccomp(state->task)) {
+		recover_killed_call(state, task);
 	}
 
-	fill_head(&record.head, RECORD_EXIT, state, task);
-	record.head.flags = last_thread ? FLAG_LAST_THREAD : 0;
-	record.inner = state->inner;
-	record.status = task->exit_code;
-	record.group_status = task->signal->flags & SIGNAL_GROUP_EXIT ? task->signal->group_exit_code : -1;
+	/* Under -t the other threads' exits will not be seen. */
+	if (last_thread || (!state->follow && task->signal->flags & SIGNAL_GROUP_EXIT))
+		flags |= FLAG_LAST_THREAD;
+	if (!state->call.head.seq && !in_scope(state->task))
+		flags |= FLAG_UNSEEN;
 	/* Sent before the count falls, so a reader that sees no task left has every record. */
-	send_event(&record.head, sizeof(record), totals->live_tasks == 1);
+	send_exit(state, task, flags, totals->live_tasks == 1);
 	count_task_gone();
 	return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "../ids.h"
 #include "../ring.h"
+#include "../scope.h"
 
 #define TRACE_SIGNAL_DELIVERED 0
 #define TRACE_SIGNAL_IGNORED 1
@@ -35,6 +36,8 @@ static __always_inline void read_info(struct short_siginfo *out, int signal, __u
 static __always_inline void send_signal(struct signal_record *record, struct task_state *state,
 					struct task_struct *task)
 {
+	if (!in_scope(state->task))
+		return;
 	fill_head(&record->head, RECORD_SIGNAL, state, task);
 	send_event(&record->head, sizeof(*record), false);
 }
@@ -44,7 +47,7 @@ SEC("tp_btf/signal_generate")
 int on_signal_sent(__u64 *ctx)
 {
 	struct task_struct *task = (void *)ctx[2];
-	struct task_state *state = traced_state(task);
+	struct task_state *state = find_state(task);
 	int signal = ctx[0], result = ctx[4];
 	struct signal_record record;
 	bool exiting;
@@ -53,7 +56,7 @@ int on_signal_sent(__u64 *ctx)
 		return 0;
 	exiting = task->signal->flags & SIGNAL_GROUP_EXIT;
 	read_info((void *)record.info, signal, address_of((void *)ctx[1]), state);
-	if (result == TRACE_SIGNAL_IGNORED && !exiting) {
+	if (result == TRACE_SIGNAL_IGNORED && !exiting && state->mode == TASK_TRACED) {
 		send_signal(&record, state, task);
 	} else if (result == TRACE_SIGNAL_DELIVERED && exiting) {
 		/* Kept until the task acts on it, so that it follows the call that it interrupts. */
@@ -73,12 +76,21 @@ int on_signal(__u64 *ctx)
 
 	if (!state)
 		return 0;
-	if (signal != SIGKILL)
+	if (signal == SIGKILL) {
+		struct task_state *addressee = state;
+
+		/* A signal for the process goes by its leader, even one that has exited. */
+		if (!state->has_fatal_signal) {
+			addressee = find_state(task->group_leader);
+			if (!addressee || addressee->mode != TASK_GONE || !addressee->has_fatal_signal)
+				return 0;
+		}
+		if (!__sync_lock_test_and_set(&addressee->has_fatal_signal, false))
+			return 0;
+		__builtin_memcpy(record.info, addressee->fatal_signal, sizeof(record.info));
+	} else {
 		read_info((void *)record.info, signal, address_of((void *)ctx[1]), state);
-	else if (state->has_fatal_signal)
-		__builtin_memcpy(record.info, state->fatal_signal, sizeof(record.info));
-	else
-		return 0;
+	}
 	send_signal(&record, state, task);
 	return 0;
 }

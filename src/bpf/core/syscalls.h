@@ -50,24 +50,39 @@ static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_r
 }
 SYSCALL_PROGRAM(sys_enter, enter)
 
-/* A call broken off by SIGKILL, or by another thread's exit or exec, never returns to its caller. */
-static __always_inline bool killed_in_call(__u64 task, __s64 ret)
+static __always_inline bool is_pending(__u64 task, int signal)
+{
+	return peek(FIELD_AT(task_struct, task, pending.signal)) >> (signal - 1) & 1;
+}
+
+/*
+ * A call broken off by SIGKILL, or by another thread's exit, exec or death, never returns to its
+ * caller. Only in the thread that takes a fatal signal does it end with a restart code, as under ptrace.
+ */
+static __always_inline bool killed_in_call(const struct task_state *state, __s64 ret)
 {
 	__u32 signal;
 
 	if (ret != -EINTR && (ret > -ERESTARTSYS || ret < -ERESTART_RESTARTBLOCK))
 		return false;
-	if (!(peek(FIELD_AT(task_struct, task, pending.signal)) & 1 << (SIGKILL - 1)))
+	if (!is_pending(state->task, SIGKILL))
 		return false;
-	signal = PEEK(signal_struct, PEEK(task_struct, task, signal), group_exit_code) & 0x7f;
+	if (state->call.head.tid != state->call.head.pid)
+		return !state->has_fatal_signal;
+	signal = PEEK(signal_struct, PEEK(task_struct, state->task, signal), group_exit_code) & 0x7f;
 	return signal == 0 || signal == SIGKILL;
+}
+
+static __always_inline bool killed_by_seccomp(__u64 task)
+{
+	return bpf_core_field_exists(struct task_struct, seccomp.mode) &&
+	       PEEK(task_struct, task, seccomp.mode) == SECCOMP_MODE_DEAD;
 }
 
 static __always_inline void end_without_return(struct task_state *state, struct task_struct *task, __u64 now)
 {
 	state->call.head.flags |= FLAG_NO_RETURN;
-	if (settings.outcome == OUTCOME_ANY &&
-	    duration_passes(state, !(state->call.head.flags & FLAG_NO_ENTRY), now))
+	if (settings.outcome == OUTCOME_ANY && duration_passes(state->call.entry_time, now))
 		deliver_call(state, task, now);
 	else
 		end_call(state, false);
@@ -99,7 +114,6 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 	__s32 nr = call_number(regs);
 	const struct plan *plan = find_plan(compat, nr);
 	struct task_state *state;
-	bool entered;
 	__u64 now;
 
 	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED)))
@@ -110,25 +124,32 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 	now = state->exit_time ?: bpf_ktime_get_ns();
 	state->exit_time = 0;
 	ret = widen_result(ret, compat);
-	entered = state->in_call;
-	state->in_call = false;
-	barrier();
 
-	if (!entered) {
+	if (state->in_call) {
+		state->in_call = false;
+		barrier();
+	} else {
 		bool is_call = lone_exit_is_call(state, plan, nr, ret);
 
 		state->skip_exit = false;
 		if (!is_call)
 			return;
 		begin_call(state, regs, compat, nr, FLAG_NO_ENTRY);
-		state->call.entry_time = now;
+		state->call.entry_time = known_start(state, now);
 		state->faulted = true;
+		/* When seccomp answers with SIGSYS, the result register is left holding the number. */
+		if (ret == nr && is_pending(state->task, SIGSYS)) {
+			state->skip_exit = killed_by_seccomp(state->task);
+			capture_at_exit(state, plan->entry, 0);
+			end_without_return(state, task, now);
+			return;
+		}
 	}
-	if (killed_in_call(state->task, ret)) {
+	if (killed_in_call(state, ret)) {
 		end_without_return(state, task, now);
 		return;
 	}
-	if (!outcome_passes(ret) || !duration_passes(state, entered, now)) {
+	if (!outcome_passes(ret) || !duration_passes(state->call.entry_time, now)) {
 		end_call(state, false);
 		return;
 	}
