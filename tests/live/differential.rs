@@ -34,6 +34,20 @@ const CORE_PROGRAMS: [&str; 5] = [
     "/usr/bin/python3 echo.py",
 ];
 
+/// Chosen after the decoders were written.
+const OTHER_PROGRAMS: [&str; 10] = [
+    "find tree -name '*.h' -newer hello.c -exec wc -l {} +",
+    "cp -a tree copy && rm -r copy",
+    "sort -r --parallel=2 tree/numbers | uniq -c | tail -n 1",
+    "grep -r include tree",
+    "make hello",
+    "perl -e 'opendir D, q(tree); print scalar localtime((stat qq(tree/$_))[9]) for readdir D; system q(true)'",
+    "bash -c 'trap : USR1; kill -USR1 $$; (sleep 0.01 &); read -r line <hello.c; ulimit -a'",
+    "xz -T2 -k tree/numbers",
+    "df -h . && du -s tree && id",
+    "timeout 5 dd if=tree/numbers of=out conv=fsync",
+];
+
 #[derive(Default)]
 struct Agreement {
     identical: usize,
@@ -129,6 +143,14 @@ fn core_programs_agree_on_98_percent() {
         return;
     };
     assert!(agreement.percent() >= 98.0);
+}
+
+#[test]
+fn other_programs_agree_on_95_percent() {
+    let Some(agreement) = Agreement::of(&OTHER_PROGRAMS) else {
+        return;
+    };
+    assert!(agreement.percent() >= 95.0);
 }
 
 #[test]
