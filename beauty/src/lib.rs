@@ -3,7 +3,6 @@
 //! This crate has no BPF, does no I/O and needs no privilege.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code, unused_imports, unused_macros)]
 
 pub mod call;
 mod context;

@@ -16,7 +16,6 @@ pub mod mounts;
 pub mod network;
 pub mod notify;
 pub mod open;
-pub mod pending;
 pub mod perf;
 pub mod poll;
 pub mod process;
@@ -71,5 +70,4 @@ pub static FAMILIES: &[&[Row]] = &[
     system::quota::ROWS,
     time::ROWS,
     xattr::ROWS,
-    pending::ROWS,
 ];

@@ -5,7 +5,7 @@ use super::cursor::push_decimal;
 use super::escape::push_word;
 use crate::call::{Snapshot, When};
 use crate::descriptor::{Descriptor, Endpoints, Socket};
-use crate::generated::descriptors::NETLINK_PROTOCOLS;
+use crate::generated::netlink::PROTOCOLS;
 
 pub const AT_FDCWD: i32 = -100;
 
@@ -102,7 +102,7 @@ fn push_socket(out: &mut Vec<u8>, socket: &Socket, name: impl Fn(&mut Vec<u8>, &
             }
         }
         Endpoints::Netlink { port } if *port != 0 => {
-            match NETLINK_PROTOCOLS.name(socket.protocol.into()) {
+            match PROTOCOLS.name(socket.protocol.into()) {
                 Some(protocol) => name(out, protocol.trim_start_matches("NETLINK_").as_bytes()),
                 None => push_decimal(out, socket.protocol),
             }
