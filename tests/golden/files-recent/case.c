@@ -34,6 +34,7 @@ int main(void)
 	sys(file_setattr, AT_FDCWD, "missing", &attr, sizeof attr, AT_SYMLINK_NOFOLLOW);
 	sys(statmount, &request, value, sizeof value, 0);
 	sys(statmount, real, status, sizeof status, 0);
+	sys(statmount, NULL, NULL, 0, ~0U);
 	sys(listmount, &request, counts, 5, 1);
 	sys(open_tree_attr, AT_FDCWD, "missing", 1, mount_attr, sizeof mount_attr);
 	sys(mseal, 0x1001, 4096, 0);
