@@ -74,5 +74,5 @@ const RESULT: Arg = &switch(0, &[
 pub static ROWS: &[Row] = &[
     row("bpf", DESC, &[&Always(&one_of(&COMMANDS)), &Custom { capture, decode }])
         .returns(RESULT)
-        .partial("logs, BTF data, the information on an object, arrays of ids, interface names and the options of each kind of link are not decoded"),
+        .partial("BTF data, the information on an object, arrays of ids, interface names and the options of each kind of link are not decoded; logs and answers show as at exit"),
 ];

@@ -33,7 +33,8 @@ int main(void)
 	bpf(BPF_PROG_QUERY, query.prog_cnt, .query = { .target_fd = -1, .query_flags = BPF_F_QUERY_EFFECTIVE });
 	bpf(BPF_PROG_TEST_RUN, test.cpu, .test = { .prog_fd = -1, .flags = BPF_F_TEST_RUN_ON_CPU });
 	bpf(BPF_TASK_FD_QUERY, task_fd_query.probe_addr, .task_fd_query = { .fd = 9, .flags = 1 });
-	bpf(BPF_ENABLE_STATS, enable_stats.type, .enable_stats.type = 9);
+	/* What follows the type must be zero, so this turns nothing on. */
+	sys(bpf, BPF_ENABLE_STATS, ((int[]){ BPF_STATS_RUN_TIME, 1 }), 8);
 	sys(bpf, 999, BAD_ADDRESS, 8);
 	end();
 }

@@ -31,6 +31,8 @@ int main(void)
 	sys(unshare, CLONE_NEWUTS | CLONE_FS);
 	sys(setns, pidfd, CLONE_NEWUTS);
 
+	sys(setgroups, 0, NULL);
+	sys(getgroups, 0, ids);
 	sys(setgroups, 2, groups);
 	sys(getgroups, 0, NULL);
 	sys(getgroups, 3, ids);

@@ -21,7 +21,7 @@ int main(void)
 	sys(setdomainname, "example", 7);
 	sys(uname, &names);
 	sys(sysinfo, &info);
-	sys(getrandom, bytes, sizeof bytes, GRND_NONBLOCK);
+	sys(getrandom, bytes, sizeof bytes, GRND_INSECURE);
 	sys(membarrier, MEMBARRIER_CMD_QUERY, 0);
 	sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ, MEMBARRIER_CMD_FLAG_CPU, 0);
 	sys_number(470 /* listns */, &query, NULL, 0, 1);

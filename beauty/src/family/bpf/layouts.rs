@@ -9,6 +9,18 @@ const ELEMENT: Arg = &flags(&ELEMENT_FLAGS).long();
 const ATTACH: Arg = &flags(&ATTACH_FLAGS);
 const ATTACH_TYPE: Arg = &one_of(&ATTACH_TYPES);
 
+/// What the verifier wrote, which matters most when the call failed.
+const LOG: Arg = &Custom {
+    capture: |asm, log| asm.at_exit(|asm| asm.string(log, asm.options.strsize)),
+    decode: |cx, log, out| match cx.string(When::Exit, log) {
+        Some((text, cut)) => {
+            let shown = &text[..text.len().min(cx.strsize)];
+            out.string(shown, cut || shown.len() < text.len());
+        }
+        None => out.address(log),
+    },
+};
+
 const KERNEL_VERSION: Arg = &Scalar(|_, version, out| {
     out.group(Group::Macro("KERNEL_VERSION"), |out| {
         for part in [version >> 16, version >> 8 & 0xff, version & 0xff] {
@@ -79,7 +91,7 @@ pub static VARIANTS: &[Variant] = &[
     variant(values!(COMMANDS: BPF_PROG_LOAD), "", &[
         field("prog_type", 4, &one_of(&PROGRAM_TYPES)), field("insn_cnt", 4, UINT),
         field("insns", 8, ADDRESS), field("license", 8, STRING), field("log_level", 4, UINT).added(),
-        field("log_size", 4, UINT), field("log_buf", 8, ADDRESS),
+        field("log_size", 4, UINT), field("log_buf", 8, LOG),
         field("kern_version", 4, KERNEL_VERSION).added(),
         field("prog_flags", 4, &flags(&PROGRAM_FLAGS)).added(), chars_field("prog_name", 16).added(),
         field("prog_ifindex", 4, UINT).added(), field("expected_attach_type", 4, ATTACH_TYPE).added(),
@@ -140,7 +152,7 @@ pub static VARIANTS: &[Variant] = &[
         field("name", 8, STRING), field("prog_fd", 4, FD), gap(4), field("cookie", 8, HEX_LONG).added(),
     ]),
     variant(values!(COMMANDS: BPF_BTF_LOAD), "", &[
-        field("btf", 8, ADDRESS), field("btf_log_buf", 8, ADDRESS), field("btf_size", 4, UINT),
+        field("btf", 8, ADDRESS), field("btf_log_buf", 8, LOG), field("btf_size", 4, UINT),
         field("btf_log_size", 4, UINT), field("btf_log_level", 4, UINT),
         field("btf_log_true_size", 4, UINT).added(), field("btf_flags", 4, OBJECT).added(),
         field("btf_token_fd", 4, INT),

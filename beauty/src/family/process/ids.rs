@@ -14,9 +14,14 @@ const OLD: Arg = &Always(OLD_ID);
 const STORED: Arg = &output::<Id>();
 const OLD_STORED: Arg = &output::<OldId>();
 
-/// With no room, the call only counts the groups.
+/// With no room, the call only counts the groups, and writes none.
+const COUNTED: Arg = &Scalar(|cx, address, out| match cx.result() {
+    Some(0) if address != 0 => out.list(|_| {}),
+    _ => out.address(address),
+});
+
 const fn groups<T: Struct>() -> Switch {
-    switch(0, &[(&[0], ADDRESS)], const { &array_out::<T>(Len::Ret) })
+    switch(0, &[(&[0], COUNTED)], const { &array_out::<T>(Len::Ret) })
 }
 
 #[rustfmt::skip]

@@ -77,7 +77,8 @@ impl Attr {
     /// `kept` are the flags by which the kernel ignores members.
     fn write(&self, size: u64, kept: u64, out: &mut dyn Sink) {
         out.field("size").uint(self.size);
-        if kept & (KEEP_POLICY | KEEP_PARAMS) == 0 || self.sched_policy != 0 {
+        // A negative policy is refused even where it would be ignored.
+        if kept & (KEEP_POLICY | KEEP_PARAMS) == 0 || (self.sched_policy as i32) < 0 {
             out.field("sched_policy")
                 .named(&POLICIES, self.sched_policy);
         }
