@@ -1,6 +1,8 @@
 //! `--record` and `-i`.
 
-use crate::support::{assert_line, fixture, marks, shell};
+use crate::support::{
+    assert_line, assert_lines_in_order, fixture, marks, repository, rtrace, run, shell,
+};
 
 #[test]
 fn a_replay_prints_what_tracers_of_the_same_run_printed_live() {
@@ -113,5 +115,28 @@ fn a_long_replay_into_a_summary_shows_progress_on_a_terminal() {
     assert!(
         progress.contains("rtrace: read ") && summary.trim().starts_with("Summary"),
         "{screen}"
+    );
+}
+
+#[test]
+fn a_recording_of_format_version_1_stays_readable() {
+    let file = repository().join("tests/fixtures/version-1.rtrace");
+    let text = run(rtrace().args(["--format", "strace", "-y", "-i"]).arg(file))
+        .success()
+        .stdout;
+    assert_lines_in_order(
+        &text,
+        &[
+            r#"execve("./sample", ["./sample", "one"], `#` /* 0 vars */) = 0"#,
+            r#"openat(AT_FDCWD</mnt>, "note", O_RDWR|O_CREAT, 0644) = 3</mnt/note>"#,
+            r#"write(3</mnt/note>, "hello\n", 6) = 6"#,
+            " > main /mnt/sample.c:18",
+            r#"pread64(3</mnt/note>, "ello\n", 8, 1) = 5"#,
+            r#""missing", O_RDONLY) = -1 ENOENT (No such file or directory)"#,
+            "--- SIGTERM {si_signo=SIGTERM, `*`} ---",
+            "+++ killed by SIGTERM +++",
+            "exit_group(3) = ?",
+            "+++ exited with 3 +++",
+        ],
     );
 }
