@@ -13,7 +13,7 @@ use super::spell::whole_call;
 use super::{Format, Options, style};
 use crate::select::{Outcome, Selection};
 use crate::timeline::{CallEvent, Event};
-use crate::wire::StreamInfo;
+use crate::wire::{Record, StreamInfo, TaskBody, flag, kind};
 
 pub struct Filter {
     selection: Selection,
@@ -56,15 +56,16 @@ impl Filter {
         self.calls_left == 0
     }
 
+    /// What a live run would never have been sent is kept even from the timeline.
+    #[inline]
+    pub fn admits(&mut self, record: &Record) -> bool {
+        self.lineage
+            .as_mut()
+            .is_none_or(|lineage| !lineage.is_of_child(record))
+    }
+
     #[inline]
     pub fn passes(&mut self, event: &Event) -> bool {
-        if self
-            .lineage
-            .as_mut()
-            .is_some_and(|lineage| lineage.is_of_child(event))
-        {
-            return false;
-        }
         let Event::Call(event) = event else {
             return true;
         };
@@ -115,36 +116,20 @@ impl Grep {
     }
 }
 
-/// For each live process, whether it descends from another that is traced.
+/// For the last process with each pid, whether it descends from another that is traced.
 #[derive(Default)]
 struct Lineage(FxHashMap<u32, bool>);
 
 impl Lineage {
-    fn is_of_child(&mut self, event: &Event) -> bool {
-        let pid = match event {
-            Event::Task {
-                stamp,
-                parent_pid,
-                existing,
-            } if stamp.pid == stamp.tid => {
-                let is_child = !existing || self.0.contains_key(parent_pid);
-                self.0.insert(stamp.pid, is_child);
-                return is_child;
-            }
-            Event::Exit {
-                stamp,
-                whole_process: true,
-                ..
-            } => {
-                return self.0.remove(&stamp.pid) == Some(true);
-            }
-            Event::Call(CallEvent { stamp, .. })
-            | Event::Signal { stamp, .. }
-            | Event::Task { stamp, .. }
-            | Event::Exec { stamp, .. }
-            | Event::Exit { stamp, .. } => stamp.pid,
-            Event::Start { .. } | Event::Lost(_) => return false,
-        };
-        self.0.get(&pid) == Some(&true)
+    fn is_of_child(&mut self, record: &Record) -> bool {
+        let head = &record.head;
+        if head.kind == kind::TASK
+            && head.pid == head.tid
+            && let Some((task, _)) = record.body::<TaskBody>()
+        {
+            let is_child = !head.has(flag::SNAPSHOT) || self.0.contains_key(&task.parent_pid);
+            self.0.insert(head.pid, is_child);
+        }
+        !matches!(head.kind, kind::START | kind::LOST) && self.0.get(&head.pid) == Some(&true)
     }
 }

@@ -88,7 +88,11 @@ impl Report {
             if self.filter.has_enough() {
                 break;
             }
-            self.timeline.push(&record?, &mut |event: &Event| {
+            let record = record?;
+            if !self.filter.admits(&record) {
+                continue;
+            }
+            self.timeline.push(&record, &mut |event: &Event| {
                 if let Event::Lost(more) = event {
                     self.loss = add_loss(self.loss, *more);
                 }
