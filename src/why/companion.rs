@@ -159,7 +159,8 @@ impl Companion for Why {
     }
 
     fn finish(&mut self) {
-        let Some((_, trigger)) = self.running.take() else {
+        // The engine is kept until the notices are out, since detaching can take seconds.
+        let Some((_engine, trigger)) = self.running.take() else {
             return;
         };
         match self.stopped {

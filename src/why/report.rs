@@ -99,6 +99,7 @@ impl Report<'_> {
             match call.returned {
                 Returned::Unknown => {}
                 Returned::Error(errno) => write!(out, " = -{}", Errno(errno))?,
+                Returned::Number(address @ 0x1_0000_0000..) => write!(out, " = {address:#x}")?,
                 Returned::Number(number) => write!(out, " = {number}")?,
                 Returned::Pointer(0) => write!(out, " = NULL")?,
                 Returned::Pointer(address) => write!(out, " = {address:#x}")?,

@@ -7,4 +7,4 @@ mod types;
 
 pub(super) use symbols::{Symbol, Symbols};
 pub(super) use text::{Kcore, Text, constant};
-pub(super) use types::{Prototype, Returns, TypeKey, Types};
+pub(super) use types::{Returns, TypeKey, Types};

@@ -33,6 +33,15 @@ pub(super) struct Code {
     pub errors: Vec<u16>,
 }
 
+impl Code {
+    /// Whether it has one of `errnos` as a constant; any errno, if there are none.
+    pub fn makes_any(&self, errnos: &[u16]) -> bool {
+        self.errors
+            .iter()
+            .any(|errno| errnos.is_empty() || errnos.contains(errno))
+    }
+}
+
 pub(super) fn scan(function: usize, symbols: &Symbols, text: &impl Text) -> Code {
     let mut scan = Scan {
         symbols,

@@ -114,7 +114,7 @@ impl Probes {
         let describe = |number: usize| {
             (
                 number as u32,
-                reach.describe(candidates[number].symbol, &symbols),
+                reach.describe(candidates[number].symbol, &symbols, errnos),
             )
         };
         Ok((
@@ -218,7 +218,7 @@ impl Capture for Probes {
         ensure!(
             !failure.has(flag::NO_LOG),
             "no probe saw the call: seccomp refused it, the kernel lacks it, it began before tracing \
-             did, or too many calls were in progress"
+             did, or -e selects more than can be probed"
         );
         let mut log = CallLog {
             thinned: failure.has(flag::THINNED),

@@ -29,6 +29,10 @@ const INFRASTRUCTURE: &[&str] = &[
 const CALL_COST: u32 = 2;
 /// The same for the i386 entry points, and for a function passed by address.
 const DETOUR_COST: u32 = 4;
+/// How many functions on paths to errors are taken for each one that is merely near.
+const NEARNESS_WEIGHT: usize = 4;
+/// How many functions are searched to show that an unprobed one cannot fail.
+const MAX_HARMLESS_CLOSURE: usize = 48;
 
 pub(super) struct Kernel<'a, T> {
     pub symbols: &'a Symbols,
@@ -50,7 +54,8 @@ pub(super) struct Reach<'a, T> {
     by_signature: FxHashMap<TypeKey, Vec<usize>>,
     entries: FxHashSet<usize>,
     code: FxHashMap<usize, Code>,
-    callers: FxHashMap<usize, Vec<usize>>,
+    /// For each function, the one before it on the shortest path; for an entry point, itself.
+    caller: FxHashMap<usize, usize>,
     /// With their distances, nearest first.
     order: Vec<(u32, usize)>,
 }
@@ -118,7 +123,6 @@ impl<'a, T: Text> Reach<'a, T> {
             }
             let code = code::scan(function, reach.kernel.symbols, reach.kernel.text);
             for (callee, cost) in reach.edges(function, caller, &code) {
-                reach.callers.entry(callee).or_default().push(function);
                 let known = nearest.entry(callee).or_insert(u32::MAX);
                 if distance + cost < *known {
                     *known = distance + cost;
@@ -126,6 +130,7 @@ impl<'a, T: Text> Reach<'a, T> {
                 }
             }
             reach.code.insert(function, code);
+            reach.caller.insert(function, caller);
             reach.order.push((distance, function));
         }
         reach
@@ -154,14 +159,14 @@ impl<'a, T: Text> Reach<'a, T> {
                     .push(index);
             }
         }
-        let (entries, code, callers, order) = Default::default();
+        let (entries, code, caller, order) = Default::default();
         Self {
             kernel,
             by_name,
             by_signature,
             entries,
             code,
-            callers,
+            caller,
             order,
         }
     }
@@ -244,50 +249,85 @@ impl<'a, T: Text> Reach<'a, T> {
         found
     }
 
-    /// The functions that ftrace can probe, most telling first: the entry points, then those from
-    /// which a constant of one of `errnos` (or of any, if there are none) can be reached.
+    /// The functions that ftrace can probe, most telling first. After the entry points, most places
+    /// go to the paths to wanted errors, and the rest to whatever is nearest.
     pub fn candidates(&self, errnos: &[u16]) -> Vec<Candidate> {
-        let wanted = |errno: &u16| errnos.is_empty() || errnos.contains(errno);
-        let makes_error = |function: &usize| {
-            self.returns(*function).can_be_error() && self.code[function].errors.iter().any(wanted)
-        };
-        let mut pending: Vec<usize> = self.code.keys().copied().filter(makes_error).collect();
-        let mut leads_to_error: FxHashSet<usize> = pending.iter().copied().collect();
-        while let Some(function) = pending.pop() {
-            let callers = self.callers.get(&function).into_iter().flatten().copied();
-            pending.extend(callers.filter(|&caller| leads_to_error.insert(caller)));
-        }
-        let mut order = self.order.clone();
-        order.retain(|(_, function)| self.code[function].traceable);
-        order.sort_by_key(|&(distance, function)| {
-            let is_native_entry = distance == 0;
-            let weight = if leads_to_error.contains(&function) {
-                1
+        let on_paths: FxHashMap<usize, usize> =
+            self.paths_to(errnos).into_iter().zip(0..).collect();
+        let mut ranked: Vec<(usize, usize)> = Vec::new();
+        for (nearness, &(distance, function)) in self.order.iter().enumerate() {
+            let on_path = on_paths.get(&function).copied().unwrap_or(usize::MAX);
+            let rank = if distance == 0 {
+                0
             } else {
-                3
+                1 + on_path.min(NEARNESS_WEIGHT * nearness)
             };
-            (!is_native_entry, distance * weight)
-        });
+            ranked.extend(self.code[&function].traceable.then_some((rank, function)));
+        }
+        ranked.sort_unstable();
         let candidate = |(_, symbol)| Candidate {
             symbol,
             is_entry: self.entries.contains(&symbol),
         };
-        order.into_iter().map(candidate).collect()
+        ranked.into_iter().map(candidate).collect()
+    }
+
+    /// The functions that have one of `errnos` as a constant (or any, if there are none), each with
+    /// its callers. The errnos take turns, so that a common one does not crowd out a rare one.
+    fn paths_to(&self, errnos: &[u16]) -> Vec<usize> {
+        let classes = errnos.chunks(1).chain(errnos.is_empty().then_some(errnos));
+        let mut makers: Vec<(usize, usize)> = Vec::new();
+        for class in classes {
+            let nearest_first = self.order.iter().map(|&(_, function)| function);
+            let of_class = nearest_first.filter(|function| self.code[function].makes_any(class));
+            makers.extend(
+                of_class
+                    .filter(|&function| self.returns(function).can_be_error())
+                    .enumerate(),
+            );
+        }
+        makers.sort_unstable();
+        let (mut paths, mut seen) = (Vec::new(), FxHashSet::default());
+        for (_, mut function) in makers {
+            while seen.insert(function) {
+                paths.push(function);
+                function = self.caller[&function];
+            }
+        }
+        paths
+    }
+
+    /// False only if all that `function` can call was read, and none of it has one of `errnos`.
+    fn may_make(&self, function: usize, errnos: &[u16]) -> bool {
+        let mut found = vec![function];
+        for next in 0..MAX_HARMLESS_CLOSURE {
+            let Some(&function) = found.get(next) else {
+                return false;
+            };
+            if !self.returns(function).can_be_error() || is_infrastructure(self.symbol(function)) {
+                continue;
+            }
+            match self.code.get(&function) {
+                Some(code) if code.indirect_calls.is_empty() && !code.makes_any(errnos) => {
+                    for &callee in &code.callees {
+                        if !found.contains(&callee) {
+                            found.push(callee);
+                        }
+                    }
+                }
+                _ => return true,
+            }
+        }
+        true
     }
 
     /// What a report needs to know of `function`, given which functions are probed.
-    pub fn describe(&self, function: usize, probed: &FxHashSet<usize>) -> Function {
+    pub fn describe(&self, function: usize, probed: &FxHashSet<usize>, errnos: &[u16]) -> Function {
         let code = &self.code[&function];
-        let hides_errors = |callee: &&usize| {
-            let is_plain = |code: &Code| {
-                code.errors.is_empty() && code.callees.is_empty() && code.indirect_calls.is_empty()
-            };
-            !probed.contains(callee)
-                && self.returns(**callee).can_be_error()
-                && !is_infrastructure(self.symbol(**callee))
-                && !self.code.get(callee).is_some_and(is_plain)
-        };
-        let unprobed = code.callees.iter().filter(hides_errors);
+        let unprobed = code
+            .callees
+            .iter()
+            .filter(|&callee| !probed.contains(callee) && self.may_make(*callee, errnos));
         Function {
             name: self.symbol(function).name.clone(),
             returns: self.returns(function),
