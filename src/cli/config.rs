@@ -268,8 +268,8 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         max_stack: cause.max_stack.unwrap_or(DEFAULT_MAX_STACK) as usize,
         why: (cause.why || cause.branches).then_some(WhyOptions {
             branches: cause.branches,
-            verbose: flags.other.verbose,
         }),
+        verbose: flags.other.verbose,
     };
     report::check(&options)?;
     Ok(options)

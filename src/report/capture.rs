@@ -11,7 +11,8 @@ pub fn content(options: &Options) -> Content {
     let resolves_paths = !options.paths.is_empty() || options.groups_by(GroupBy::Path);
     let describe_all = options.describe_fds && (memory || options.groups_by(GroupBy::Path));
     let mut selection = options.selection.clone();
-    if !options.shows_calls() && options.summary.is_none() && options.format != Format::Folded {
+    let counts_calls = options.summary.is_some() || options.max_events.is_some();
+    if !options.shows_calls() && !counts_calls && options.format != Format::Folded {
         // The tree alone is made of forks, execs and exits, which always come.
         selection.bits = Default::default();
     }

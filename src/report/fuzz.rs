@@ -65,10 +65,8 @@ fn choose([form, switches]: [u8; 2]) -> Options {
         children: !on(4),
         paths: Vec::from_iter(on(5).then(|| "/etc".into())),
         grep: on(6).then(|| Regex::new("= ").ok()).flatten(),
-        why: on(7).then_some(WhyOptions {
-            branches: on(2),
-            verbose: on(1),
-        }),
+        why: on(7).then_some(WhyOptions { branches: on(2) }),
+        verbose: on(1),
         ..Options::default()
     }
 }

@@ -36,7 +36,6 @@ pub struct SummaryOptions {
 #[derive(Clone, Copy, Debug)]
 pub struct WhyOptions {
     pub branches: bool,
-    pub verbose: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +65,8 @@ pub struct Options {
     pub stacks: bool,
     pub max_stack: usize,
     pub why: Option<WhyOptions>,
+    /// Failure reports are not pruned. A recording brings its reports without `--why`.
+    pub verbose: bool,
 }
 
 /// Every call, in the perf format.
@@ -91,6 +92,7 @@ impl Default for Options {
             stacks: false,
             max_stack: usize::MAX,
             why: None,
+            verbose: false,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The files that a call touches, by absolute path, and the patterns of `-P`.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -9,6 +10,9 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, ensure};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rtrace_beauty::{Call, Descriptor, Operand, When, operands};
+
+/// Stands for the directories that a path too long to capture has lost from its start.
+const UNKNOWN_START: &[u8] = b"/...";
 
 /// Finds the paths of one call after another, without allocating.
 #[derive(Default)]
@@ -28,14 +32,19 @@ impl Resolver {
         operands(call, &mut |operand| {
             let start = self.bytes.len();
             let fd = match operand {
+                // An empty path is missing; the working directory is not.
+                Operand::Path { path: [], .. } if call.errno() == Some(libc::ENOENT as u16) => {
+                    return;
+                }
                 Operand::Fd(fd) => {
                     self.bytes
-                        .extend(file(call, When::Entry, fd).unwrap_or_default());
+                        .extend_from_slice(&file(call, When::Entry, fd).unwrap_or_default());
                     Some(fd)
                 }
                 Operand::Path { dirfd, path } => {
                     has_path = true;
-                    join(file(call, When::Entry, dirfd), path, &mut self.bytes);
+                    let directory = file(call, When::Entry, dirfd);
+                    join(directory.as_deref(), path, &mut self.bytes);
                     None
                 }
             };
@@ -48,7 +57,7 @@ impl Resolver {
         self.opened = result
             .and_then(|fd| file(call, When::Exit, fd))
             .map(|path| {
-                self.bytes.extend(path);
+                self.bytes.extend_from_slice(&path);
                 self.bytes.len() - path.len()..self.bytes.len()
             });
         self
@@ -73,9 +82,10 @@ impl Resolver {
     }
 }
 
-pub fn file<'a>(call: &Call<'a>, when: When, fd: i32) -> Option<&'a [u8]> {
+pub fn file<'a>(call: &Call<'a>, when: When, fd: i32) -> Option<Cow<'a, [u8]>> {
     match call.snapshot.descriptor(when, fd)? {
-        Descriptor::File(file) => Some(&file.path),
+        Descriptor::File(file) if file.cut => Some([UNKNOWN_START, &file.path].concat().into()),
+        Descriptor::File(file) => Some(Cow::Borrowed(&file.path)),
         _ => None,
     }
 }

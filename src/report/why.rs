@@ -15,7 +15,7 @@ pub fn write_why(event: &CallEvent, options: &Options, style: &Style, out: &mut 
     let view = why::View {
         json: style.dialect == Dialect::Json,
         branches: wanted.branches,
-        verbose: wanted.verbose,
+        verbose: options.verbose,
     };
     if view.json {
         out.text(",\"why\":");

@@ -20,10 +20,7 @@ pub fn fit(asked: &Options, held: &Content) -> Result<Options, String> {
     options.children &= held.children;
     options.stacks |= held.stacks;
     if held.why {
-        options.why.get_or_insert(WhyOptions {
-            branches: false,
-            verbose: false,
-        });
+        options.why.get_or_insert(WhyOptions { branches: false });
     }
     match lack(&options, held) {
         Some((what, flags)) => Err(format!("{what}; record again {flags}")),
@@ -90,5 +87,25 @@ fn outcome_flag(outcome: &Outcome) -> String {
         }
         Outcome::Success => "--success".into(),
         Outcome::Failure | Outcome::Any => "--failure".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::content;
+
+    #[test]
+    fn recorded_failure_reports_are_shown_whole_under_v_alone() {
+        let asked = Options {
+            verbose: true,
+            ..Options::default()
+        };
+        let held = Content {
+            why: true,
+            ..content(&asked)
+        };
+        let options = fit(&asked, &held).unwrap();
+        assert!(options.why.is_some() && options.verbose);
     }
 }

@@ -142,7 +142,7 @@ fn describe(call: &Call, fd: i32, describe_all: bool, key: &mut Vec<u8>) {
         file(call, When::Entry, fd),
         call.snapshot.descriptor(When::Entry, fd),
     ) {
-        (Some(path), _) => key.extend_from_slice(path),
+        (Some(path), _) => key.extend_from_slice(&path),
         (None, Some(other)) if describe_all => write_descriptor(other, key),
         _ => key.extend_from_slice(NOT_A_FILE),
     }

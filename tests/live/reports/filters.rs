@@ -55,3 +55,36 @@ fn what_cannot_work_is_a_usage_error() {
         assert!(outcome.stderr.contains(words), "{outcome}");
     }
 }
+
+#[test]
+fn a_count_of_calls_ends_the_tree() {
+    let flags = ["--tree", "-e", "mkdir", "--max-events", "1"];
+    // The shell and its first child.
+    assert_eq!(objects("process", &flags, &WORK).len(), 2);
+}
+
+#[test]
+fn an_empty_path_is_not_the_working_directory() {
+    let flags = ["--errno", "ENOENT", "-P", "."];
+    let calls = objects(
+        "syscall",
+        &flags,
+        &["sh", "-c", "[ -e '' ]; [ -e no ]; true"],
+    );
+    let names: Vec<_> = calls.iter().map(|call| &call["args"]["filename"]).collect();
+    assert_eq!(names, ["no"]);
+}
+
+#[test]
+fn the_end_of_a_very_long_path_does_not_pass_for_a_whole_one() {
+    let name = "n".repeat(250);
+    let script = format!("for i in $(seq 20); do mkdir {name}; cd {name}; done; echo hi >deep");
+    let flags = ["--by", "path", "-P", "deep*", "-e", "write"];
+    let rows = objects("summary", &flags, &["bash", "-c", &script]);
+    let path = rows[0]["path"].as_str().unwrap();
+    assert!(
+        path.starts_with("/.../") && path.ends_with("n/deep"),
+        "{path}"
+    );
+    assert_eq!(rows[0]["bytes_written"], 3);
+}
