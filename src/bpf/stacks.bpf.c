@@ -25,7 +25,8 @@ __noinline int send_stack(void)
 	stack = &scratch->record.stack;
 	stack->process = current_process();
 	stack->python_frames = stack->links = 0;
-	capture_registers(scratch);
+	read_registers(&scratch->regs);
+	set_registers(stack, &scratch->regs);
 	if (space && !space->lost) {
 		stack->changed = space->changed;
 		capture_python(scratch, space);
@@ -70,5 +71,39 @@ static __always_inline void stack_at_exit(void *ctx __attribute__((unused)), str
 		follow_call(regs, compat, ret);
 }
 SYSCALL_PROGRAM(sys_exit, stack_at_exit)
+
+/* Lists the threads that are inside a call, whose stacks the reader then copies itself. */
+SEC("iter/task")
+int list_blocked(struct bpf_iter__task *ctx)
+{
+	struct task_struct *task = ctx->task;
+	struct blocked_thread thread = {};
+	struct user_registers regs;
+	struct task_state *state;
+	struct pt_regs *saved;
+	struct space *space;
+	__u64 address;
+
+	if (!task || !(state = traced_state(task)))
+		return 0;
+	address = address_of(task);
+	/* First, so that if the thread runs during the rest, the reader can tell. */
+	thread.switches = PEEK(task_struct___stacks, address, nvcsw) + PEEK(task_struct___stacks, address, nivcsw);
+	saved = (struct pt_regs *)bpf_task_pt_regs(task);
+	if (!inside_call(saved) || bpf_probe_read_kernel(&regs, sizeof(regs), saved))
+		return 0;
+	set_registers(&thread.stack, &regs);
+	thread.stack.process = task->tgid;
+	if ((space = find_space(thread.stack.process)) && !space->lost)
+		thread.stack.changed = space->changed;
+	else
+		thread.stack.flags |= STACK_MAPPINGS_LOST;
+	thread.size = plan_copy(&thread.stack, address, false);
+	thread.thread_pointer = thread_pointer(address);
+	thread.tid = state->call.head.tid;
+	thread.seq = state->call.head.seq;
+	bpf_seq_write(((struct bpf_iter__task___stacks *)ctx)->meta->seq, &thread, sizeof(thread));
+	return 0;
+}
 
 #endif

@@ -1,5 +1,6 @@
 //! `-k`: turns the raw stack that BPF sends before each call into named frames.
 
+mod blocked;
 mod files;
 mod frame;
 mod jit;
@@ -20,10 +21,11 @@ use rustc_hash::FxHashSet;
 
 use crate::capture::{Companion, Core};
 use crate::notice::notice;
-use crate::wire::{Record, flag, kind, push_blob};
+use crate::wire::{Head, Record, flag, kind, push_blob};
+use blocked::BlockedThreads;
 use native::Binaries;
 use probe::Probe;
-use python::CodeObjects;
+use python::{CodeObjects, SleeperFrames};
 use records::{CodeHead, RawStack, stack_flag};
 use spaces::{Processes, Update};
 use walk::{Cut, Walk};
@@ -50,6 +52,7 @@ pub struct Stacks {
     processes: Processes,
     binaries: Binaries,
     codes: CodeObjects,
+    blocked: BlockedThreads,
     /// Each notice is given once.
     told: FxHashSet<String>,
     frames: Vec<u8>,
@@ -58,7 +61,7 @@ pub struct Stacks {
 impl Stacks {
     pub fn new(options: Options) -> Self {
         let (updates, receiver) = mpsc::channel();
-        let (binaries, codes, told, frames) = Default::default();
+        let (binaries, codes, blocked, told, frames) = Default::default();
         Self {
             options,
             updates,
@@ -66,6 +69,7 @@ impl Stacks {
             processes: Processes::new(receiver),
             binaries,
             codes,
+            blocked,
             told,
             frames,
         }
@@ -78,9 +82,44 @@ impl Stacks {
         Some(())
     }
 
-    fn name_frames(&mut self, stack: &RawStack, time: u64) {
+    /// `None` if the thread has moved on, or its memory may not be read.
+    fn name_frames_in_progress(&mut self, call: &Head) -> Option<()> {
+        let lister = &self.probe.as_ref()?.blocked_lister;
+        let thread = self.blocked.find(call, lister)?;
+        let (mut head, memory) = (thread.stack, thread.memory()?);
+        // The records that follow this one must not see a later change.
+        if head.changed > call.time {
+            head.changed = 0;
+        }
+        let mut python = (head.flags & stack_flag::MAPPINGS_LOST == 0)
+            .then(|| self.processes.as_of(head.process, head.changed))
+            .flatten()
+            .and_then(|process| process.interpreter.as_ref())
+            .map(|interpreter| SleeperFrames::read(&memory, interpreter, thread.thread_pointer))
+            .unwrap_or_default();
+        head.flags |= python.flags;
+        let stack = RawStack {
+            head,
+            python: &python.frames,
+            links: &[],
+            bytes: &thread.copy_stack(&memory),
+        };
+        thread.has_slept_on().then(|| {
+            self.name_frames(&stack, call.time, Unwind::Dwarf, Some(&mut python.codes));
+        })
+    }
+
+    /// `own_codes` is for Python frames that did not come from BPF.
+    fn name_frames(
+        &mut self,
+        stack: &RawStack,
+        time: u64,
+        unwind: Unwind,
+        own_codes: Option<&mut CodeObjects>,
+    ) {
         self.frames.clear();
-        let weaver = Weaver::new(&mut self.frames, &mut self.codes, self.options.max_stack);
+        let codes = own_codes.unwrap_or(&mut self.codes);
+        let weaver = Weaver::new(&mut self.frames, codes, self.options.max_stack);
         let is_known = !stack.has(stack_flag::MAPPINGS_LOST);
         let Some(process) = is_known
             .then(|| self.processes.as_of(stack.head.process, stack.head.changed))
@@ -93,7 +132,10 @@ impl Stacks {
             binaries: &mut self.binaries,
             stack,
             time,
-            options: self.options,
+            options: Options {
+                unwind,
+                ..self.options
+            },
         }
         .run();
         weaver.write(&natives, stack, cut);
@@ -121,9 +163,15 @@ impl Companion for Stacks {
             records::PYTHON_CODE => _ = self.add_code(record),
             records::STACK => {
                 if let Some(stack) = RawStack::parse(record) {
-                    self.name_frames(&stack, record.head.time);
+                    self.name_frames(&stack, record.head.time, self.options.unwind, None);
                     push_blob(out, record.head, kind::FRAMES, &self.frames);
                 }
+            }
+            kind::PENDING => {
+                if self.name_frames_in_progress(&record.head).is_some() {
+                    push_blob(out, record.head, kind::FRAMES, &self.frames);
+                }
+                out.extend_from_slice(record.bytes);
             }
             _ => out.extend_from_slice(record.bytes),
         }

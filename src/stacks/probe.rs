@@ -22,6 +22,7 @@ const IDLE_CHECK: Duration = Duration::from_millis(500);
 
 pub(super) struct Probe {
     _links: Vec<Link>,
+    pub blocked_lister: Link,
     /// The watcher runs while this lives.
     _wanted: Arc<()>,
 }
@@ -55,6 +56,7 @@ impl Probe {
             .context("cannot watch address spaces")?;
         Ok(Self {
             _links: links,
+            blocked_lister: attach("list_blocked")?,
             _wanted: wanted,
         })
     }

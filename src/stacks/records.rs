@@ -80,6 +80,19 @@ pub(super) struct StackHead {
     pub links: u32,
 }
 
+/// A thread that is inside a call. `stack.start` and `size` say what to copy.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct BlockedThread {
+    pub stack: StackHead,
+    pub size: u64,
+    pub thread_pointer: u64,
+    /// How often it has left a CPU.
+    pub switches: u64,
+    pub tid: u32,
+    pub seq: u32,
+}
+
 /// One step of a chain of frame pointers: the two words at `address`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]

@@ -27,7 +27,14 @@ struct mm_struct___stacks {
 	struct { void *vdso; } context;
 };
 struct thread_struct { unsigned long fsbase; };
-struct task_struct___stacks { __u64 start_time; struct nsproxy *nsproxy; struct thread_struct thread; };
+struct task_struct___stacks {
+	__u64 start_time;
+	unsigned long nvcsw, nivcsw;
+	struct nsproxy *nsproxy;
+	struct thread_struct thread;
+};
+struct bpf_iter_meta___stacks { struct seq_file *seq; };
+struct bpf_iter__task___stacks { struct bpf_iter_meta___stacks *meta; };
 
 #pragma clang attribute pop
 
@@ -47,9 +54,9 @@ static __always_inline bool runs_32_bit(const struct user_registers *regs)
 }
 
 /* In glibc and musl this is pthread_self(), which for all but the main thread ends its stack. */
-static __always_inline __u64 thread_pointer(void)
+static __always_inline __u64 thread_pointer(__u64 task)
 {
-	return PEEK(task_struct___stacks, bpf_get_current_task(), thread.fsbase);
+	return PEEK(task_struct___stacks, task, thread.fsbase);
 }
 
 static __always_inline __u64 first_stack(__u64 task)

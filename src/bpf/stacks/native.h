@@ -13,13 +13,10 @@
 
 enum { DWARF_BP = 6, DWARF_SP = 7 };
 
-static __always_inline void capture_registers(struct scratch *scratch)
+static __always_inline void set_registers(struct stack_head *stack, const struct user_registers *regs)
 {
-	struct stack_head *stack = &scratch->record.stack;
-	struct user_registers *regs = &scratch->regs;
 	__u64 *to = stack->registers;
 
-	read_registers(regs);
 	to[0] = regs->ax, to[1] = regs->dx, to[2] = regs->cx, to[3] = regs->bx;
 	to[4] = regs->si, to[5] = regs->di, to[DWARF_BP] = regs->bp, to[DWARF_SP] = regs->sp;
 	to[8] = regs->r8, to[9] = regs->r9, to[10] = regs->r10, to[11] = regs->r11;
@@ -70,32 +67,34 @@ LOOP_BODY(copy_page)
 	return size == left;
 }
 
-/* The bytes in use: up to where execve began the stack, or to the thread's descriptor. */
-static __always_inline __u64 stack_depth(__u64 sp)
+/* Sets the start, and gives the size: up to where execve began the stack, or to the thread's descriptor. */
+static __always_inline __u64 plan_copy(struct stack_head *stack, __u64 task, bool leaf_only)
 {
-	__u64 of_main = first_stack(bpf_get_current_task()) - sp, of_thread = thread_pointer() - sp;
+	__u64 start = stack->registers[DWARF_SP] & ~7ULL;
+	__u64 of_main = first_stack(task) - start, of_thread = thread_pointer(task) - start;
+	__u64 size = of_main < of_thread ? of_main : of_thread;
 
-	return of_main < of_thread ? of_main : of_thread;
+	stack->start = start;
+	if (leaf_only)
+		return at_most(size, LEAF_COPY);
+	if (size <= MAX_COPY)
+		return size;
+	stack->flags |= STACK_COPY_AT_LIMIT;
+	return OPEN_ENDED_COPY;
 }
 
 static __always_inline void capture_memory(struct scratch *scratch)
 {
 	struct stack_head *stack = &scratch->record.stack;
-	__u64 start = stack->registers[DWARF_SP] & ~7ULL, size = stack_depth(start);
+	__u64 size = plan_copy(stack, bpf_get_current_task(), stack_settings.frame_pointers);
 	void *to = this_ring();
 
-	if (stack_settings.frame_pointers) {
-		size = at_most(size, LEAF_COPY);
-	} else if (size > MAX_COPY) {
-		size = OPEN_ENDED_COPY;
-		stack->flags |= STACK_COPY_AT_LIMIT;
-	}
 	if (size > SPARING_COPY && to &&
 	    bpf_ringbuf_query(to, BPF_RB_AVAIL_DATA) + size > bpf_ringbuf_query(to, BPF_RB_RING_SIZE) / 2) {
 		size = SPARING_COPY;
 		stack->flags |= STACK_COPY_SPARED_RING;
 	}
-	stack->start = scratch->cursor = start;
-	scratch->end = start + ((size + 7) & ~7ULL);
+	scratch->cursor = stack->start;
+	scratch->end = stack->start + ((size + 7) & ~7ULL);
 	bpf_loop(MAX_COPY / PAGE_SIZE + 1, copy_page_step, NULL, 0);
 }

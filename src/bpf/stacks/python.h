@@ -26,7 +26,7 @@ static __always_inline bool start_walk(struct scratch *scratch)
 	__u32 minor = scratch->python.minor;
 
 	scratch->frame = 0;
-	if (!thread || user_word(thread + layout->thread_id) != thread_pointer())
+	if (!thread || user_word(thread + layout->thread_id) != thread_pointer(bpf_get_current_task()))
 		return false;
 	if (minor >= 10 && minor <= 12)
 		scratch->cframe = user_word(thread + layout->thread_cframe);

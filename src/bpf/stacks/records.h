@@ -46,6 +46,12 @@ struct stack_head {
 	__u32 process, flags, python_frames, links;
 };
 
+struct blocked_thread {
+	struct stack_head stack;
+	__u64 size, thread_pointer, switches;
+	__u32 tid, seq;
+};
+
 struct frame_link {
 	__u64 address, caller, return_address;
 };

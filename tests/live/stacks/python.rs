@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{FLAGS, Stack, by_mark, line_of, source, stacks};
-use crate::support::{Running, Tracer, cannot_run, compile, in_guest, json_lines, trace};
+use crate::support::{
+    Running, Tracer, cannot_run, compile, in_guest, json_lines, trace, wait_until,
+};
 
 /// Stripped, not position-independent, and with the interpreter linked in.
 const DEBIAN: &str = "/usr/bin/python3";
@@ -85,6 +87,10 @@ fn assert_attaching_finds_a_blocked_thread(python: &Path) {
     let script = "import os\ndef wait():\n    os.write(1, b'ready'); os.read(0, 1)\nwait()";
     let mut target = Running::start(Command::new(python).args(["-IS", "-c", script]));
     target.wait_for("ready");
+    wait_until("the read", || {
+        std::fs::read(format!("/proc/{}/syscall", target.pid()))
+            .is_ok_and(|call| call.starts_with(b"0 "))
+    });
     let tracer = Tracer::attach(&[
         "-k",
         "--json",
@@ -93,6 +99,9 @@ fn assert_attaching_finds_a_blocked_thread(python: &Path) {
         "-p",
         &target.pid().to_string(),
     ]);
+    wait_until("the call in progress", || {
+        tracer.text().contains("in_progress")
+    });
     target.finish().success();
     let calls = json_lines(&tracer.finish().text);
     let read = Stack::of(
@@ -102,6 +111,9 @@ fn assert_attaching_finds_a_blocked_thread(python: &Path) {
             .unwrap(),
     );
     assert_eq!(read.within("<string>"), [("wait", 3), ("<module>", 4)]);
+    let waiting = calls.iter().find(|call| call["type"] == "in_progress");
+    let waiting = Stack::of(waiting.unwrap());
+    assert_eq!((waiting.frames, waiting.cut), (read.frames, read.cut));
 }
 
 fn check(python: &Path) {

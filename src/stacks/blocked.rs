@@ -1,0 +1,66 @@
+//! The stack of a call that has not returned. Its thread runs no BPF, but its memory stands still:
+//! BPF gives the registers, and the rest is read through /proc.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+
+use libbpf_rs::{Iter, Link};
+use rustc_hash::FxHashMap;
+
+use super::now;
+use super::records::BlockedThread;
+use crate::wire::Head;
+
+/// The threads that were inside a call when they were last listed.
+#[derive(Default)]
+pub(super) struct BlockedThreads {
+    listed_at: u64,
+    by_tid: FxHashMap<u32, BlockedThread>,
+}
+
+impl BlockedThreads {
+    /// The thread of a call in progress, if that was still its call at some later time.
+    pub(super) fn find(&mut self, call: &Head, lister: &Link) -> Option<BlockedThread> {
+        if call.time > self.listed_at {
+            self.listed_at = now();
+            let mut bytes = Vec::new();
+            Iter::new(lister).ok()?.read_to_end(&mut bytes).ok()?;
+            self.by_tid = bytes
+                .chunks_exact(size_of::<BlockedThread>())
+                .map(bytemuck::pod_read_unaligned::<BlockedThread>)
+                .map(|thread| (thread.tid, thread))
+                .collect();
+        }
+        let thread = self.by_tid.get(&call.tid)?;
+        (thread.seq == call.seq).then_some(*thread)
+    }
+}
+
+impl BlockedThread {
+    pub(super) fn memory(&self) -> Option<File> {
+        File::open(format!("/proc/{}/mem", self.tid)).ok()
+    }
+
+    /// As much as can be read: a stack whose end is unknown may stop at any page.
+    pub(super) fn copy_stack(&self, memory: &File) -> Vec<u8> {
+        let mut bytes = vec![0; self.size as usize];
+        let copied = memory.read_at(&mut bytes, self.stack.start).unwrap_or(0);
+        bytes.truncate(copied);
+        bytes
+    }
+
+    /// Whether it has not run since it was listed, so that what was read belongs to its call.
+    pub(super) fn has_slept_on(&self) -> bool {
+        let read = |name| fs::read(format!("/proc/{}/{name}", self.tid)).unwrap_or_default();
+        // The kernel gives a number here only for a thread that is off its CPU.
+        let is_asleep = read("syscall").first().is_some_and(u8::is_ascii_digit);
+        let status = read("status");
+        let switches = String::from_utf8_lossy(&status)
+            .lines()
+            .filter_map(|line| line.split_once("voluntary_ctxt_switches:\t"))
+            .filter_map(|(_, count)| count.parse().ok())
+            .reduce(u64::wrapping_add);
+        is_asleep && switches == Some(self.switches)
+    }
+}

@@ -1,0 +1,222 @@
+//! The frames of a thread that is asleep in a call, read from outside by the rules of
+//! `src/bpf/stacks/python.h`.
+
+use std::fs::File;
+
+use super::{CodeObjects, Interpreter};
+use crate::stacks::files::{read_at, value_at};
+use crate::stacks::records::{
+    ANCHOR_UNKNOWN, CodeHead, CodePart, InterpreterEntry, PythonFrame, stack_flag,
+};
+
+const MAX_THREAD_SEARCH: usize = 8192;
+const MAX_FRAMES: usize = 1024;
+const MAX_TEXT: u64 = 4096;
+const MAX_LINE_TABLE: u64 = 64 << 10;
+const OWNED_BY_GENERATOR: u8 = 1;
+const FIRST_SHIM_OWNER: u8 = 3;
+const CODE_POINTER_TAGS: u64 = 3;
+
+// Offsets and bits that are the same in every supported version.
+const OBJECT_TYPE: u16 = 8;
+const OBJECT_LENGTH: u16 = 16;
+const TYPE_NAME: u16 = 24;
+const BYTES_DATA: u16 = 32;
+const STRING_STATE: u16 = 32;
+const STRING_COMPACT: u8 = 0x20;
+const STRING_ASCII: u8 = 0x40;
+
+#[derive(Default)]
+pub(in crate::stacks) struct SleeperFrames {
+    pub frames: Vec<PythonFrame>,
+    /// By address, which is id enough while the frames hold them.
+    pub codes: CodeObjects,
+    /// Of `stack_flag`.
+    pub flags: u32,
+}
+
+impl SleeperFrames {
+    pub(in crate::stacks) fn read(
+        memory: &File,
+        interpreter: &Interpreter,
+        thread_pointer: u64,
+    ) -> Self {
+        let mut walk = Walk {
+            memory,
+            interpreter,
+            python: interpreter.entry(0),
+            frame: 0,
+            cframe: 0,
+            found: Self::default(),
+        };
+        walk.find_thread(thread_pointer);
+        while walk.frame != 0 && walk.found.flags == 0 {
+            if walk.found.frames.len() == MAX_FRAMES {
+                walk.found.flags = stack_flag::PYTHON_AT_LIMIT;
+            } else if walk.step().is_none() {
+                walk.found.flags = stack_flag::PYTHON_UNREADABLE;
+            }
+        }
+        walk.found
+    }
+}
+
+struct Walk<'a> {
+    memory: &'a File,
+    interpreter: &'a Interpreter,
+    python: InterpreterEntry,
+    frame: u64,
+    cframe: u64,
+    found: SleeperFrames,
+}
+
+impl Walk<'_> {
+    fn field<T: bytemuck::Pod>(&self, object: u64, offset: u16) -> Option<T> {
+        let address = object.checked_add(offset.into())?;
+        value_at(&read_at(self.memory, address, size_of::<T>() as u64)?, 0)
+    }
+
+    /// 0 if it cannot be read.
+    fn word(&self, object: u64, offset: u16) -> u64 {
+        self.field(object, offset).unwrap_or(0)
+    }
+
+    fn find_thread(&mut self, thread_pointer: u64) {
+        let InterpreterEntry { layout, minor, .. } = self.python;
+        let mut interpreter = self.word(self.python.runtime, layout.runtime_interpreters);
+        let mut thread = 0;
+        for _ in 0..MAX_THREAD_SEARCH {
+            if thread != 0 {
+                thread = self.word(thread, layout.thread_next);
+            } else if interpreter != 0 {
+                thread = self.word(interpreter, layout.interpreter_threads);
+                interpreter = self.word(interpreter, layout.interpreter_next);
+            } else {
+                return;
+            }
+            if thread != 0 && self.word(thread, layout.thread_id) == thread_pointer {
+                if (10..=12).contains(&minor) {
+                    self.cframe = self.word(thread, layout.thread_cframe);
+                }
+                self.frame = match minor {
+                    11 | 12 => self.word(self.cframe, layout.cframe_frame),
+                    _ => self.word(thread, layout.thread_frame),
+                };
+                if self.frame != 0 {
+                    return;
+                }
+            }
+        }
+    }
+
+    fn step(&mut self) -> Option<()> {
+        let described = self.describe(self.frame)?;
+        self.found.frames.push(described);
+        self.frame = self.field(self.frame, self.python.layout.frame_previous)?;
+        Some(())
+    }
+
+    fn describe(&mut self, frame: u64) -> Option<PythonFrame> {
+        let InterpreterEntry { layout, minor, .. } = self.python;
+        let owner: u8 = match minor {
+            ..=10 => 0,
+            _ => self.field(frame, layout.frame_owner)?,
+        };
+        if minor >= 12 && owner >= FIRST_SHIM_OWNER {
+            return Some(PythonFrame {
+                code: 0,
+                anchor: frame,
+                offset: 0,
+            });
+        }
+        let code = self.word(frame, layout.frame_code) & !CODE_POINTER_TAGS;
+        self.load_code(code)?;
+        let anchor = self.take_anchor(frame);
+        let (offset, is_set_up) = if minor <= 10 {
+            let index: i32 = self.field(frame, layout.frame_instruction)?;
+            (i64::from(index) * if minor == 9 { 1 } else { 2 }, true)
+        } else {
+            let bytecode = code.wrapping_add(layout.code_bytecode.into());
+            let instruction: u64 = self.field(frame, layout.frame_instruction)?;
+            let offset = instruction.wrapping_sub(bytecode) as i64;
+            let first: i32 = self.field(code, layout.code_first_traceable)?;
+            let has_begun = offset >= 2 * i64::from(first);
+            (offset, has_begun || owner == OWNED_BY_GENERATOR)
+        };
+        Some(PythonFrame {
+            code: if is_set_up { code } else { 0 },
+            anchor,
+            offset,
+        })
+    }
+
+    fn take_anchor(&mut self, frame: u64) -> u64 {
+        let InterpreterEntry { layout, minor, .. } = self.python;
+        match minor {
+            9 => ANCHOR_UNKNOWN,
+            11 if self.field(frame, layout.frame_is_entry) == Some(0u8) => 0,
+            10 | 11 => {
+                let previous = self.word(self.cframe, layout.cframe_previous);
+                std::mem::replace(&mut self.cframe, previous)
+            }
+            _ => 0,
+        }
+    }
+
+    fn load_code(&mut self, code: u64) -> Option<()> {
+        let layout = self.python.layout;
+        let type_name = self.word(self.word(code, OBJECT_TYPE), TYPE_NAME);
+        (self.field(type_name, 0) == Some(*b"code\0")).then_some(())?;
+        let mut data = Vec::new();
+        let parts = [
+            self.text(self.word(code, layout.code_name), &mut data)?,
+            self.text(self.word(code, layout.code_file), &mut data)?,
+            self.part(
+                self.word(code, layout.code_lines),
+                (BYTES_DATA, 1),
+                MAX_LINE_TABLE,
+                &mut data,
+            )?,
+        ];
+        let head = CodeHead {
+            id: code,
+            changed: 0,
+            process: 0,
+            first_line: self.field(code, layout.code_first_line)?,
+            parts,
+        };
+        self.found.codes.add(&head, &data, self.interpreter);
+        Some(())
+    }
+
+    fn text(&self, string: u64, data: &mut Vec<u8>) -> Option<CodePart> {
+        let state: u8 = self.field(string, STRING_STATE)?;
+        (state & STRING_COMPACT != 0).then_some(())?;
+        let start = match state & STRING_ASCII {
+            0 => self.python.layout.unicode_data,
+            _ => self.python.layout.ascii_data,
+        };
+        self.part(string, (start, (state >> 2 & 7).into()), MAX_TEXT, data)
+    }
+
+    fn part(
+        &self,
+        object: u64,
+        (start, width): (u16, u16),
+        limit: u64,
+        data: &mut Vec<u8>,
+    ) -> Option<CodePart> {
+        let length: u64 = self.field(object, OBJECT_LENGTH)?;
+        let whole = length.saturating_mul(width.into());
+        let size = whole.min(limit);
+        let address = object.checked_add(start.into())?;
+        data.extend(read_at(self.memory, address, size)?);
+        data.resize(data.len().next_multiple_of(8), 0);
+        Some(CodePart {
+            unread_at: 0,
+            size: size as u32,
+            width,
+            is_cut: (whole > limit).into(),
+        })
+    }
+}
