@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 /// Demangled C++ can run to megabytes.
-const MAX_TEXT: usize = 1024;
+pub(super) const MAX_TEXT: usize = 1024;
 
 /// A place in source code, as far as it is known.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,6 +3,7 @@
 mod binary;
 mod cfi;
 mod debug_file;
+mod demangle;
 pub(super) mod machine;
 mod symbols;
 

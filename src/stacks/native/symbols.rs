@@ -7,6 +7,7 @@ use std::rc::Rc;
 use gimli::{Dwarf, EndianReader, LittleEndian, SectionId};
 
 use super::debug_file;
+use super::demangle::demangle;
 use crate::stacks::files::Root;
 use crate::stacks::files::elf::{Elf, Symbols};
 use crate::stacks::frame::{Source, text};
@@ -97,7 +98,7 @@ impl Symbolizer {
             && let Some(symbol) = self.symbol(address)
             && (outermost.function.is_none() || !symbol.contains('.'))
         {
-            outermost.function = Some(text(&addr2line::demangle_auto(symbol.into(), None)));
+            outermost.function = Some(demangle(symbol));
         }
         sources
     }
@@ -129,7 +130,7 @@ impl Symbolizer {
         let sources = std::iter::from_fn(|| frames.next().ok()?).map(|frame| Source {
             function: frame
                 .function
-                .and_then(|name| Some(text(&name.demangle().ok()?))),
+                .and_then(|name| Some(demangle(&name.raw_name().ok()?))),
             file: frame
                 .location
                 .as_ref()
