@@ -2,16 +2,16 @@
 
 use std::ffi::OsStr;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use libbpf_rs::btf::types::{Array, Composite, Enum, Enum64, Int, IntEncoding, MemberAttr, Struct};
 use libbpf_rs::btf::{Btf, BtfKind, BtfType, HasSize};
 use rtrace_beauty::{EnumLayout, Layouts, Member, MemberKind, StructLayout, wanted_structs};
 
-use super::kernel::BTF_PATH;
+use super::kernel;
 
 pub fn from_kernel() -> Result<Layouts> {
     let wanted = wanted_structs();
-    let btf = Btf::from_vmlinux().with_context(|| format!("cannot read {BTF_PATH}"))?;
+    let btf = kernel::types()?;
     let mut builder = Builder {
         btf: &btf,
         layouts: Layouts::default(),

@@ -10,6 +10,7 @@ mod layouts;
 mod plans;
 mod programs;
 mod readers;
+mod reduced_btf;
 mod request;
 mod ring;
 mod shared_memory;

@@ -1,5 +1,6 @@
 //! Loading the core's BPF object.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -8,11 +9,15 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytemuck::Pod;
 use libbpf_rs::libbpf_sys::{bpf_map_create_opts, bpf_obj_get_info_by_fd, bpf_prog_info};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
-use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, MapHandle, MapType, PrintLevel};
+use libbpf_rs::{
+    AsRawLibbpf, Btf, ErrorKind, Iter, Link, MapCore, MapFlags, MapHandle, MapType, PrintLevel,
+};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::companion::Core;
 use super::kernel;
 use super::plans::Plans;
+use super::reduced_btf::reduce;
 use super::ring::{Ring, Rings};
 pub use skeleton::CoreSkel;
 
@@ -33,9 +38,22 @@ pub fn set_verbose(verbose: bool) {
 /// Loads the programs, with the iterators for running tasks only if `attaching`.
 pub fn load(core: &mut Core, ring_size: usize, attaching: bool) -> Result<CoreSkel<'static>> {
     let storage = Box::leak(Box::new(MaybeUninit::uninit()));
-    let mut open = skeleton::CoreSkelBuilder::default()
+    // libbpf takes the file's name now, and reads it when loading.
+    let mut kernel_types = File::from(memfd_create("btf", MFdFlags::MFD_CLOEXEC)?);
+    let mut builder = skeleton::CoreSkelBuilder::default();
+    builder
+        .obj_builder
+        .btf_custom_path(format!("/proc/self/fd/{}", kernel_types.as_raw_fd()))?;
+    let mut open = builder
         .open(storage)
         .context("cannot open the BPF programs")?;
+    // SAFETY: the pointer is to the open object, which outlives this use.
+    let own_types =
+        Btf::from_bpf_object(unsafe { open.open_object().as_libbpf_object().as_ref() })?;
+    kernel_types.write_all(&reduce(
+        &kernel::types()?,
+        &own_types.context("the BPF programs have no BTF")?,
+    ))?;
     core.prepare(open.open_object_mut())?;
     open.maps.ring.set_max_entries(ring_size as u32)?;
 
