@@ -26,7 +26,7 @@ pub struct File {
     /// From the process's own root.
     pub path: Vec<u8>,
     pub deleted: bool,
-    /// The path was longer than `PATH_MAX`, and `path` is its end.
+    /// `path` is only the end of one that is longer than `PATH_MAX`, or that leads to no root.
     pub cut: bool,
 }
 

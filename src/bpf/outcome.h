@@ -49,7 +49,8 @@ static __always_inline bool lone_exit_is_call(const struct task_state *state, co
 {
 	if (!(plan->flags & PLAN_SELECTED) || state->skip_exit || nr == -1)
 		return false;
-	return !(plan->flags & PLAN_FORKS && ret == 0) && in_scope(state->task);
+	/* A new task starts by returning from its maker's call. */
+	return !(plan->flags & PLAN_FORKS && ret == 0 && !state->call.head.seq) && in_scope(state->task);
 }
 
 /*

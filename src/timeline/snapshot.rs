@@ -14,6 +14,9 @@ use crate::wire::{split_pod, until_nul};
 /// The reader's copy of a thread's slots in the kernel.
 pub type FdSlots = [Option<Rc<Descriptor>>; FD_SLOTS];
 
+/// As many as one vector has buffers; bounds the work that a hostile recording can ask for.
+const MOST_FAULTS_CHECKED: usize = 1024;
+
 struct Read {
     when: When,
     address: u64,
@@ -23,10 +26,19 @@ struct Read {
     cut: bool,
 }
 
+impl Read {
+    fn overlaps(&self, other: &Read) -> bool {
+        let end = |read: &Read| read.address + read.range.len() as u64;
+        self.address < end(other) && other.address < end(self)
+    }
+}
+
 /// Reused from call to call, so that indexing allocates nothing.
 #[derive(Default)]
 pub struct Index {
     reads: Vec<Read>,
+    /// Addresses that could not be read at entry.
+    faults: Vec<u64>,
     /// Reads that came in several chunks.
     joined: Vec<u8>,
     descriptors: Vec<(When, i32, Rc<Descriptor>)>,
@@ -36,6 +48,7 @@ pub struct Index {
 impl Index {
     pub fn rebuild(&mut self, bytes: &[u8], slots: &mut FdSlots, departed: &Departed) {
         self.reads.clear();
+        self.faults.clear();
         self.joined.clear();
         self.descriptors.clear();
         self.names.clear();
@@ -48,10 +61,27 @@ impl Index {
                     joined: false,
                     cut: argument.is_cut(),
                 }),
+                source::MEMORY if argument.when == When::Entry => self.faults.push(argument.key),
                 source::MORE if !argument.failed() => self.extend_last_read(bytes, &argument),
                 source::FD | source::SAME_FD => self.add_descriptor(&argument, slots),
                 source::PID => self.add_name(&argument, departed),
                 _ => {}
+            }
+        }
+        self.drop_overwritten_inputs();
+    }
+
+    /// An input that faulted was read again after the call, which may have put an output there.
+    fn drop_overwritten_inputs(&mut self) {
+        for &address in self.faults.iter().take(MOST_FAULTS_CHECKED) {
+            let is_input = |read: &Read| read.when == When::Entry && read.address == address;
+            if let Some(input) = self.reads.iter().find(|read| is_input(read))
+                && self
+                    .reads
+                    .iter()
+                    .any(|read| read.when == When::Exit && read.overlaps(input))
+            {
+                self.reads.retain(|read| !is_input(read));
             }
         }
     }

@@ -12,6 +12,11 @@ fn path_in_a_page_that_was_never_touched() {
 }
 
 #[test]
+fn path_that_was_overwritten_before_it_could_be_read_is_an_address() {
+    assert_line(&TRACE, "readlink(path: 0x`*`, bufsiz: 2) = `#`");
+}
+
+#[test]
 fn path_that_ends_before_an_unmapped_page() {
     assert_line(&TRACE, &mark("at-the-edge"));
 }

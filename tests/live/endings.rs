@@ -100,3 +100,18 @@ fn user_scope_hides_the_signals_and_exits_of_others() {
     let outcome = shell("rtrace -o - -u nobody sh -c '/bin/true; :'").success();
     assert_eq!(outcome.stdout, "");
 }
+
+#[test]
+fn fork_that_seccomp_answers_with_zero_is_no_new_child() {
+    assert_line(
+        &trace(&[], &[fixture("endings"), "false_fork".into()]).text,
+        "fork() = 0",
+    );
+}
+
+#[test]
+fn file_moved_out_of_its_bind_mount_gets_no_false_path() {
+    let script =
+        "mkdir a b; : >a/f; mount --bind a b; exec 3<b/f; mv a/f h; rtrace -o - -e read cat <&3";
+    assert_line(&shell(script).success().stdout, "read(fd: 0<.../`*`/h>`*`");
+}

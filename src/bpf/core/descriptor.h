@@ -100,6 +100,7 @@ __noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path, __u
 	struct fd_description *description;
 	struct augmented_arg *arg;
 	__u64 dentry, inode;
+	bool cut = false;
 
 	if (!state || !(arg = open_arg(state, SOURCE_FD, fd)))
 		return false;
@@ -125,8 +126,11 @@ __noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path, __u
 		append_name(state, PEEK(dentry, dentry, d_name.name));
 	} else {
 		bpf_loop(MAX_CLIMB, name_component, &walk, 0);
+		/* Too long, or moved out from under its bind mount, so that no path leads to it. */
+		cut = path_is_cut(state) ||
+		      (!at_root(&walk.at) && walk.at.dentry != PEEK(vfsmount, walk.at.mnt, mnt_root));
 	}
-	close_arg(state, arg, state->copied, path_is_cut(state) ? -E2BIG : 0);
+	close_arg(state, arg, state->copied, cut ? -E2BIG : 0);
 	state->copied = 0;
 	return true;
 }
