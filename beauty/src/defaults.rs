@@ -29,6 +29,11 @@ fn is_directory(param: &Param) -> bool {
     param.name.ends_with("dfd") && param.name != "pidfd" && param.name != "oldfd"
 }
 
+pub fn is_address(param: &Param) -> bool {
+    let Param { c_type, name, .. } = *param;
+    c_type.ends_with('*') || c_type == "compat_uptr_t" || name.ends_with("addr") || name == "tls"
+}
+
 pub fn kind(params: &[Param], index: usize) -> Arg {
     let Some(param) = params.get(index) else {
         return HEX_LONG;

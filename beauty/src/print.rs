@@ -84,7 +84,8 @@ fn write_arguments(cx: &Context, syscall: Option<&Syscall>, out: &mut dyn Sink) 
 #[inline]
 fn write_argument(cx: &Context, argument: &Argument, label: &str, out: &mut dyn Sink) {
     let value = cx.arg(argument.index);
-    let shown = match argument.kind.presence(cx) {
+    let presence = argument.kind.presence(cx);
+    let shown = match presence {
         Presence::UnlessZero => value != 0 || out.shows(Part::Zero),
         Presence::Always => true,
         Presence::Unused => out.shows(Part::Detail),
@@ -92,7 +93,10 @@ fn write_argument(cx: &Context, argument: &Argument, label: &str, out: &mut dyn 
     };
     if shown {
         let out = out.field((argument.name, label));
-        argument.kind.decode(cx, value, out);
+        match presence {
+            Presence::Unused if argument.is_address => out.address(value),
+            _ => argument.kind.decode(cx, value, out),
+        }
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct Argument {
     pub index: u8,
     pub name: &'static str,
     pub kind: Arg,
+    /// By its declaration, whether or not a call uses it.
+    pub is_address: bool,
 }
 
 pub(crate) const UNNAMED: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "arg5"];
@@ -63,6 +65,7 @@ impl Syscall {
                     name
                 },
                 kind,
+                is_address: params.get(index).is_some_and(defaults::is_address),
             }
         };
         Syscall {

@@ -10,6 +10,8 @@ struct Fixed {
     memory: Vec<(u64, Vec<u8>)>,
     /// Of descriptor 3.
     descriptor: Option<Descriptor>,
+    /// Of descriptor 4, at entry.
+    closed: Option<Descriptor>,
     exec: Option<Exec>,
 }
 
@@ -19,8 +21,12 @@ impl Snapshot for Fixed {
         Some(Captured { bytes, cut: false })
     }
 
-    fn descriptor(&self, _: When, fd: i32) -> Option<&Descriptor> {
-        self.descriptor.as_ref().filter(|_| fd == 3)
+    fn descriptor(&self, when: When, fd: i32) -> Option<&Descriptor> {
+        match (fd, when) {
+            (4, When::Entry) => self.closed.as_ref(),
+            (3 | 4, _) => self.descriptor.as_ref(),
+            _ => None,
+        }
     }
 
     fn task_name(&self, pid: i32) -> Option<&[u8]> {
@@ -278,4 +284,108 @@ fn transfers_count_bytes() {
         Some((Some(3), None, 12))
     );
     assert_eq!(moved("read", &[3], -9), None);
+}
+
+fn file(path: &str) -> Option<Descriptor> {
+    Some(Descriptor::File(File {
+        path: path.into(),
+        deleted: false,
+        cut: false,
+    }))
+}
+
+#[track_caller]
+fn assert_json_has(call: &Call, part: &str) {
+    let [.., json] = lines(call);
+    assert!(json.contains(part), "no {part} in {json}");
+}
+
+fn files<'a>(call: &'a Call<'a>) -> Vec<Operand<'a>> {
+    let mut found = Vec::new();
+    operands(call, &mut |operand| found.push(operand));
+    found
+}
+
+#[test]
+fn json_describes_a_replaced_descriptor_as_it_is_afterwards() {
+    let mut fixed = memory(&[]);
+    fixed.closed = file("/old");
+    assert_json_has(&fixed.call("dup2", &[3, 4], Some(4)), r#""fds":{}"#);
+    fixed.descriptor = file("/new");
+    let fds = r#""fds":{"3":"/new","4":"/new"}"#;
+    assert_json_has(&fixed.call("dup2", &[3, 4], Some(4)), fds);
+    assert_json_has(&fixed.call("dup3", &[3, 4], Some(-22)), r#""4":"/old""#);
+}
+
+#[test]
+fn an_anonymous_mapping_has_no_file() {
+    let mut fixed = memory(&[]);
+    fixed.descriptor = file("/a");
+    let map = |flags| fixed.call("mmap", &[0, 1, 1, flags, 3], Some(0x1000));
+    assert_eq!(files(&map(0x2)), [Operand::Fd(3)]);
+    assert_eq!(files(&map(0x22)), []);
+    assert_json_has(&map(0x22), r#""fds":{}"#);
+}
+
+#[test]
+fn json_addresses_are_strings_even_if_unused() {
+    let fixed = memory(&[]);
+    for (name, args, key) in [
+        ("clone", &[17, 0, 0x10][..], "parent_tidptr"),
+        ("clone", &[17, 0, 0, 0, 0x10], "tls"),
+        ("futex", &[0, 1, 0, 0, 0x10], "uaddr2"),
+        ("mremap", &[0, 0, 0, 0, 0x10], "new_addr"),
+        ("io_uring_enter", &[3, 0, 0, 0, 0x10], "argp"),
+        ("io_uring_enter", &[3, 0, 0, 0x48, 0x10], "argp"),
+        ("syslog", &[10, 0x10], "buf"),
+        ("ioctl", &[3, 0x7777, 0x10], "arg"),
+    ] {
+        assert_json_has(&fixed.call(name, args, None), &format!(r#""{key}":"0x10""#));
+    }
+}
+
+#[test]
+fn json_keeps_text_that_is_cut_inside_a_character() {
+    let fixed = memory(&[(0x10, b"a\xc3")]);
+    let write = |count| fixed.call("write", &[3, 0x10, count], None);
+    assert_json_has(&write(3), r#"{"text":"a","cut":true}"#);
+    assert_json_has(&write(2), r#"{"hex":"61c3"}"#);
+}
+
+#[test]
+fn json_of_a_wait_status_has_booleans() {
+    let fixed = memory(&[(0x10, &[9, 0, 0, 0])]);
+    let call = fixed.call("wait4", &[7, 0x10], Some(7));
+    assert_json_has(&call, r#""core_dumped":false"#);
+}
+
+#[test]
+fn odd_numbers_read_as_in_strace() {
+    let fixed = memory(&[]);
+    let strace = |name, args| lines(&fixed.call(name, args, Some(0)))[1].clone();
+    assert_eq!(strace("getgroups", &[0, 0x10]), "getgroups(0, []) = 0");
+    assert_eq!(
+        strace("setns", &[3, 1]),
+        "setns(3, 0x1 /* CLONE_NEW??? */) = 0"
+    );
+    assert!(strace("readlinkat", &[CWD, 0, 0, u64::MAX]).contains(", 18446744073709551615)"));
+}
+
+#[test]
+fn a_unix_socket_path_is_an_operand() {
+    let fixed = memory(&[
+        (0x10, b"\x01\0/s\0x"),
+        (0x20, b"\x01\0\0abc"),
+        (0x30, b"\x02\0abcd"),
+    ]);
+    let (dirfd, path) = (CWD as i32, &b"/s"[..]);
+    for name in ["bind", "connect"] {
+        let call = |address| fixed.call(name, &[3, address, 6], Some(0));
+        assert_eq!(
+            files(&call(0x10)),
+            [Operand::Fd(3), Operand::Path { dirfd, path }]
+        );
+        assert_eq!(files(&call(0x20)), [Operand::Fd(3)]);
+        assert_eq!(files(&call(0x30)), [Operand::Fd(3)]);
+    }
 }

@@ -102,7 +102,7 @@ const REGISTERED: u64 = value!(ENTER_FLAGS: IORING_ENTER_EXT_ARG_REG);
 #[rustfmt::skip]
 const WAIT_ARGUMENT: Arg = &switch(3, &[
     (&[EXTENDED], &fields_in(WAIT)),
-    (&[EXTENDED | REGISTERED], HEX_LONG),
+    (&[EXTENDED | REGISTERED], OPAQUE),
 ], &SigsetIn(5)).mask(EXTENDED | REGISTERED);
 
 /// Under a flag, the first argument is an index among the registered rings.

@@ -77,7 +77,7 @@ const PERF_CASES: Cases = &[
     (values!(PERF: PERF_EVENT_IOC_ID), &output::<Uint64>()),
 ];
 
-const OTHER: Arg = &switch(1, PERF_CASES, HEX_LONG);
+const OTHER: Arg = &switch(1, PERF_CASES, OPAQUE);
 const ON_INTERFACES: Arg = &switch(1, interfaces::CASES, OTHER);
 const ON_FILES: Arg = &switch(1, files::CASES, ON_INTERFACES);
 const ARGUMENT: Arg = &switch(1, terminal::CASES, ON_FILES);

@@ -13,13 +13,16 @@ const PAGE: u64 = 4096;
 const PROTECTION: Arg = &Always(&flags(&PROT).long());
 const ADVICE: Arg = &Always(&one_of(&MADVISE_ADVICE));
 const PAGE_OFFSET: Arg = &Scalar(|_, pages, out| out.hex(pages.wrapping_mul(PAGE)));
+const ANONYMOUS: u64 = value!(MMAP_FLAGS: MAP_ANONYMOUS);
+/// An anonymous mapping has no file, whatever number is passed.
+const MAPPED: Arg = &switch(3, &[(&[ANONYMOUS], &Always(INT))], FD).mask(ANONYMOUS);
 const PAGES: Len = Len::Arg(1);
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
     row("brk", MEMORY, &[ADDRESS]).returns(ADDRESS),
-    row("mmap", DESC | MEMORY, &[ADDRESS, ULONG, PROTECTION, MAP, FD, HEX_LONG]).returns(ADDRESS),
-    row("mmap2", DESC | MEMORY, &[ADDRESS, ULONG, PROTECTION, MAP, FD, PAGE_OFFSET]).returns(ADDRESS)
+    row("mmap", DESC | MEMORY, &[ADDRESS, ULONG, PROTECTION, MAP, MAPPED, HEX_LONG]).returns(ADDRESS),
+    row("mmap2", DESC | MEMORY, &[ADDRESS, ULONG, PROTECTION, MAP, MAPPED, PAGE_OFFSET]).returns(ADDRESS)
         .params(&["addr", "len", "prot", "flags", "fd", "off"]),
     row("mmap", DESC | MEMORY, &[&array_in::<Address>(Len::Fixed(6))]).returns(ADDRESS).on_i386()
         .partial("the arguments are an array of numbers"),

@@ -8,7 +8,7 @@ mod netlink;
 mod option_values;
 mod options;
 
-use self::address::{RETURNED_SOCKADDR, Sockaddr, write_ethernet_protocol, write_family};
+use self::address::{Endpoint, RETURNED_SOCKADDR, Sockaddr, write_ethernet_protocol, write_family};
 use self::data::{RECEIVED, SENT};
 use self::message::{Messages, RECEIVED_MESSAGE, SENT_MESSAGE};
 use self::options::{GET_LENGTH, GET_NAME, GET_VALUE, LEVEL, SET_NAME, SET_VALUE};
@@ -56,7 +56,7 @@ pub static ROWS: &[Row] = &[
     row("socket", NETWORK, &[FAMILY, TYPE, PROTOCOL]).returns(NEW_FD)
         .partial("protocols of rare families are numbers"),
     row("socketpair", NETWORK, &[FAMILY, TYPE, ULONG, &output::<[NewFd; 2]>()]),
-    row("bind connect", NETWORK, &[FD, &Sockaddr(2), INT]).partial(ADDRESSES),
+    row("bind connect", NETWORK, &[FD, &Endpoint(Sockaddr(2)), INT]).partial(ADDRESSES),
     row("listen", NETWORK, &[FD, INT]),
     row("accept", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN]).returns(NEW_FD).partial(ADDRESSES),
     row("accept4", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN, &flags(&SOCKET_FLAGS)]).returns(NEW_FD)

@@ -10,13 +10,13 @@ pub use self::select::MaskArgument;
 use self::select::{FD_SET, OldSelect, Selected};
 use super::sigset::SigsetIn;
 use super::timespec::{Timespec, Timespec64, Timeval};
-use super::waiting::count_and_time_left as left;
+use super::waiting::{count_and_time_left as left, counted_down};
 use crate::generated::poll::{EPOLL_FLAGS, EPOLL_OPERATIONS, EVENTFD_FLAGS};
 use crate::prelude::*;
 
-const TIMEVAL: Arg = &input::<Timeval>().overwritten();
-const TIMESPEC: Arg = &input::<Timespec>().overwritten();
-const TIMESPEC64: Arg = &input::<Timespec64>().overwritten();
+const TIMEVAL: Arg = &counted_down::<Timeval>();
+const TIMESPEC: Arg = &counted_down::<Timespec>();
+const TIMESPEC64: Arg = &counted_down::<Timespec64>();
 const MASK: Arg = &input::<MaskArgument>();
 
 #[rustfmt::skip]

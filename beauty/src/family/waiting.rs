@@ -45,3 +45,28 @@ impl<T: Struct> Kind for TimeLeft<T> {
 pub fn write_timeout(out: &mut dyn Sink) {
     out.word(format_args!("Timeout"));
 }
+
+/// The timeout itself. JSON has no remarks on a result, so it gives the time left here.
+pub struct CountedDown<T>(PhantomData<T>);
+
+pub const fn counted_down<T: Struct>() -> CountedDown<T> {
+    CountedDown(PhantomData)
+}
+
+impl<T: Struct> Kind for CountedDown<T> {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        input::<T>().overwritten().capture(asm, value);
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        let given = input::<T>().overwritten();
+        let has_left = out.shows(Part::Detail) && cx.result().is_some();
+        match has_left.then(|| T::read(cx, When::Exit, value)).flatten() {
+            Some(left) => out.group(Group::Change, |out| {
+                given.decode(cx, value, out);
+                left.decode(cx, When::Exit, out);
+            }),
+            None => given.decode(cx, value, out),
+        }
+    }
+}

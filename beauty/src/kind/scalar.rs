@@ -2,7 +2,7 @@
 
 use super::{Arg, Kind, Presence};
 use crate::context::Context;
-use crate::sink::Sink;
+use crate::sink::{Part, Sink};
 
 /// A kind that is only a decoder: `&Scalar(|cx, value, out| …)`.
 pub struct Scalar(pub fn(&Context, u64, &mut dyn Sink));
@@ -21,6 +21,14 @@ pub const ULONG: Arg = &Scalar(|_, value, out| out.uint(value));
 pub const HEX: Arg = &Scalar(|_, value, out| out.hex(value as u32));
 pub const HEX_LONG: Arg = &Scalar(|_, value, out| out.hex(value));
 pub const ADDRESS: Arg = &Scalar(|_, value, out| out.address(value));
+/// What may be an address: one in JSON, and a number in hex in text.
+pub const OPAQUE: Arg = &Scalar(|_, value, out| {
+    if out.shows(Part::Detail) {
+        out.address(value);
+    } else {
+        out.hex(value);
+    }
+});
 /// Permission bits.
 pub const MODE: Arg = &Scalar(|_, value, out| out.octal(value as u16));
 /// A user or group id.

@@ -3,7 +3,7 @@
 use super::cursor::{Cursor, push_decimal, push_hex};
 use super::escape::{self, push_hex_bytes, push_json};
 use super::{FdRole, Frame, Group, Key, Leaf, Part, Sink, descriptor};
-use crate::call::Snapshot;
+use crate::call::{Snapshot, When};
 use crate::descriptor::Descriptor;
 use crate::style::Style;
 
@@ -15,6 +15,14 @@ impl<'a, T: ?Sized, const N: usize> Mentions<'a, T, N> {
         let fits = |slot: &&mut Option<(i32, &T)>| slot.is_none_or(|(known, _)| known == number);
         if let (Some(description), Some(slot)) = (description, self.0.iter_mut().find(fits)) {
             slot.get_or_insert((number, description));
+        }
+    }
+
+    fn forget(&mut self, number: i32) {
+        let is_it = |slot: &Option<(i32, &T)>| slot.is_some_and(|(known, _)| known == number);
+        if let Some(place) = self.0.iter().position(is_it) {
+            self.0[place] = None;
+            self.0[place..].rotate_left(1);
         }
     }
 
@@ -33,7 +41,11 @@ impl<'a, T: ?Sized, const N: usize> Mentions<'a, T, N> {
 /// A string if `bytes` are whole and UTF-8; else `{"text":…}` or `{"hex":…}`, with `"cut":true`
 /// if they are not whole.
 pub fn push_bytes(out: &mut Vec<u8>, bytes: &[u8], cut: bool) {
-    let text = str::from_utf8(bytes);
+    let text = str::from_utf8(bytes).or_else(|error| match error.error_len() {
+        // The cut fell inside the last character.
+        None if cut => str::from_utf8(&bytes[..error.valid_up_to()]),
+        _ => Err(error),
+    });
     match text {
         Ok(text) => {
             out.extend_from_slice(if cut { b"{\"text\":\"" } else { b"\"" });
@@ -124,6 +136,10 @@ impl<'a> JsonSink<'a> {
     fn fd(&mut self, fd: i32, role: FdRole) {
         push_decimal(self.cursor.out, fd);
         let found = descriptor::find(self.snapshot, fd, role, self.style.describe_fds);
+        if role == FdRole::Plain(When::Exit) {
+            // The file that had this number is closed, even if the new one has no description.
+            self.fds.forget(fd);
+        }
         self.fds.add(fd, found);
     }
 
@@ -159,6 +175,7 @@ impl Sink for JsonSink<'_> {
             Leaf::Uint(value) | Leaf::Hex(value) | Leaf::Octal(value) | Leaf::Unknown(value, _) => {
                 push_decimal(out, value);
             }
+            Leaf::Bool(on) => self.cursor.push(if on { "true" } else { "false" }),
             Leaf::Address(0) => self.cursor.push("\"0x0\""),
             Leaf::Address(address) => self.quoted(|out| push_hex(out, address)),
             Leaf::Constant(name, _) => self.quoted(|out| out.extend_from_slice(name.as_bytes())),

@@ -69,6 +69,8 @@ pub enum Part {
 pub enum Leaf<'a> {
     Int(i64),
     Uint(u64),
+    /// `1` or `0` in text.
+    Bool(bool),
     Hex(u64),
     Octal(u64),
     Address(u64),

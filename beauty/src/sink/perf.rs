@@ -125,6 +125,7 @@ impl Sink for PerfSink<'_> {
         let out = &mut *self.cursor.out;
         match leaf {
             Leaf::Int(value) => push_decimal(out, value),
+            Leaf::Bool(on) => push_decimal(out, u64::from(on)),
             Leaf::Uint(value) => push_decimal(out, value),
             Leaf::Hex(value) | Leaf::Unknown(value, _) => push_hex(out, value),
             Leaf::Octal(value) => push_octal(out, value),

@@ -83,6 +83,7 @@ impl Sink for StraceSink<'_> {
         let out = &mut *self.cursor.out;
         match leaf {
             Leaf::Int(value) => push_decimal(out, value),
+            Leaf::Bool(on) => push_decimal(out, u64::from(on)),
             Leaf::Uint(value) => push_decimal(out, value),
             Leaf::Hex(value) => push_hex(out, value),
             Leaf::Octal(value) => push_octal(out, value),

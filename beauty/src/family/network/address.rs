@@ -33,6 +33,30 @@ impl Kind for Sockaddr {
     }
 }
 
+/// The address of `bind` or `connect`, which names a file if it is a Unix socket's path.
+pub struct Endpoint(pub Sockaddr);
+
+impl Kind for Endpoint {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        asm.at_entry(|asm| {
+            asm.for_paths(|asm| self.0.capture(asm, value));
+            asm.cwd();
+        });
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        self.0.decode(cx, value, out);
+    }
+
+    fn operand<'a>(&self, cx: &Context<'a>, value: u64) -> Option<Operand<'a>> {
+        let length = (cx.arg(self.0.0) as u32).min(MAX_ADDRESS);
+        let bytes = cx.bytes(When::Entry, value, length.into())?;
+        let path = until_nul(bytes.strip_prefix(&(AF_UNIX as u16).to_le_bytes())?);
+        let dirfd = AT_FDCWD;
+        (!path.is_empty()).then_some(Operand::Path { dirfd, path })
+    }
+}
+
 /// An address that the call returns, with its length behind the argument of this index.
 pub const fn returned(length: u8) -> Filled {
     Filled {

@@ -175,6 +175,6 @@ pub static ROWS: &[Row] = &[
         .returns(RETURNED_PID).on_i386(),
     row("clone3", PROCESS, &[CLONE_ARGS]).returns(RETURNED_PID),
     row("unshare", NO_CLASS, &[&flags(&UNSHARE_FLAGS).long()]),
-    row("setns", DESC, &[FD, &flags(&NAMESPACES)]),
+    row("setns", DESC, &[FD, &flags(&NAMESPACES).hint("CLONE_NEW???")]),
     row("listns", NO_CLASS, &[&fields_in(NAMESPACE_QUERY), &array_out::<NamespaceId>(Len::RetUpTo(2)), ULONG, HEX]),
 ];

@@ -46,7 +46,7 @@ impl State {
     fn write_fields(self, out: &mut dyn Sink) {
         let (name, signal, mark, marked) = match self {
             State::Exited(code) => return out.field("exited").uint(code),
-            State::Continued => return out.field("continued").uint(1u8),
+            State::Continued => return out.field("continued").leaf(Leaf::Bool(true)),
             State::Killed {
                 signal,
                 core_dumped,
@@ -54,7 +54,7 @@ impl State {
             State::Stopped { signal, in_syscall } => ("stopped", signal, "in_syscall", in_syscall),
         };
         write_signal_number(signal as i32, out.field(name));
-        out.sparse_field(mark, marked.into(), |out, on| out.uint(on));
+        out.sparse_field(mark, marked.into(), |out, _| out.leaf(Leaf::Bool(marked)));
     }
 
     /// The test, in C, that the status passes.
