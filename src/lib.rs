@@ -64,7 +64,9 @@ fn act(config: Config) -> Result<u8> {
             signals::ignore_write_signals()?;
             let output = destination.open()?;
             let into_file = output.is_regular_file();
-            let loss = report::replay(&input, &report, Box::new(output), into_file)?;
+            let loss = output::write_in_background(output, |out| {
+                report::replay(&input, &report, out, into_file)
+            })?;
             session::report_loss(&loss, None);
         }
         Action::List(selection) => print(list::list(&selection).as_bytes())?,

@@ -10,7 +10,8 @@ use libbpf_rs::btf::types::{Array, Composite, Int, IntEncoding, MemberAttr, Stru
 use libbpf_rs::btf::{Btf, BtfKind, BtfType, HasSize};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// `peek.h` hands this struct's id to the verifier, so it keeps the id that the kernel gives it.
+/// `peek.h` hands this struct's id to the verifier, where it must name a struct that starts with a
+/// 64-bit integer. So it gets the id of the kernel's first such struct, which keeps the result short.
 const CAST_TARGET: &str = "timespec64";
 
 const MAGIC_AND_VERSION: u32 = 0x0001_eb9f;
@@ -47,7 +48,10 @@ pub fn reduce(kernel: &Btf, object: &Btf) -> Vec<u8> {
         .iter()
         .find(|of| of.name() == Some(CAST_TARGET.as_ref()))
     {
-        let id = u32::from(target.type_id());
+        let stand_in = kernel
+            .type_by_kind::<Struct>()
+            .find(|of| starts_with_word(kernel, of));
+        let id = u32::from(stand_in.unwrap_or(*target).type_id());
         out.types.resize(id as usize, pointer());
         out.fill(id, **target);
     }
@@ -71,6 +75,16 @@ pub fn reduce(kernel: &Btf, object: &Btf) -> Vec<u8> {
         &out.strings[..],
     ]
     .concat()
+}
+
+fn starts_with_word(kernel: &Btf, of: &Struct) -> bool {
+    let first = of
+        .get(0)
+        .filter(|member| matches!(member.attr, MemberAttr::Normal { offset: 0 }));
+    let first = first.and_then(|member| kernel.type_by_id::<BtfType>(member.ty));
+    first.is_some_and(|first| {
+        Int::try_from(first.skip_mods_and_typedefs()).is_ok_and(|int| int.bits == 64)
+    })
 }
 
 struct Reduced<'a> {

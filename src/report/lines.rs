@@ -18,6 +18,31 @@ pub struct Lines {
     style: Style,
     clock: Clock,
     options: Options,
+    last_task: TaskLabel,
+}
+
+/// `comm/tid `, which seldom changes from one line to the next.
+#[derive(Default)]
+struct TaskLabel {
+    tid: u32,
+    comm: Vec<u8>,
+    text: Vec<u8>,
+}
+
+impl TaskLabel {
+    fn of(&mut self, stamp: &Stamp, style: &Style) -> &[u8] {
+        if self.tid != stamp.tid || self.comm != stamp.comm || self.text.is_empty() {
+            self.tid = stamp.tid;
+            stamp.comm.clone_into(&mut self.comm);
+            self.text.clear();
+            self.text
+                .escaped(stamp.comm, style)
+                .text("/")
+                .number(stamp.tid)
+                .text(" ");
+        }
+        &self.text
+    }
 }
 
 impl Lines {
@@ -26,6 +51,7 @@ impl Lines {
             style,
             clock,
             options: options.clone(),
+            last_task: TaskLabel::default(),
         }
     }
 
@@ -48,8 +74,7 @@ impl Lines {
             Some(nanos) => out.text(" (").millis(nanos, 6).text(" ms): "),
             None => out.text(" (         ): "),
         };
-        out.escaped(stamp.comm, &self.style);
-        out.text("/").number(stamp.tid).text(" ");
+        out.extend_from_slice(self.last_task.of(stamp, &self.style));
     }
 
     fn strace_prefix(&mut self, stamp: &Stamp, time: Option<u64>, out: &mut Vec<u8>) {

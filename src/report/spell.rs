@@ -81,10 +81,25 @@ impl Spell for Vec<u8> {
 
     #[inline]
     fn thousandths(&mut self, number: u64, width: usize) -> &mut Self {
-        let mut buffer = itoa::Buffer::new();
-        let whole = buffer.format(number / 1000);
-        self.spaces(width.saturating_sub(whole.len() + 4));
-        self.text(whole).text(".").digits::<3>(number)
+        // Every line has two of these, so they are spelled in place: a copy of a known size is no call.
+        const WIDEST: usize = 24;
+        let digits = number.checked_ilog10().unwrap_or(0).max(3) as usize + 1;
+        if width > WIDEST {
+            self.spaces(width - WIDEST);
+        }
+        let end = self.len() + width.min(WIDEST).max(digits + 1);
+        self.extend_from_slice(&[b' '; WIDEST]);
+        self.truncate(end);
+        let mut rest = number;
+        for (place, byte) in self[end - digits - 1..].iter_mut().rev().enumerate() {
+            if place == 3 {
+                *byte = b'.';
+            } else {
+                *byte = b'0' + (rest % 10) as u8;
+                rest /= 10;
+            }
+        }
+        self
     }
 
     #[inline]
@@ -228,5 +243,26 @@ pub fn has_possible_loss(loss: &Loss) -> bool {
 pub fn json_possible_loss(loss: &Loss, out: &mut Vec<u8>) {
     for (count, member, _) in possible(loss) {
         out.text(",\"").text(member).text("\":").number(count);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Spell;
+
+    #[test]
+    fn thousandths_are_as_printf_has_them() {
+        for number in [0, 7, 999, 1000, 123_456_789, u64::MAX] {
+            for width in [0, 6, 10, 30] {
+                let expected = format!(
+                    "x{:>width$}",
+                    format!("{}.{:03}", number / 1000, number % 1000)
+                );
+                assert_eq!(
+                    b"x".to_vec().thousandths(number, width),
+                    expected.as_bytes()
+                );
+            }
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! Where the trace goes.
 
+mod background;
+
 use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, IsTerminal, Write};
@@ -9,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+pub use background::write_in_background;
 
 #[derive(Clone, Debug)]
 pub enum Destination {
