@@ -9,6 +9,8 @@ use super::tree::{Explanation, Place, Returned, errno_in};
 /// How many of the origin's own calls are shown: the last ones are what it decided on.
 const CALLS_OF_ORIGIN: usize = 4;
 const MAX_INDENT: usize = 64;
+/// The most calls, and the most branches, in one report. A crafted trace can have millions.
+const MAX_LINES: usize = 100_000;
 
 /// Appends the report of a call that returned `ret`: whole lines of text, or one JSON value.
 pub(crate) fn write_report(evidence: &[u8], ret: i64, view: &View, out: &mut Vec<u8>) {
@@ -16,12 +18,7 @@ pub(crate) fn write_report(evidence: &[u8], ret: i64, view: &View, out: &mut Vec
     let written = match Evidence::decode(evidence) {
         Ok(evidence) => {
             let found = evidence.explain(errno_in(ret).unwrap_or(0), view.branches);
-            let report = Report {
-                shown: shown(&found, view.verbose),
-                evidence: &evidence,
-                found,
-                view,
-            };
+            let report = Report::new(&evidence, found, view);
             if view.json {
                 report.json(&mut text)
             } else {
@@ -75,7 +72,31 @@ struct Report<'a> {
     view: &'a View,
 }
 
-impl Report<'_> {
+impl<'a> Report<'a> {
+    fn new(evidence: &'a Evidence, mut found: Explanation<'a>, view: &'a View) -> Self {
+        let mut shown = shown(&found, view.verbose);
+        if let excess @ 1.. = shown.len().saturating_sub(MAX_LINES) {
+            let before_origin = shown.partition_point(|&call| Some(call) < found.origin);
+            shown.drain(..before_origin.saturating_sub(MAX_LINES / 2).min(excess));
+            shown.truncate(MAX_LINES);
+            found
+                .partial
+                .push("there are too many calls to print, so some are left out");
+        }
+        if let excess @ 1.. = found.branches.len().saturating_sub(MAX_LINES) {
+            found.branches.drain(..excess);
+            found
+                .partial
+                .push("there are too many branches to print, so the first are left out");
+        }
+        Self {
+            evidence,
+            found,
+            shown,
+            view,
+        }
+    }
+
     fn origin(&self) -> Option<&str> {
         self.found
             .origin
@@ -234,5 +255,59 @@ impl Display for Place<'_> {
             "{:x} {}+{:#x}",
             self.address, self.function, self.offset
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::why::tree::{Call, NamedBranch, Tree};
+
+    #[test]
+    fn a_huge_report_is_cut_around_the_origin_and_says_so() {
+        let count = 2 * MAX_LINES;
+        let evidence = Evidence {
+            occurrence: 1,
+            body: Body::Missing(String::new()),
+        };
+        let call = |depth| Call {
+            function: "again",
+            depth,
+            returned: Returned::Unknown,
+        };
+        let branch = |address| {
+            let place = Place {
+                address,
+                function: "f",
+                offset: 0,
+            };
+            NamedBranch {
+                from: place,
+                to: place,
+            }
+        };
+        for (origin, verbose) in [(0, true), (MAX_LINES, true), (count - 1, false)] {
+            let found = Explanation {
+                tree: Tree((0..count).map(call).collect()),
+                origin: Some(origin),
+                branches: (1..=count as u64).map(branch).collect(),
+                ..Explanation::default()
+            };
+            let view = View {
+                verbose,
+                ..View::default()
+            };
+            let mut text = String::new();
+            Report::new(&evidence, found, &view)
+                .text(&mut text)
+                .unwrap();
+            let lines = |part| text.matches(part).count();
+            assert_eq!((lines("  again"), lines("=>")), (MAX_LINES, MAX_LINES));
+            assert_eq!(
+                (lines("<- origin"), lines("partial: there are too many")),
+                (1, 2)
+            );
+            assert!(text.ends_with(&format!("=> {count:x} f+0x0\n")));
+        }
     }
 }

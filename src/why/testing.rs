@@ -73,6 +73,7 @@ pub(super) fn call_log(calls: &[(&str, i32)]) -> CallLog {
             function,
             depth,
             value: Some(u64::from(value as u32)),
+            direct: true,
         });
         log.functions.push(Function {
             name: name.trim_matches([' ', '*']).into(),

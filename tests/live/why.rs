@@ -124,7 +124,7 @@ fn kprobe_multi_names_the_origins_in_linux_6_12() {
             "  capable_wrt_inode_uidgid = false",
         ],
     );
-    assert!(!text.contains("getname") && replay(&recording, &["--why", "-v"]).contains("getname"));
+    assert!(!text.contains("getname") && replay(&recording, &["-v"]).contains("getname"));
 
     the_third_occurrence_is_reported_and_stopped(&fixture);
     the_programs_of_intel_pt_load();

@@ -45,6 +45,8 @@ pub(in crate::why) fn check() -> Result<String> {
 pub(in crate::why) struct Probes {
     /// By the number in their cookies.
     functions: FxHashMap<u32, Function>,
+    /// The numbers of each caller and callee with a direct call between them.
+    direct_calls: FxHashSet<(u32, u32)>,
     _links: Vec<OwnedFd>,
 }
 
@@ -107,10 +109,16 @@ impl Probes {
                 "probing {count} functions with {name}: {chosen:.2?} to choose, {attached:.2?} to attach"
             ));
         }
-        let symbols: FxHashSet<usize> = probed
+        let numbers: FxHashMap<usize, u32> = probed
             .iter()
-            .map(|&number| candidates[number].symbol)
+            .map(|&number| (candidates[number].symbol, number as u32))
             .collect();
+        let mut direct_calls = FxHashSet::default();
+        for (&symbol, &caller) in &numbers {
+            let callees = reach.callees(symbol).iter();
+            direct_calls.extend(callees.filter_map(|callee| Some((caller, *numbers.get(callee)?))));
+        }
+        let symbols: FxHashSet<usize> = numbers.into_keys().collect();
         let describe = |number: usize| {
             (
                 number as u32,
@@ -120,6 +128,7 @@ impl Probes {
         Ok((
             Self {
                 functions: probed.into_iter().map(describe).collect(),
+                direct_calls,
                 _links: links,
             },
             trigger,
@@ -226,6 +235,7 @@ impl Capture for Probes {
             ..CallLog::default()
         };
         let mut indices = FxHashMap::default();
+        let mut callers = Vec::new();
         for bytes in rest.chunks_exact(size_of::<RawCall>()) {
             let call: RawCall = bytemuck::pod_read_unaligned(bytes);
             let described = self
@@ -236,10 +246,16 @@ impl Capture for Probes {
                 log.functions.push(described.clone());
                 log.functions.len() - 1
             });
+            callers.truncate(call.depth.into());
+            let direct = callers
+                .last()
+                .is_some_and(|&caller| self.direct_calls.contains(&(caller, call.function)));
+            callers.push(call.function);
             log.calls.push(LoggedCall {
                 function,
                 depth: call.depth as u8,
                 value: (call.returned != 0).then_some(call.value),
+                direct,
             });
         }
         Ok(Body::Probes(log))

@@ -8,6 +8,9 @@ use crate::why::tree::{Returned, errno_in};
 
 /// More than the kernel ever logs. It bounds the work that a crafted recording can cause.
 const MAX_CALLS: usize = 4096;
+/// The flags of an encoded call.
+const RETURNED: u8 = 1;
+const DIRECT: u8 = 2;
 
 #[derive(Clone)]
 pub(in crate::why) struct Function {
@@ -26,6 +29,9 @@ pub(in crate::why) struct LoggedCall {
     pub depth: u8,
     /// The return register, if the return was seen.
     pub value: Option<u64>,
+    /// Whether the code of its caller in the log names it. If not, it was reached through a pointer
+    /// or through a function that has no probe.
+    pub direct: bool,
 }
 
 #[derive(Default)]
@@ -85,7 +91,7 @@ impl CallLog {
         out.list(self.calls.iter(), |out, call| {
             out.u32(call.function as u32);
             out.u8(call.depth);
-            out.u8(call.value.is_some().into());
+            out.u8(call.value.map_or(0, |_| RETURNED) | if call.direct { DIRECT } else { 0 });
             out.u64(call.value.unwrap_or(0));
         });
         out.u8(self.thinned.into());
@@ -97,11 +103,12 @@ impl CallLog {
         let calls = input.list(|input| {
             let (function, depth) = (input.u32()? as usize, input.u8()?);
             ensure!(function < functions.len(), "a call names no function");
-            let (returned, value) = (input.u8()? != 0, input.u64()?);
+            let (flags, value) = (input.u8()?, input.u64()?);
             Ok(LoggedCall {
                 function,
                 depth,
-                value: returned.then_some(value),
+                value: (flags & RETURNED != 0).then_some(value),
+                direct: flags & DIRECT != 0,
             })
         })?;
         ensure!(calls.len() <= MAX_CALLS, "it has too many calls");
@@ -111,5 +118,25 @@ impl CallLog {
             thinned: input.u8()? != 0,
             overflowed: input.u8()? != 0,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::why::testing::call_log;
+
+    #[test]
+    fn what_is_known_of_each_call_survives_encoding() {
+        let mut log = call_log(&[("sys", -22), (" lost", 0), (" far", 0)]);
+        (log.calls[1].value, log.calls[2].direct) = (None, false);
+        let mut out = Writer::default();
+        log.encode(&mut out);
+        let calls = CallLog::decode(&mut Reader(&out.0)).unwrap().calls;
+        let known: Vec<_> = calls.iter().map(|call| (call.value, call.direct)).collect();
+        assert_eq!(
+            known,
+            [(Some(0xffff_ffea), true), (None, true), (Some(0), false)]
+        );
     }
 }

@@ -1,5 +1,7 @@
 //! Finds the function that made an error, from real return values.
 
+use std::cmp::Reverse;
+
 use super::log::{CallLog, Function};
 use crate::why::kernel::Returns;
 use crate::why::tree::{Call, Explanation, Returned, Tree};
@@ -40,31 +42,27 @@ impl CallLog {
             tree: &found.tree,
             errno,
         };
-        let Some(outermost) = search.last_failure(&found.tree.children(None)) else {
-            found.notes.push(
-                "no probed function returned this error: seccomp refused the call, the kernel does \
-                 not have it, or it began before tracing did"
-                    .into(),
-            );
+        let outer_calls = found.tree.children(None);
+        let Some(outermost) = search.last_failure(&outer_calls) else {
+            found.deeper = search.missed_return(outer_calls);
+            if found.deeper.is_none() {
+                found.notes.push(
+                    "no probed function returned this error: seccomp refused the call, the kernel \
+                     does not have it, or it began before tracing did"
+                        .into(),
+                );
+            }
             return found;
         };
-        let deepest = search.descend(outermost);
-        let (origin, carriers) = search
-            .follow_carriers(deepest)
-            .unwrap_or((deepest, Vec::new()));
-        found.deeper = search.doubt(origin).or_else(|| {
-            // The link between a carrier and an earlier error is a guess if it has unseen sources.
-            carriers
-                .first()
-                .and_then(|&carrier| search.unseen_callees(carrier))
-        });
+        let (origin, carriers) = search.follow_carriers(search.descend(outermost));
+        found.deeper = search.doubt(origin, &carriers);
         if let Some(handled) = search.last_failure(&found.tree.children(Some(origin))) {
             let (callee, origin) = (
                 found.tree.0[handled].function,
                 found.tree.0[origin].function,
             );
             found.notes.push(format!(
-                "{callee} returned the same error earlier, but {origin} carried on"
+                "{callee} returned the same error earlier, but {origin} seems to have carried on"
             ));
         }
         if let Some(&last) = carriers.first() {
@@ -103,7 +101,8 @@ impl Search<'_> {
 
     /// Follows the error down from `call` through the callees that returned it. A callee's error
     /// counts as handled if its caller can make that error too, and went on to another step that
-    /// could have failed: what cleans up after a failure returns no status.
+    /// could have failed. What cleans up after a failure returns no status and so has no probe, but
+    /// what it calls may have one: only direct callees are steps.
     fn descend(&self, mut call: usize) -> usize {
         loop {
             let children = self.tree.children(Some(call));
@@ -113,6 +112,7 @@ impl Search<'_> {
             let carried_on = children.iter().any(|&later| {
                 let function = self.function(later);
                 later > source
+                    && self.log.calls[later].direct
                     && matches!(function.returns, Returns::Int | Returns::Long)
                     && !function.errors.is_empty()
             });
@@ -124,31 +124,51 @@ impl Search<'_> {
     }
 
     /// A function without the error in its code read it from memory or from an argument. Looks
-    /// back for the call that made it, and lists the carriers, last first.
-    fn follow_carriers(&self, mut call: usize) -> Option<(usize, Vec<usize>)> {
+    /// back for the call that made it, or else the earliest that returned it, and lists the
+    /// carriers, last first.
+    fn follow_carriers(&self, mut call: usize) -> (usize, Vec<usize>) {
         let mut carriers = Vec::new();
-        while !self.has_constant(call) {
-            carriers.push(call);
+        while !self.has_constant(call) && carriers.len() < MAX_CARRIERS {
             // Calls end in the order of their ends, and inner ones before outer ones.
-            let ended = |call: usize| (self.tree.end(call), std::cmp::Reverse(call));
+            let ended = |call: usize| (self.tree.end(call), Reverse(call));
             let limit = ended(call);
             let earlier = (0..limit.0).filter(|&other| self.failed(other)).map(ended);
-            call = self.descend(earlier.filter(|&end| end < limit).max()?.1.0);
-            if carriers.len() > MAX_CARRIERS {
-                return None;
-            }
+            let Some((_, Reverse(source))) = earlier.filter(|&end| end < limit).max() else {
+                break;
+            };
+            carriers.push(call);
+            call = self.descend(source);
         }
-        Some((call, carriers))
+        (call, carriers)
     }
 
-    /// Why the error may have been made below `origin`.
-    fn doubt(&self, origin: usize) -> Option<String> {
-        self.unseen_callees(origin).or_else(|| {
-            let name = &self.function(origin).name;
-            (!self.has_constant(origin)).then(|| {
-                format!("{name} computed the error, or took it from code that was not probed")
-            })
-        })
+    /// The reasons why the error may have been made below `origin`.
+    fn doubt(&self, origin: usize, carriers: &[usize]) -> Option<String> {
+        let name = &self.function(origin).name;
+        let computed = (!self.has_constant(origin)).then(|| {
+            format!("{name} computed the error, or took it from code that was not probed")
+        });
+        // The link between a carrier and an earlier error is a guess if it has unseen sources.
+        let unseen = self
+            .unseen_callees(origin)
+            .or_else(|| self.unseen_callees(*carriers.first()?));
+        // The calls that would have been followed instead, had they been seen to fail.
+        let rivals = carriers.iter().chain([&origin]).flat_map(|&call| {
+            let callers = self.tree.ancestry(call);
+            let callees = callers.flat_map(|caller| self.tree.children(Some(caller)));
+            callees.filter(move |&callee| callee > call)
+        });
+        let reasons = [computed, unseen, self.missed_return(rivals)];
+        let reasons: Vec<String> = reasons.into_iter().flatten().collect();
+        (!reasons.is_empty()).then(|| reasons.join("; "))
+    }
+
+    fn missed_return(&self, calls: impl IntoIterator<Item = usize>) -> Option<String> {
+        let missed = calls
+            .into_iter()
+            .find(|&call| self.log.calls[call].value.is_none())?;
+        let name = &self.function(missed).name;
+        Some(format!("the return of {name} was missed"))
     }
 
     fn unseen_callees(&self, call: usize) -> Option<String> {
@@ -210,7 +230,7 @@ mod tests {
         assert_eq!(origin(&log), "sys");
         assert_eq!(
             log.explain(22).notes,
-            ["fast returned the same error earlier, but sys carried on"]
+            ["fast returned the same error earlier, but sys seems to have carried on"]
         );
     }
 
@@ -237,5 +257,60 @@ mod tests {
         );
         assert!(call_log(&[("sys", -22)]).explain(22).deeper.is_some());
         assert_eq!(call_log(&[]).explain(22).origin, None);
+    }
+
+    #[test]
+    fn what_an_unprobed_cleanup_calls_is_not_a_further_step() {
+        let mut log = call_log(&[("get_tree*", -22), (" fill_super*", -22), (" sync*", 0)]);
+        log.calls[2].direct = false;
+        assert_eq!(origin(&log), "fill_super");
+        assert!(log.explain(22).notes.is_empty());
+    }
+
+    #[test]
+    fn an_error_without_a_known_maker_is_followed_back_to_its_first_return() {
+        let log = call_log(&[
+            ("sys", -22),
+            (" getname", -22),
+            ("  copy", -22),
+            (" lookup", -22),
+        ]);
+        assert_eq!(origin(&log), "copy");
+        let found = log.explain(22);
+        assert_eq!(found.carriers, [3]);
+        assert!(found.deeper.unwrap().starts_with("copy computed the error"));
+    }
+
+    #[test]
+    fn a_missed_return_is_admitted_if_it_could_change_the_origin() {
+        let explain = |missed: usize| {
+            let mut log = call_log(&[
+                ("sys", -22),
+                (" before", 0),
+                (" check*", -22),
+                ("  inner*", 0),
+                (" after", 0),
+            ]);
+            log.calls[missed].value = None;
+            log.explain(22).deeper
+        };
+        assert_eq!(explain(1), None);
+        for (missed, name) in [(0, "sys"), (3, "inner"), (4, "after")] {
+            assert_eq!(
+                explain(missed),
+                Some(format!("the return of {name} was missed"))
+            );
+        }
+    }
+
+    #[test]
+    fn a_computed_error_and_unprobed_code_are_both_admitted() {
+        let mut log = call_log(&[("connect", -22)]);
+        log.functions[0].calls_pointers = true;
+        assert_eq!(
+            log.explain(22).deeper.unwrap(),
+            "connect computed the error, or took it from code that was not probed; \
+             connect can call code that has no probe (targets of function pointers)"
+        );
     }
 }

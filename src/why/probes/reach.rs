@@ -321,6 +321,11 @@ impl<'a, T: Text> Reach<'a, T> {
         true
     }
 
+    /// The functions that the code of `function` calls or jumps to.
+    pub fn callees(&self, function: usize) -> &[usize] {
+        &self.code[&function].callees
+    }
+
     /// What a report needs to know of `function`, given which functions are probed.
     pub fn describe(&self, function: usize, probed: &FxHashSet<usize>, errnos: &[u16]) -> Function {
         let code = &self.code[&function];

@@ -4,6 +4,8 @@
 //! remember where they were computed shows where the final `rax` came from, through any number of
 //! copies between registers, the stack and structs. Addresses are an unknown base and an offset.
 
+use std::collections::VecDeque;
+
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +21,8 @@ const CALLEE_SAVED: [usize; 7] = [3, RSP, RBP, 12, 13, 14, 15];
 const ZERO: u32 = 0;
 /// The base of per-CPU addresses.
 const PER_CPU: u32 = 1;
+/// As many return addresses as fill a kernel stack. Only a crafted trace nests deeper.
+const MAX_CALLERS: usize = 2048;
 
 /// Where a value was computed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +46,7 @@ pub(super) struct Machine {
     registers: [Value; 16],
     memory: FxHashMap<(u32, u64), Value>,
     /// The registers at each call. Restoring them bridges context switches and missed spills.
-    callers: Vec<[Value; 16]>,
+    callers: VecDeque<[Value; 16]>,
     bases: u32,
     now: Source,
     info: InstructionInfoFactory,
@@ -59,7 +63,7 @@ impl Machine {
             error,
             registers: Default::default(),
             memory: FxHashMap::default(),
-            callers: Vec::new(),
+            callers: VecDeque::new(),
             bases: PER_CPU,
             now: Source::default(),
             info: InstructionInfoFactory::new(),
@@ -83,10 +87,13 @@ impl Machine {
         };
         match branch {
             Some(BranchKind::Call) => {
-                self.callers.push(self.registers);
+                if self.callers.len() == MAX_CALLERS {
+                    self.callers.pop_front();
+                }
+                self.callers.push_back(self.registers);
                 self.move_stack(-8);
             }
-            Some(BranchKind::Return) => match self.callers.pop() {
+            Some(BranchKind::Return) => match self.callers.pop_back() {
                 Some(saved) => CALLEE_SAVED
                     .iter()
                     .for_each(|&slot| self.registers[slot] = saved[slot]),
@@ -277,4 +284,22 @@ impl Machine {
 
 fn is_conditional_move(instruction: &Instruction) -> bool {
     (Mnemonic::Cmova..=Mnemonic::Cmovs).contains(&instruction.mnemonic())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_calls_keep_only_the_innermost_frames() {
+        let mut machine = Machine::new(-22);
+        let mut repeat = |kind| {
+            for _ in 0..3 * MAX_CALLERS {
+                machine.execute(&Instruction::default(), Some(kind), 0);
+            }
+            (machine.callers.len(), machine.stack_top().1)
+        };
+        assert_eq!(repeat(BranchKind::Call).0, MAX_CALLERS);
+        assert_eq!(repeat(BranchKind::Return), (0, 0));
+    }
 }
