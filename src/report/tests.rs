@@ -211,7 +211,7 @@ fn strace_lines_with_a_stack_that_is_cut() {
 }
 
 #[test]
-fn filters_pass_no_call_whose_outcome_or_duration_is_unknown() {
+fn filters_go_by_what_is_known_of_outcome_and_duration() {
     let shown = |options| -> Vec<String> {
         let objects = objects(options)
             .into_iter()
@@ -236,13 +236,18 @@ fn filters_pass_no_call_whose_outcome_or_duration_is_unknown() {
         }),
         ["getpid=7"]
     );
-    assert_eq!(
+    // The getpid began before tracing, so only its millisecond since then counts.
+    let lasting = |min_duration| {
         shown(Options {
-            min_duration: MS,
-            ..json
-        }),
-        ["close=0", "close=-1", "exit_group=null"]
+            min_duration,
+            ..json.clone()
+        })
+    };
+    assert_eq!(
+        lasting(MS),
+        ["getpid=7", "close=0", "close=-1", "exit_group=null"]
     );
+    assert_eq!(lasting(MS + 1), ["close=-1"]);
 }
 
 #[test]
