@@ -21,7 +21,7 @@ use std::os::fd::{AsRawFd, IntoRawFd};
 
 use anyhow::Result;
 
-use capture::{CannotRun, signals};
+use capture::{CannotRun, OWN_FAILURE, signals};
 use cli::{Action, Config};
 use notice::notice;
 use output::Destination;
@@ -29,7 +29,6 @@ use output::Destination;
 pub use report::fuzz;
 
 const USAGE_ERROR: u8 = 2;
-const OWN_FAILURE: u8 = 125;
 
 /// Runs the `rtrace` command with these words, its own name first, and returns its exit status.
 ///

@@ -9,8 +9,9 @@ use rtrace_beauty::call::Abi;
 use rtrace_beauty::{Class, Syscall, multiplexed, syscalls};
 
 use crate::arch;
-use crate::wire::control::PLAN_SLOTS;
 
+/// Per ABI; the last stands for every number beyond it.
+pub const PLAN_SLOTS: usize = 1024;
 const ABIS: [Abi; 3] = [Abi::X86_64, Abi::I386, Abi::Aarch64];
 
 /// A set of syscall numbers for each ABI. Numbers that no table knows can be members too.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::capture::{Child, Companion, Popped, Progress, Tracer, signals};
+use crate::capture::{Child, Companion, OWN_FAILURE, Popped, Progress, Tracer, signals};
 use crate::cli::Live;
 use crate::notice::notice;
 use crate::output::{Output, is_broken_pipe, reader_has_gone};
@@ -114,7 +114,7 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
     let status = child
         .filter(|_| !leave_target)
         .map_or(Some(0), |child| child.wait());
-    Ok(status.filter(|_| !failed).unwrap_or(crate::OWN_FAILURE))
+    Ok(status.filter(|_| !failed).unwrap_or(OWN_FAILURE))
 }
 
 fn pump(

@@ -17,6 +17,8 @@ use nix::unistd::{
 use super::attachment::own_fd;
 use crate::notice::notice;
 
+/// The exit status for a failure of rtrace itself, in the parent or in the child.
+pub const OWN_FAILURE: u8 = 125;
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 #[derive(Debug)]
@@ -165,11 +167,11 @@ fn runnable(path: &Path) -> Result<(), Errno> {
 /// Returns only on failure, with the status to exit with.
 fn become_command(command: &Command, path: &CString, argv: &[CString], mut wait: PipeReader) -> u8 {
     if wait.read_exact(&mut [0]).is_err() {
-        return crate::OWN_FAILURE;
+        return OWN_FAILURE;
     }
     if let Err(error) = take_identity(command) {
         notice(format_args!("{error:#}"));
-        return crate::OWN_FAILURE;
+        return OWN_FAILURE;
     }
     let pointers: Vec<_> = argv
         .iter()

@@ -21,7 +21,7 @@ mod tracer;
 
 pub use attachment::{Attachment, own_fd};
 pub use companion::{Companion, Core, Progress};
-pub use launch::{CannotRun, Child, Command};
+pub use launch::{CannotRun, Child, Command, OWN_FAILURE};
 pub use programs::set_verbose;
 pub use request::Request;
 pub use ring::page_size;

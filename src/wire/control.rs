@@ -2,8 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// Per ABI; the last stands for every number beyond it.
-pub const PLAN_SLOTS: usize = 1024;
+pub use crate::select::PLAN_SLOTS;
 
 pub const PLAN_SELECTED: u32 = 1;
 pub const PLAN_WATCHED: u32 = 2;
