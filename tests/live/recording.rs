@@ -34,9 +34,8 @@ fn through_a_pipe() {
 #[test]
 fn a_killed_recorder_leaves_what_it_had_written() {
     let script = r#"
-        "$RTRACE" --record file sh -c '"$0" before; touch started; exec sleep 1000' "$MARK" &
-        wait_for started file
-        wait_for 1000 file
+        "$RTRACE" --record file sh -c '"$0" before; exec sleep $((987654 * 2))' "$MARK" &
+        wait_for 1975308 file
         kill -9 $!
         rtrace -i file -S"#;
     let outcome = shell(script).exits_with(125);
