@@ -82,7 +82,7 @@ int on_signal(__u64 *ctx)
 		/* A signal for the process goes by its leader, even one that has exited. */
 		if (!state->has_fatal_signal) {
 			addressee = find_state(task->group_leader);
-			if (!addressee || addressee->mode != TASK_GONE || !addressee->has_fatal_signal)
+			if (!addressee || !(task->group_leader->flags & PF_EXITING))
 				return 0;
 		}
 		if (!__sync_lock_test_and_set(&addressee->has_fatal_signal, false))
