@@ -7,7 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{SigHandler, Signal, kill, killpg, signal};
 use nix::unistd::Pid;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -99,6 +99,11 @@ impl Running {
 
     /// The same, with its standard output sent elsewhere.
     pub fn start_writing_to(command: &mut Command, output: Option<Stdio>) -> Self {
+        // A shell's `&` and nohup leave these ignored, and the program would inherit that.
+        for each in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP] {
+            // SAFETY: the default action runs no code of ours.
+            unsafe { signal(each, SigHandler::SigDfl) }.unwrap();
+        }
         let [stdout, stderr] =
             [(); 2].map(|()| tempfile::Builder::new().append(true).tempfile().unwrap());
         let child = command
