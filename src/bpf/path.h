@@ -17,12 +17,12 @@ enum climbed { CLIMB_DONE, CLIMB_MOUNT, CLIMB_NAME };
 /* `path` is the address of a struct path. */
 static __always_inline void start_climb(struct climb *at, __u64 task, __u64 path)
 {
-	__u64 fs = PEEK(task_struct, task, fs);
+	__u64 fs = PEEK_INLINE(task_struct, task, fs);
 
-	at->dentry = PEEK(path, path, dentry);
-	at->mnt = PEEK(path, path, mnt);
-	at->root_dentry = PEEK(fs_struct, fs, root.dentry);
-	at->root_mnt = PEEK(fs_struct, fs, root.mnt);
+	at->dentry = PEEK_INLINE(path, path, dentry);
+	at->mnt = PEEK_INLINE(path, path, mnt);
+	at->root_dentry = PEEK_INLINE(fs_struct, fs, root.dentry);
+	at->root_mnt = PEEK_INLINE(fs_struct, fs, root.mnt);
 }
 
 static __always_inline bool at_root(const struct climb *at)
@@ -37,17 +37,17 @@ static __always_inline enum climbed climb(struct climb *at)
 
 	if (at_root(at))
 		return CLIMB_DONE;
-	if (at->dentry == PEEK(vfsmount, at->mnt, mnt_root)) {
+	if (at->dentry == PEEK_INLINE(vfsmount, at->mnt, mnt_root)) {
 		__u64 mount = at->mnt - bpf_core_field_offset(struct mount, mnt);
 
-		parent = PEEK(mount, mount, mnt_parent);
+		parent = PEEK_INLINE(mount, mount, mnt_parent);
 		if (parent == mount || !parent)
 			return CLIMB_DONE;
-		at->dentry = PEEK(mount, mount, mnt_mountpoint);
+		at->dentry = PEEK_INLINE(mount, mount, mnt_mountpoint);
 		at->mnt = FIELD_AT(mount, parent, mnt);
 		return CLIMB_MOUNT;
 	}
-	parent = PEEK(dentry, at->dentry, d_parent);
+	parent = PEEK_INLINE(dentry, at->dentry, d_parent);
 	if (parent == at->dentry)
 		return CLIMB_DONE;
 	at->dentry = parent;
@@ -57,9 +57,9 @@ static __always_inline enum climbed climb(struct climb *at)
 /* The address of the struct file behind a task's descriptor, or 0. */
 static __always_inline __u64 file_of_fd(__u64 task, __u32 fd)
 {
-	__u64 table = PEEK(files_struct, PEEK(task_struct, task, files), fdt);
+	__u64 table = PEEK_INLINE(files_struct, PEEK_INLINE(task_struct, task, files), fdt);
 
-	if (fd >= PEEK(fdtable, table, max_fds))
+	if (fd >= PEEK_INLINE(fdtable, table, max_fds))
 		return 0;
-	return peek(PEEK(fdtable, table, fd) + (__u64)fd * 8);
+	return peek_inline(PEEK_INLINE(fdtable, table, fd) + (__u64)fd * 8);
 }

@@ -7,7 +7,7 @@
 extern void *bpf_rdonly_cast(const void *address, __u32 btf_id) __ksym __weak;
 
 /* The word at `address`, or 0. From Linux 6.2 the cast makes this one guarded load, not a call. */
-static __always_inline __u64 peek(__u64 address)
+static __always_inline __u64 peek_inline(__u64 address)
 {
 	__u64 word;
 
@@ -18,11 +18,19 @@ static __always_inline __u64 peek(__u64 address)
 	return word;
 }
 
+/* Start-up pays the verifier for every instruction, so only what runs at each call is inlined. */
+__noinline __u64 peek(__u64 address)
+{
+	return peek_inline(address);
+}
+
 #define FIELD_AT(type, address, field) ((address) + bpf_core_field_offset(struct type, field))
 
 /* An unsigned field of at most 8 bytes of the `struct type` at `address`. */
-#define PEEK(type, address, field) \
-	(peek(FIELD_AT(type, address, field)) & (~0ULL >> (64 - 8 * sizeof(((struct type *)0)->field))))
+#define PEEK(type, address, field) PEEK_WITH(peek, type, address, field)
+#define PEEK_INLINE(type, address, field) PEEK_WITH(peek_inline, type, address, field)
+#define PEEK_WITH(read, type, address, field) \
+	(read(FIELD_AT(type, address, field)) & (~0ULL >> (64 - 8 * sizeof(((struct type *)0)->field))))
 
 /* The verifier keeps a typed pointer typed; a trip through memory makes it a plain address. */
 static __always_inline __u64 address_of(const void *pointer)

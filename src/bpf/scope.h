@@ -6,21 +6,20 @@
 
 #define MAX_CGROUP_DEPTH 64
 
-__noinline int in_chosen_cgroup(__u64 task)
+static __always_inline bool in_chosen_cgroup(__u64 task)
 {
 	__u64 cgroup = PEEK(css_set, PEEK(task_struct, task, cgroups), dfl_cgrp);
 
 	for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
-		if (PEEK(kernfs_node, PEEK(cgroup, cgroup, kn), id) == settings.cgroup)
+		if (PEEK_INLINE(kernfs_node, PEEK_INLINE(cgroup, cgroup, kn), id) == settings.cgroup)
 			return true;
 		/* `self` is the first member, so the parent's state is the parent. */
-		cgroup = PEEK(cgroup, cgroup, self.parent);
+		cgroup = PEEK_INLINE(cgroup, cgroup, self.parent);
 	}
 	return false;
 }
 
-/* Asked at each entry, since a task can change its user and its cgroup. */
-static __always_inline bool in_scope(__u64 task)
+__noinline int has_chosen_user_and_cgroup(__u64 task)
 {
 	if (settings.uid != ~0U) {
 		__u64 cred = PEEK(task_struct, task, real_cred);
@@ -30,4 +29,10 @@ static __always_inline bool in_scope(__u64 task)
 			return false;
 	}
 	return !settings.cgroup || in_chosen_cgroup(task);
+}
+
+/* Asked at each entry, since a task can change its user and its cgroup. */
+static __always_inline bool in_scope(__u64 task)
+{
+	return !settings.everyone || has_chosen_user_and_cgroup(task);
 }

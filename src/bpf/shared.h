@@ -22,7 +22,7 @@ struct task_state {
 	__u8 skip_exit;
 	__u8 phase;    /* SOURCE_AT_EXIT or 0 */
 	__u8 skipped;  /* the step flags that this run skips */
-	__u16 fresh_fds; /* slots filled by this call, valid only if it is delivered */
+	__u8 fresh_fds; /* this call filled slots, which are valid only if it is delivered */
 	__u64 task;
 	__u64 exit_time; /* set early by a companion, so that all agree on a duration */
 	__u64 blocked_since; /* if its first call was found in progress: when tracing began */

@@ -28,7 +28,7 @@ static __always_inline long mark_component(__u32 index __attribute__((unused)), 
 {
 	__u64 dentry = walk->at.dentry;
 
-	walk->mark = mix(mix(walk->mark, dentry), PEEK(dentry, dentry, d_name.hash_len));
+	walk->mark = mix(mix(walk->mark, dentry), PEEK_INLINE(dentry, dentry, d_name.hash_len));
 	return climb(&walk->at) == CLIMB_DONE || at_root(&walk->at);
 }
 
@@ -68,7 +68,7 @@ static long name_component(__u32 index __attribute__((unused)), struct naming *w
 /* Pipes, sockets, memfds and the like have a dentry that hangs in no tree. */
 static __always_inline bool is_pseudo(const struct climb *at)
 {
-	return PEEK(dentry, at->dentry, d_parent) == at->dentry &&
+	return PEEK_INLINE(dentry, at->dentry, d_parent) == at->dentry &&
 	       PEEK(vfsmount, at->mnt, mnt_root) != at->dentry;
 }
 
@@ -91,7 +91,7 @@ static __always_inline __u32 pseudo_kind(__u64 inode)
 
 static __always_inline bool is_unlinked(__u64 dentry)
 {
-	return !PEEK(dentry, dentry, d_hash.pprev) && PEEK(dentry, dentry, d_parent) != dentry;
+	return !PEEK_INLINE(dentry, dentry, d_hash.pprev) && PEEK(dentry, dentry, d_parent) != dentry;
 }
 
 __noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path, __u32 kind)
@@ -153,7 +153,7 @@ __noinline int describe_fd(struct task_state *state, __u32 fd)
 		path = FIELD_AT(file, file, f_path);
 	}
 	start_climb(&walk.at, state->task, path);
-	inode = PEEK(dentry, walk.at.dentry, d_inode);
+	inode = PEEK_INLINE(dentry, walk.at.dentry, d_inode);
 	if (is_pseudo(&walk.at)) {
 		kind = pseudo_kind(inode);
 		if (kind != FD_FILE && !settings.describe_all && !(kind == FD_SOCKET && is_netlink(file)))
@@ -161,7 +161,7 @@ __noinline int describe_fd(struct task_state *state, __u32 fd)
 	}
 
 	/* Addresses are reused, so the mark covers names and the inode number too. */
-	walk.mark = mix(inode + is_unlinked(walk.at.dentry), PEEK(inode, inode, i_ino));
+	walk.mark = mix(inode + is_unlinked(walk.at.dentry), PEEK_INLINE(inode, inode, i_ino));
 	bpf_loop(MAX_CLIMB, mark_component, &walk, 0);
 	walk.mark = mix(walk.mark, walk.at.dentry) | 1;
 
@@ -171,7 +171,7 @@ __noinline int describe_fd(struct task_state *state, __u32 fd)
 			close_arg(state, arg, 0, 0);
 	} else if (describe_anew(state, fd, path, kind)) {
 		state->fd_marks[slot] = walk.mark;
-		state->fresh_fds |= 1 << slot;
+		state->fresh_fds = true;
 	}
 	return 0;
 }

@@ -134,7 +134,7 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	state->task = own->task;
 	state->inner = own->inner;
 	state->broken = false;
-	__builtin_memset(state->fd_marks, 0, sizeof(state->fd_marks));
+	forget_fds(state);
 	begin_call(state, regs, compat, call_number(regs), FLAG_NO_ENTRY | FLAG_SNAPSHOT);
 	start_run(state, plan->entry, 0, 0);
 	run = (struct run){ .state = state, .other = task };

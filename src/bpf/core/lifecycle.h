@@ -76,7 +76,7 @@ int on_exec(__u64 *ctx)
 	/* A thread that execs takes over its leader's id, and the reader starts its slots afresh. */
 	buffer->record.old_tid = state->call.head.tid;
 	read_ids(state);
-	__builtin_memset(state->fd_marks, 0, sizeof(state->fd_marks));
+	forget_fds(state);
 	/* The old memory is gone, and every exec exits as execve, whichever of them it was. */
 	state->faulted = false;
 	state->skip_exit = !state->in_call;
@@ -117,7 +117,7 @@ static __always_inline void recover_killed_call(struct task_state *state, struct
 		return;
 	begin_call(state, regs, compat, call_number(regs), FLAG_NO_ENTRY);
 	state->call.entry_time = bpf_ktime_get_ns();
-	end_without_return(state, task, state->call.entry_time);
+	end_without_return(state, state->call.entry_time);
 }
 
 SEC("tp_btf/sched_process_exit")
@@ -146,7 +146,7 @@ int on_exit(__u64 *ctx __attribute__((unused)))
 	if (state->in_call && totals->tracing) {
 		state->in_call = false;
 		barrier();
-		end_without_return(state, task, bpf_ktime_get_ns());
+		end_without_return(state, bpf_ktime_get_ns());
 	} else if (totals->tracing && killed_by_seccomp(state->task)) {
 		recover_killed_call(state, task);
 	}

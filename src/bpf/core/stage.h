@@ -79,20 +79,18 @@ static __always_inline void begin_call(struct task_state *state, struct pt_regs 
 }
 
 /* Descriptions in a call that the reader never gets must be sent again. */
-__noinline int forget_fresh_fds(struct task_state *state)
+__noinline int forget_fds(struct task_state *state)
 {
-	if (!state)
-		return 0;
-	for (int slot = 0; slot < FD_SLOTS; slot++)
-		state->fd_marks[slot] &= (state->fresh_fds >> slot & 1) - 1ULL;
+	if (state)
+		__builtin_memset(state->fd_marks, 0, sizeof(state->fd_marks));
 	return 0;
 }
 
 static __always_inline void end_call(struct task_state *state, bool delivered)
 {
 	if (!delivered && state->fresh_fds)
-		forget_fresh_fds(state);
-	state->fresh_fds = 0;
+		forget_fds(state);
+	state->fresh_fds = false;
 	state->broken = false;
 	state->call.head.seq++;
 }

@@ -79,13 +79,16 @@ static __always_inline bool killed_by_seccomp(__u64 task)
 	       PEEK(task_struct, task, seccomp.mode) == SECCOMP_MODE_DEAD;
 }
 
-static __always_inline void end_without_return(struct task_state *state, struct task_struct *task, __u64 now)
+__noinline int end_without_return(struct task_state *state, __u64 now)
 {
+	if (!state)
+		return 0;
 	state->call.head.flags |= FLAG_NO_RETURN;
 	if (settings.outcome == OUTCOME_ANY && duration_passes(state->call.entry_time, now))
-		deliver_call(state, task, now);
+		deliver_call(state, bpf_get_current_task_btf(), now);
 	else
 		end_call(state, false);
+	return 0;
 }
 
 __noinline int capture_at_exit(struct task_state *state, __u32 entry, __u32 exit)
@@ -141,12 +144,12 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 		if (ret == nr && is_pending(state->task, SIGSYS)) {
 			state->skip_exit = killed_by_seccomp(state->task);
 			capture_at_exit(state, plan->entry, 0);
-			end_without_return(state, task, now);
+			end_without_return(state, now);
 			return;
 		}
 	}
 	if (killed_in_call(state, ret)) {
-		end_without_return(state, task, now);
+		end_without_return(state, now);
 		return;
 	}
 	if (!outcome_passes(ret) || !duration_passes(state->call.entry_time, now)) {
