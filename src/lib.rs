@@ -1,6 +1,7 @@
 //! A syscall tracer for Linux, built on eBPF.
 
 mod arch;
+mod btf;
 mod capture;
 mod check;
 mod cli;

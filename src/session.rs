@@ -106,7 +106,7 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
             true
         }
     };
-    drop((tracer, companions, watched));
+    drop((companions, tracer, watched));
 
     if let Some(status) = signals::forced_status() {
         return Ok(status);

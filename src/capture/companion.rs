@@ -3,9 +3,11 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
-use libbpf_rs::{Link, Object, OpenObject, ProgramMut};
+use libbpf_rs::{Link, Object, ObjectBuilder, OpenObject, ProgramMut};
 
 use super::attachment::Attachment;
+use super::reduced_btf::ReducedBtf;
+use crate::btf::{BtfFile, KERNEL};
 use crate::wire::Record;
 use crate::wire::control::Settings;
 
@@ -45,9 +47,24 @@ pub struct Core {
 }
 
 impl Core {
+    /// Loads a companion's object, once `adjust` has chosen its programs and sized its maps.
+    pub fn load(
+        &self,
+        elf: &[u8],
+        adjust: impl FnOnce(&mut OpenObject) -> Result<()>,
+    ) -> Result<Object> {
+        let mut builder = ObjectBuilder::default();
+        let mut types = ReducedBtf::offer_to(&mut builder)?;
+        let mut object = builder.open_memory(elf)?;
+        types.fill(&BtfFile::open(KERNEL)?.parse(None)?, &object)?;
+        adjust(&mut object)?;
+        self.prepare(&mut object)?;
+        Ok(object.load()?)
+    }
+
     /// Before loading: fills in the settings, shares the core's maps, and keeps one of the two forms
     /// of each `SYSCALL_PROGRAM`.
-    pub fn prepare(&self, object: &mut OpenObject) -> Result<()> {
+    pub(super) fn prepare(&self, object: &mut OpenObject) -> Result<()> {
         for mut map in object.maps_mut() {
             if map.name() == ".rodata.settings" {
                 map.set_initial_value(bytemuck::bytes_of(&self.settings))?;

@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use libbpf_rs::Btf;
 use nix::sys::utsname::uname;
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
@@ -72,10 +71,6 @@ pub fn check_btf() -> Result<()> {
         "this kernel has no BTF at {BTF_PATH}: rtrace needs one built with CONFIG_DEBUG_INFO_BTF, and /sys mounted"
     );
     Ok(())
-}
-
-pub fn types() -> Result<Btf<'static>> {
-    Btf::from_vmlinux().with_context(|| format!("cannot read {BTF_PATH}"))
 }
 
 fn effective_capabilities() -> Result<u64> {

@@ -17,12 +17,7 @@ pub struct Plans {
 }
 
 impl Plans {
-    pub fn compile(content: &Content) -> Result<Plans> {
-        let layouts = if content.plans.memory {
-            super::layouts::from_kernel()?
-        } else {
-            Layouts::default()
-        };
+    pub fn compile(content: &Content, layouts: Layouts) -> Result<Plans> {
         let mut plans = Plans {
             slots: Vec::new(),
             steps: vec![Step::default()],

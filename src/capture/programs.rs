@@ -1,24 +1,21 @@
 //! Loading the core's BPF object.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytemuck::Pod;
-use libbpf_rs::libbpf_sys::{bpf_map_create_opts, bpf_obj_get_info_by_fd, bpf_prog_info};
+use libbpf_rs::libbpf_sys::{bpf_obj_get_info_by_fd, bpf_prog_info};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
-use libbpf_rs::{
-    AsRawLibbpf, Btf, ErrorKind, Iter, Link, MapCore, MapFlags, MapHandle, MapType, PrintLevel,
-};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, PrintLevel};
 
 use super::companion::Core;
 use super::kernel;
 use super::plans::Plans;
-use super::reduced_btf::reduce;
-use super::ring::{Ring, Rings};
+use super::reduced_btf::ReducedBtf;
+use super::ring::Rings;
+use crate::btf::Btf;
 pub use skeleton::CoreSkel;
 
 #[allow(clippy::undocumented_unsafe_blocks)]
@@ -36,31 +33,32 @@ pub fn set_verbose(verbose: bool) {
 }
 
 /// Loads the programs, with the iterators for running tasks only if `attaching`.
-pub fn load(core: &mut Core, ring_size: usize, attaching: bool) -> Result<CoreSkel<'static>> {
+pub fn load(
+    core: &mut Core,
+    kernel: &Btf,
+    rings: &Rings,
+    attaching: bool,
+) -> Result<CoreSkel<'static>> {
     let storage = Box::leak(Box::new(MaybeUninit::uninit()));
-    // libbpf takes the file's name now, and reads it when loading.
-    let mut kernel_types = File::from(memfd_create("btf", MFdFlags::MFD_CLOEXEC)?);
     let mut builder = skeleton::CoreSkelBuilder::default();
-    builder
-        .obj_builder
-        .btf_custom_path(format!("/proc/self/fd/{}", kernel_types.as_raw_fd()))?;
+    let mut types = ReducedBtf::offer_to(&mut builder.obj_builder)?;
     let mut open = builder
         .open(storage)
         .context("cannot open the BPF programs")?;
-    // SAFETY: the pointer is to the open object, which outlives this use.
-    let own_types =
-        Btf::from_bpf_object(unsafe { open.open_object().as_libbpf_object().as_ref() })?;
-    kernel_types.write_all(&reduce(
-        &kernel::types()?,
-        &own_types.context("the BPF programs have no BTF")?,
-    ))?;
+    types.fill(kernel, open.open_object())?;
     core.prepare(open.open_object_mut())?;
-    open.maps.ring.set_max_entries(ring_size as u32)?;
+    open.maps
+        .ring
+        .reuse_fd(rings.fds().next().context("there is no ring")?)?;
 
     open.progs.adopt_targets.set_autoload(attaching);
     open.progs.snapshot_targets.set_autoload(attaching);
     let skeleton = open.load().map_err(explain)?;
 
+    if core.settings.ring_count > 1 {
+        let fds: Vec<_> = rings.fds().map(|fd| fd.as_raw_fd()).collect();
+        fill_array(&skeleton.maps.rings, &fds)?;
+    }
     for map in skeleton.object().maps() {
         if let Some(name) = SHARED_MAPS.into_iter().find(|name| map.name() == *name) {
             core.shared_maps
@@ -99,33 +97,6 @@ fn fill_array<T: Pod>(map: &impl MapCore, values: &[T]) -> Result<()> {
         MapFlags::ANY,
     )
     .with_context(|| format!("cannot fill the map {}", map.name().display()))
-}
-
-pub fn open_rings(skeleton: &CoreSkel, count: u32, size: usize) -> Result<Rings> {
-    let mut maps = vec![skeleton.maps.ring.as_fd().try_clone_to_owned()?];
-    let options = bpf_map_create_opts {
-        sz: size_of::<bpf_map_create_opts>() as _,
-        ..Default::default()
-    };
-    for _ in 1..count {
-        let map = MapHandle::create(MapType::RingBuf, Some("ring"), 0, 0, size as u32, &options);
-        maps.push(
-            map.context("cannot create a ring")?
-                .as_fd()
-                .try_clone_to_owned()?,
-        );
-    }
-    if count > 1 {
-        fill_array(
-            &skeleton.maps.rings,
-            &maps.iter().map(AsRawFd::as_raw_fd).collect::<Vec<_>>(),
-        )?;
-    }
-    Ok(Rings::new(
-        maps.into_iter()
-            .map(|map| Ring::new(map, size))
-            .collect::<Result<_>>()?,
-    ))
 }
 
 /// Runs an iterator program over all tasks.

@@ -3,60 +3,92 @@
 //! libbpf scans every kernel type once for each struct that it relocates, which would be the larger
 //! part of rtrace's start-up. One scan here leaves it a few hundred types to look through.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
 
-use libbpf_rs::btf::types::{Array, Composite, Int, IntEncoding, MemberAttr, Struct};
-use libbpf_rs::btf::{Btf, BtfKind, BtfType, HasSize};
+use anyhow::{Context, Result};
+use libbpf_rs::btf::types::Composite;
+use libbpf_rs::{AsRawLibbpf, ObjectBuilder, OpenObject};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::btf::{Btf, Type, kind};
 
 /// `peek.h` hands this struct's id to the verifier, where it must name a struct that starts with a
 /// 64-bit integer. So it gets the id of the kernel's first such struct, which keeps the result short.
-const CAST_TARGET: &str = "timespec64";
+const CAST_TARGET: &[u8] = b"timespec64";
 
 const MAGIC_AND_VERSION: u32 = 0x0001_eb9f;
 const HEADER_SIZE: u32 = 24;
 const HAS_BITFIELD_SIZES: u32 = 1 << 31;
-const INT_SIGNED: u32 = 1 << 24;
 
-/// The structs that `object` names, with the members that it names, as raw BTF.
-pub fn reduce(kernel: &Btf, object: &Btf) -> Vec<u8> {
-    let mut names = FxHashSet::default();
-    for of in object.type_by_kind::<Composite>() {
-        names.extend(
-            of.iter()
-                .map(|member| member.name)
-                .chain([of.name()])
-                .flatten()
-                .map(OsStr::to_owned),
-        );
+type Names = FxHashSet<Vec<u8>>;
+
+/// libbpf takes this file's name when it opens an object, and reads it when it loads that.
+pub struct ReducedBtf(File);
+
+impl ReducedBtf {
+    pub fn offer_to(builder: &mut ObjectBuilder) -> Result<ReducedBtf> {
+        let file = File::from(memfd_create("btf", MFdFlags::MFD_CLOEXEC)?);
+        builder.btf_custom_path(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+        Ok(ReducedBtf(file))
     }
-    let wanted = |name: Option<&OsStr>| name.is_some_and(|name| names.contains(name));
-    let roots: Vec<Struct> = kernel
-        .type_by_kind::<Struct>()
-        .filter(|of| wanted(of.name()))
-        .collect();
 
+    pub fn fill(&mut self, kernel: &Btf, object: &OpenObject) -> Result<()> {
+        Ok(self.0.write_all(&reduce(kernel, &names_in(object)?))?)
+    }
+}
+
+/// Those of the object's structs and of their members.
+fn names_in(object: &OpenObject) -> Result<Names> {
+    // SAFETY: the pointer is to the open object, which outlives this use.
+    let types = libbpf_rs::Btf::from_bpf_object(unsafe { object.as_libbpf_object().as_ref() })?
+        .context("the BPF programs have no BTF")?;
+    let mut names = Names::default();
+    for of in types.type_by_kind::<Composite>() {
+        for name in of
+            .iter()
+            .map(|member| member.name)
+            .chain([of.name()])
+            .flatten()
+        {
+            let name = name.to_string_lossy();
+            // `inode___6_7` is one kernel's view of `inode`.
+            names.insert(
+                name.rsplit_once("___")
+                    .map_or(&*name, |(plain, _)| plain)
+                    .into(),
+            );
+        }
+    }
+    names.remove(&b""[..]);
+    Ok(names)
+}
+
+/// The structs that have one of these names, with the members that do, as raw BTF.
+fn reduce(kernel: &Btf, wanted: &Names) -> Vec<u8> {
+    let roots: Vec<Type> = kernel
+        .own_structs()
+        .filter(|of| wanted.contains(kernel.name(of.name)))
+        .collect();
     let mut out = Reduced {
         kernel,
-        wanted: &wanted,
+        wanted,
         types: Vec::new(),
         strings: vec![0],
         ids: FxHashMap::default(),
     };
-    if let Some(target) = roots
-        .iter()
-        .find(|of| of.name() == Some(CAST_TARGET.as_ref()))
-    {
+    if let Some(&target) = roots.iter().find(|of| kernel.name(of.name) == CAST_TARGET) {
         let stand_in = kernel
-            .type_by_kind::<Struct>()
-            .find(|of| starts_with_word(kernel, of));
-        let id = u32::from(stand_in.unwrap_or(*target).type_id());
+            .own_structs()
+            .find(|&of| starts_with_word(kernel, of));
+        let id = stand_in.unwrap_or(target).id;
         out.types.resize(id as usize, pointer());
-        out.fill(id, **target);
+        out.fill(id, target);
     }
     for root in roots {
-        out.id_of(*root);
+        out.id_of(root.id);
     }
 
     let types = out.types.concat();
@@ -77,19 +109,16 @@ pub fn reduce(kernel: &Btf, object: &Btf) -> Vec<u8> {
     .concat()
 }
 
-fn starts_with_word(kernel: &Btf, of: &Struct) -> bool {
-    let first = of
-        .get(0)
-        .filter(|member| matches!(member.attr, MemberAttr::Normal { offset: 0 }));
-    let first = first.and_then(|member| kernel.type_by_id::<BtfType>(member.ty));
-    first.is_some_and(|first| {
-        Int::try_from(first.skip_mods_and_typedefs()).is_ok_and(|int| int.bits == 64)
+fn starts_with_word(kernel: &Btf, of: Type) -> bool {
+    of.members().next().is_some_and(|first| {
+        let of = kernel.resolve(first.type_id);
+        (first.bit_offset, first.bits, of.kind, of.size_or_type) == (0, 0, kind::INT, 8)
     })
 }
 
 struct Reduced<'a> {
     kernel: &'a Btf<'a>,
-    wanted: &'a dyn Fn(Option<&OsStr>) -> bool,
+    wanted: &'a Names,
     /// The words of each type; ids count from 1.
     types: Vec<Vec<u32>>,
     strings: Vec<u8>,
@@ -97,19 +126,15 @@ struct Reduced<'a> {
     ids: FxHashMap<u32, u32>,
 }
 
-fn info(kind: BtfKind) -> u32 {
-    (kind as u32) << 24
-}
-
 /// To a relocation all pointers are alike.
 fn pointer() -> Vec<u32> {
-    vec![0, info(BtfKind::Ptr), 0]
+    vec![0, kind::PTR << 24, 0]
 }
 
 impl Reduced<'_> {
-    fn id_of(&mut self, of: BtfType) -> u32 {
-        let of = of.skip_mods_and_typedefs();
-        if let Some(&id) = self.ids.get(&of.type_id().into()) {
+    fn id_of(&mut self, kernel_id: u32) -> u32 {
+        let of = self.kernel.resolve(kernel_id);
+        if let Some(&id) = self.ids.get(&of.id) {
             return id;
         }
         self.types.push(pointer());
@@ -119,68 +144,44 @@ impl Reduced<'_> {
     }
 
     /// Integers, arrays, structs and unions are copied; the programs read no other kind but pointers.
-    fn fill(&mut self, id: u32, of: BtfType) {
-        self.ids.insert(of.type_id().into(), id);
-        let name = self.string(of.name());
-        self.types[id as usize - 1] = if let Ok(int) = Int::try_from(of) {
-            let sign = if matches!(int.encoding, IntEncoding::Signed) {
-                INT_SIGNED
-            } else {
-                0
-            };
-            vec![
-                name,
-                info(BtfKind::Int),
-                int.size() as u32,
-                sign | u32::from(int.bits),
-            ]
-        } else if let Ok(array) = Array::try_from(of) {
-            let element = self.id_of(array.contained_type());
-            vec![
-                0,
-                info(BtfKind::Array),
-                0,
-                element,
-                element,
-                array.capacity() as u32,
-            ]
-        } else if let Ok(composite) = Composite::try_from(of) {
-            let members = self.members(&composite);
-            let info = info(of.kind()) | HAS_BITFIELD_SIZES | members.len() as u32;
-            [name, info, composite.size() as u32]
-                .into_iter()
-                .chain(members.into_iter().flatten())
-                .collect()
+    fn fill(&mut self, id: u32, of: Type) {
+        self.ids.insert(of.id, id);
+        let (name, info) = (self.string(of.name), of.kind << 24);
+        self.types[id as usize - 1] = if of.kind == kind::INT {
+            vec![name, info, of.size_or_type, of.extra[0]]
+        } else if let Some((element, length)) = of.array() {
+            let element = self.id_of(element);
+            vec![0, info, 0, element, element, length]
+        } else if matches!(of.kind, kind::STRUCT | kind::UNION) {
+            let members = self.members(of);
+            let info = info | HAS_BITFIELD_SIZES | members.len() as u32;
+            [&[name, info, of.size_or_type], members.as_flattened()].concat()
         } else {
             pointer()
         };
     }
 
-    fn members(&mut self, of: &Composite) -> Vec<[u32; 3]> {
+    fn members(&mut self, of: Type) -> Vec<[u32; 3]> {
         let (kernel, wanted) = (self.kernel, self.wanted);
-        let kept = of
-            .iter()
-            .filter(|member| member.name.is_none_or(OsStr::is_empty) || wanted(member.name));
-        kept.filter_map(|member| {
-            let place = match member.attr {
-                MemberAttr::Normal { offset } => offset,
-                MemberAttr::BitField { size, offset } => u32::from(size) << 24 | offset,
-            };
-            Some([
-                self.string(member.name),
-                self.id_of(kernel.type_by_id(member.ty)?),
-                place,
-            ])
-        })
-        .collect()
+        of.members()
+            .filter(|member| member.name == 0 || wanted.contains(kernel.name(member.name)))
+            .map(|member| {
+                [
+                    self.string(member.name),
+                    self.id_of(member.type_id),
+                    member.bits << 24 | member.bit_offset,
+                ]
+            })
+            .collect()
     }
 
-    fn string(&mut self, name: Option<&OsStr>) -> u32 {
-        let Some(name) = name.filter(|name| !name.is_empty()) else {
+    fn string(&mut self, kernel_offset: u32) -> u32 {
+        if kernel_offset == 0 {
             return 0;
-        };
+        }
         let offset = self.strings.len() as u32;
-        self.strings.extend_from_slice(name.as_bytes());
+        self.strings
+            .extend_from_slice(self.kernel.name(kernel_offset));
         self.strings.push(0);
         offset
     }

@@ -4,10 +4,12 @@
 //! its position after every record, which costs the producers a cache miss each time.
 
 use std::mem::offset_of;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use libbpf_rs::libbpf_sys::bpf_map_create_opts;
+use libbpf_rs::{ErrorKind, MapHandle, MapType};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::clock;
@@ -26,8 +28,8 @@ pub fn page_size() -> usize {
         .unwrap_or(4096) as usize
 }
 
-pub struct Ring {
-    map: OwnedFd,
+struct Ring {
+    map: MapHandle,
     consumer: SharedWords,
     producer: SharedWords,
     data: MmapRaw,
@@ -46,12 +48,24 @@ enum Front {
 }
 
 impl Ring {
-    pub fn new(map: OwnedFd, size: usize) -> Result<Ring> {
+    fn new(size: usize) -> Result<Ring> {
+        let options = bpf_map_create_opts {
+            sz: size_of::<bpf_map_create_opts>() as _,
+            ..Default::default()
+        };
+        let map = MapHandle::create(MapType::RingBuf, Some("ring"), 0, 0, size as u32, &options)
+            .map_err(|error| match error.kind() {
+                ErrorKind::PermissionDenied => anyhow!(
+                    "cannot load BPF programs: permission denied, though rtrace has the capabilities. \
+                     They do not count in a user namespace, and a container's seccomp profile may forbid bpf()."
+                ),
+                _ => anyhow!("cannot create a ring of {size} bytes (-m): {error:#}"),
+            })?;
         let page = page_size();
         let data = MmapOptions::new()
             .offset(2 * page as u64)
             .len(size)
-            .map_raw_read_only(map.as_raw_fd());
+            .map_raw_read_only(map.as_fd().as_raw_fd());
         Ok(Ring {
             consumer: SharedWords::of_map(map.as_fd(), 0, 1, true)?,
             producer: SharedWords::of_map(map.as_fd(), page, 1, false)?,
@@ -137,11 +151,11 @@ pub struct Rings {
 }
 
 impl Rings {
-    pub fn new(rings: Vec<Ring>) -> Rings {
-        Rings {
-            rings,
+    pub fn new(count: u32, size: usize) -> Result<Rings> {
+        Ok(Rings {
+            rings: (0..count).map(|_| Ring::new(size)).collect::<Result<_>>()?,
             pass_start: 0,
-        }
+        })
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, ScopedJoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -18,9 +18,11 @@ use super::launch::Child;
 use super::plans::Plans;
 use super::programs::{self, CoreSkel, run_iterator};
 use super::readers::readers_of;
+use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::spool::{Popped, Spool};
-use super::{Attachment, Request, Targets, clock};
+use super::{Attachment, Request, Targets, clock, layouts};
+use crate::btf::{BtfFile, KERNEL};
 use crate::notice::notice;
 use crate::wire::control::*;
 use crate::wire::{Loss, StreamInfo};
@@ -34,7 +36,12 @@ pub struct Tracer {
     counters: Arc<Counters>,
     spool: Arc<Spool>,
     control: Arc<Control>,
-    links: Vec<Link>,
+    /// Until the drain thread takes them.
+    rings: Option<Rings>,
+    syscall_links: Vec<Link>,
+    /// These outlast a companion's: the kernel waits for a grace period to remove the first of two
+    /// programs from a tracepoint, but not the second.
+    lifecycle_links: Vec<Link>,
     drain: Option<JoinHandle<Result<Loss>>>,
 }
 
@@ -52,25 +59,15 @@ impl Tracer {
                 .unwrap_or_else(|| usable_attachment(&kernel)),
             shared_maps: Vec::new(),
         };
-        let attaching = !matches!(request.targets, Targets::Command);
-        // Both take long, and neither needs the other.
-        let (plans, skeleton) = thread::scope(|scope| {
-            let plans = scope.spawn(|| Plans::compile(&request.content));
-            let skeleton = programs::load(&mut core, request.ring_size(), attaching);
-            (
-                plans
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                skeleton,
-            )
-        });
-        let (plans, skeleton) = (plans?, skeleton?);
+        let (rings, plans, skeleton) = build(&request, &mut core)?;
         programs::install_plans(&skeleton, &plans)?;
         Ok(Tracer {
             counters: Arc::new(Counters::new(skeleton.maps.counters.as_fd())?),
             spool: Arc::new(Spool::new(request.spool_limit)),
             control: Arc::default(),
-            links: Vec::new(),
+            rings: Some(rings),
+            syscall_links: Vec::new(),
+            lifecycle_links: Vec::new(),
             drain: None,
             request,
             skeleton,
@@ -100,7 +97,7 @@ impl Tracer {
         for program in self.skeleton.object().progs_mut() {
             let section = program.section().to_string_lossy();
             if section.starts_with("tp_btf/") && syscall_point(program.section()).is_none() {
-                self.links.push(
+                self.lifecycle_links.push(
                     program
                         .attach()
                         .with_context(|| format!("cannot attach to {section}"))?,
@@ -116,8 +113,7 @@ impl Tracer {
         companions
             .iter_mut()
             .try_for_each(|companion| companion.attach(&self.core))?;
-        self.links
-            .extend(self.core.attach_syscall_programs(self.skeleton.object())?);
+        self.syscall_links = self.core.attach_syscall_programs(self.skeleton.object())?;
         Ok(())
     }
 
@@ -150,7 +146,7 @@ impl Tracer {
     pub fn detach(&mut self) -> Result<Loss> {
         self.counters.set(Counter::Tracing, 0);
         self.control.abandoned.store(true, Ordering::Release);
-        self.links.clear();
+        self.syscall_links.clear();
         self.drain.take().map_or(Ok(Loss::default()), |drain| {
             drain
                 .join()
@@ -248,11 +244,10 @@ impl Tracer {
             .progs()
             .filter(|program| program.autoload());
         let drain = Drain {
-            rings: programs::open_rings(
-                &self.skeleton,
-                self.request.ring_count(),
-                self.request.ring_size(),
-            )?,
+            rings: self
+                .rings
+                .take()
+                .context("the tracer is attached already")?,
             wake_mark: self.core.settings.wake_mark,
             spool: Arc::clone(&self.spool),
             counters: Arc::clone(&self.counters),
@@ -280,6 +275,31 @@ impl Tracer {
         );
         Ok(())
     }
+}
+
+/// Start-up is mostly the verifier's time, so what does not need that is done on a second thread.
+fn build(request: &Request, core: &mut Core) -> Result<(Rings, Plans, CoreSkel<'static>)> {
+    thread::scope(|scope| {
+        let rings = scope.spawn(|| Rings::new(request.ring_count(), request.ring_size()));
+        let file = BtfFile::open(KERNEL)?;
+        let types = file.parse(None)?;
+        let layouts = if request.content.plans.memory {
+            layouts::from_kernel(&types)
+        } else {
+            Layouts::default()
+        };
+        let plans = scope.spawn(|| Plans::compile(&request.content, layouts));
+        let rings = outcome(rings)?;
+        let attaching = !matches!(request.targets, Targets::Command);
+        let skeleton = programs::load(core, &types, &rings, attaching)?;
+        Ok((rings, outcome(plans)?, skeleton))
+    })
+}
+
+fn outcome<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn usable_attachment(kernel: &Kernel) -> Attachment {

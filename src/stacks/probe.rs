@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use libbpf_rs::{Iter, Link, MapCore, MapHandle, Object, ObjectBuilder, RingBufferBuilder};
+use libbpf_rs::{Iter, Link, MapCore, MapHandle, Object, OpenObject, RingBufferBuilder};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 
@@ -33,7 +33,9 @@ impl Probe {
             cfg!(target_arch = "x86_64"),
             "stacks are supported on x86-64 only"
         );
-        let object = load(core, options).context("cannot load the BPF programs for stacks")?;
+        let object = core
+            .load(OBJECT, |object| configure(object, options))
+            .context("cannot load the BPF programs for stacks")?;
         let mut links = core.attach_syscall_programs(&object)?;
         let attach = |name: &str| {
             let program = object.progs_mut().find(|program| program.name() == name);
@@ -62,9 +64,7 @@ impl Probe {
     }
 }
 
-fn load(core: &Core, options: Options) -> Result<Object> {
-    let mut object = ObjectBuilder::default().open_memory(OBJECT)?;
-    core.prepare(&mut object)?;
+fn configure(object: &mut OpenObject, options: Options) -> Result<()> {
     let settings = StackSettings {
         frame_pointers: (options.unwind == Unwind::FramePointer).into(),
         max_frames: options.max_stack.try_into().unwrap_or(u32::MAX),
@@ -76,7 +76,7 @@ fn load(core: &Core, options: Options) -> Result<Object> {
             map.set_max_entries(libbpf_rs::num_possible_cpus()?.try_into()?)?;
         }
     }
-    Ok(object.load()?)
+    Ok(())
 }
 
 fn map(object: &Object, name: &str) -> Result<MapHandle> {

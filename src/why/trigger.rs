@@ -1,10 +1,11 @@
 //! The BPF object that both engines load, and the record that it sends for a wanted failure.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 
 use anyhow::{Context, Result};
 use bytemuck::{Pod, Zeroable};
-use libbpf_rs::{Link, MapCore, MapFlags, Object, ObjectBuilder, ProgramMut};
+use libbpf_rs::{Link, MapCore, MapFlags, Object, OpenObject, ProgramMut};
 
 use super::evidence::Body;
 use crate::capture::Core;
@@ -58,25 +59,9 @@ impl Trigger {
         wanted: &BTreeSet<u32>,
         stop: bool,
     ) -> Result<Self> {
-        let chosen = |name: &std::ffi::OsStr, prefix: &str| {
-            name.as_encoded_bytes().starts_with(prefix.as_bytes())
-        };
-        let mut object = ObjectBuilder::default().open_memory(OBJECT)?;
-        for mut program in object.progs_mut() {
-            program.set_autoload(prefixes.iter().any(|prefix| chosen(program.name(), prefix)));
-        }
-        for mut map in object.maps_mut() {
-            let mut others = ["probes_", "pt_"]
-                .into_iter()
-                .filter(|prefix| !prefixes.contains(prefix));
-            if others.any(|prefix| chosen(map.name(), prefix)) {
-                map.set_autocreate(false)?;
-            } else if map.name() == "occurrences" {
-                map.set_max_entries(wanted.len() as u32)?;
-            }
-        }
-        core.prepare(&mut object)?;
-        let object = object.load().context("cannot load the BPF programs")?;
+        let object = core
+            .load(OBJECT, |object| configure(object, prefixes, wanted.len()))
+            .context("cannot load the BPF programs")?;
         let trigger = Self {
             _links: core.attach_syscall_programs(&object)?,
             object,
@@ -122,4 +107,23 @@ impl Trigger {
             .ok()??;
         bytemuck::try_pod_read_unaligned(&value).ok()
     }
+}
+
+fn configure(object: &mut OpenObject, prefixes: &[&str], occurrences: usize) -> Result<()> {
+    let chosen =
+        |name: &OsStr, prefix: &str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
+    for mut program in object.progs_mut() {
+        program.set_autoload(prefixes.iter().any(|prefix| chosen(program.name(), prefix)));
+    }
+    for mut map in object.maps_mut() {
+        let mut others = ["probes_", "pt_"]
+            .into_iter()
+            .filter(|prefix| !prefixes.contains(prefix));
+        if others.any(|prefix| chosen(map.name(), prefix)) {
+            map.set_autocreate(false)?;
+        } else if map.name() == "occurrences" {
+            map.set_max_entries(occurrences as u32)?;
+        }
+    }
+    Ok(())
 }

@@ -1,6 +1,5 @@
 //! What the running kernel tells of itself: symbols, machine code and types.
 
-mod btf;
 mod symbols;
 mod text;
 mod types;

@@ -1,15 +1,12 @@
 //! What BTF says of the kernel's functions, and of the structs that hold pointers to them.
 
 use std::hash::{BuildHasher, Hash};
-use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Symbol;
-use super::btf::{Btf, Type, kind};
-
-const DIRECTORY: &str = "/sys/kernel/btf";
+use crate::btf::{Btf, BtfFile, DIRECTORY, KERNEL, Type, kind};
 
 /// Stands for a struct or a signature, alike in the kernel and in every module.
 pub(in crate::why) type TypeKey = u64;
@@ -74,16 +71,15 @@ pub(in crate::why) struct Types {
 impl Types {
     /// Reads the kernel's BTF, and that of the modules that are loaded now.
     pub fn of_running_kernel() -> Result<Self> {
-        let context = || format!("cannot read {DIRECTORY}/vmlinux");
-        let words = read_words(&Path::new(DIRECTORY).join("vmlinux")).with_context(context)?;
-        let kernel = Btf::parse(&words, None).with_context(context)?;
+        let file = BtfFile::open(KERNEL)?;
+        let kernel = file.parse(None)?;
         let mut types = Self::default();
         types.add(&kernel, None);
         for entry in std::fs::read_dir(DIRECTORY)?.flatten() {
             // A module that has just gone, or whose BTF is beyond us, is one without types.
-            if let Some(module) = entry.file_name().to_str().filter(|&name| name != "vmlinux")
-                && let Ok(words) = read_words(&entry.path())
-                && let Ok(btf) = Btf::parse(&words, Some(&kernel))
+            if let Some(module) = entry.file_name().to_str().filter(|&name| name != KERNEL)
+                && let Ok(file) = BtfFile::open(module)
+                && let Ok(btf) = file.parse(Some(&kernel))
             {
                 types.add(&btf, Some(module));
             }
@@ -106,17 +102,18 @@ impl Types {
     }
 
     fn add(&mut self, btf: &Btf, module: Option<&str>) {
-        for (btf_id, found) in btf.own_types() {
+        for found in btf.own_types() {
             match found.kind {
                 kind::FUNC => {
                     let prototype = prototype(btf, &btf.get(found.size_or_type));
                     let name = key((module, btf.name(found.name)));
-                    self.functions
-                        .entry(name)
-                        .or_insert(Function { prototype, btf_id });
+                    self.functions.entry(name).or_insert(Function {
+                        prototype,
+                        btf_id: found.id,
+                    });
                 }
                 kind::STRUCT if found.name != 0 => {
-                    self.add_members(btf, key(btf.name(found.name)), found, 0);
+                    self.add_members(btf, key(btf.name(found.name)), &found, 0);
                 }
                 _ => {}
             }
@@ -124,14 +121,9 @@ impl Types {
     }
 
     fn add_members(&mut self, btf: &Btf, owner: TypeKey, part: &Type, part_offset: u32) {
-        for &[_, id, bits] in part.extra.as_chunks::<3>().0 {
-            let offset = part_offset
-                + if part.has_bit_fields {
-                    bits & 0xff_ffff
-                } else {
-                    bits
-                } / 8;
-            let member = btf.resolve(id);
+        for member in part.members() {
+            let offset = part_offset + member.bit_offset / 8;
+            let member = btf.resolve(member.type_id);
             match member.kind {
                 kind::STRUCT | kind::UNION => self.add_members(btf, owner, &member, offset),
                 kind::PTR => {
@@ -148,10 +140,6 @@ impl Types {
             }
         }
     }
-}
-
-fn read_words(path: &Path) -> std::io::Result<Vec<u32>> {
-    Ok(bytemuck::pod_collect_to_vec(&std::fs::read(path)?))
 }
 
 fn prototype(btf: &Btf, proto: &Type) -> Prototype {
@@ -180,10 +168,9 @@ fn prototype(btf: &Btf, proto: &Type) -> Prototype {
 }
 
 fn returns(found: &Type) -> Returns {
-    const ENCODES_BOOL: u32 = 4 << 24;
     match (found.kind, found.size_or_type) {
         (kind::PTR, _) => Returns::Pointer,
-        (kind::INT, _) if found.extra[0] & ENCODES_BOOL != 0 => Returns::Bool,
+        _ if found.is_bool() => Returns::Bool,
         (kind::INT | kind::ENUM, 1) => Returns::Byte,
         (kind::INT | kind::ENUM, 2) => Returns::Short,
         (kind::INT | kind::ENUM, 4) => Returns::Int,
