@@ -1,4 +1,4 @@
-//! Compiles each `src/bpf/NAME.bpf.c` into `NAME.bpf.o` and a skeleton, `NAME.skel.rs`.
+//! Compiles each `src/bpf/NAME.bpf.c` into `NAME.bpf.o`.
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -41,10 +41,9 @@ fn build() -> Result<(), String> {
         SkeletonBuilder::new()
             .source(&source)
             .obj(out.join(format!("{name}.bpf.o")))
-            .reference_obj(true)
             .clang(&clang)
             .clang_args(FLAGS)
-            .build_and_generate(out.join(format!("{name}.skel.rs")))
+            .build()
             .map_err(|error| format!("{}: {error:#}", source.display()))?;
     }
     Ok(())

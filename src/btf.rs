@@ -214,6 +214,17 @@ impl<'a> Btf<'a> {
         self.struct_ids.iter().map(|&id| self.get(id))
     }
 
+    pub fn find(&self, kind: u32, name: &str) -> Option<u32> {
+        let name = [name.as_bytes(), &[0]].concat();
+        let named = |of: &Type| {
+            let start = (of.name as usize).checked_sub(self.first_string);
+            start.and_then(|start| self.strings.get(start..start + name.len())) == Some(&name)
+        };
+        self.own_types()
+            .find(|of| of.kind == kind && named(of))
+            .map(|of| of.id)
+    }
+
     pub fn get(&self, id: u32) -> Type<'a> {
         let found = match id.checked_sub(self.first_id) {
             Some(index) => self

@@ -3,15 +3,16 @@
 use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use anyhow::{Context, Result};
-use libbpf_rs::{Link, ProgramMut};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_TYPE_TRACEPOINT, perf_event_attr};
 
+use super::descriptor::own_fd;
 use super::kernel::Kernel;
+use super::program::{Link, Program};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attachment {
@@ -39,13 +40,12 @@ impl Attachment {
         }
     }
 
-    pub(super) fn attach(self, program: &ProgramMut, point: &str) -> Result<Link> {
-        let link = match self {
+    pub(super) fn attach(self, program: &Program, point: &str) -> Result<Link> {
+        match self {
             Attachment::Btf => program.attach(),
-            // The link closes the event.
-            Attachment::Classic => program.attach_perf_event(open_tracepoint(point)?.into_raw_fd()),
-        };
-        link.with_context(|| format!("cannot attach to {point}"))
+            // The link keeps the event open.
+            Attachment::Classic => program.attach_to_event(open_tracepoint(point)?.as_fd()),
+        }
     }
 }
 
@@ -61,7 +61,7 @@ fn open_tracepoint(point: &str) -> Result<OwnedFd> {
     let fd = unsafe {
         perf_event_open_sys::perf_event_open(&mut attr, -1, 0, -1, PERF_FLAG_FD_CLOEXEC.into())
     };
-    own_fd(fd.into()).with_context(|| format!("cannot open the tracepoint raw_syscalls:{point}"))
+    own_fd(fd).with_context(|| format!("cannot open the tracepoint raw_syscalls:{point}"))
 }
 
 fn tracepoint_id(point: &str) -> Result<u64> {
@@ -108,13 +108,4 @@ fn read_from_private_tracefs(path: &str) -> io::Result<String> {
     )?)
     .read_to_string(&mut text)?;
     Ok(text)
-}
-
-/// Takes the result of a syscall that has just made a descriptor.
-pub fn own_fd(result: libc::c_long) -> io::Result<OwnedFd> {
-    if result < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(result as i32) })
 }

@@ -3,10 +3,11 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::{Context, Result};
-use libbpf_rs::{Link, Object, ObjectBuilder, OpenObject, ProgramMut};
+use libbpf_rs::OpenObject;
 
 use super::attachment::Attachment;
-use super::reduced_btf::ReducedBtf;
+use super::object::BpfObject;
+use super::program::{Link, Program};
 use crate::btf::{BtfFile, KERNEL};
 use crate::wire::Record;
 use crate::wire::control::Settings;
@@ -52,14 +53,11 @@ impl Core {
         &self,
         elf: &[u8],
         adjust: impl FnOnce(&mut OpenObject) -> Result<()>,
-    ) -> Result<Object> {
-        let mut builder = ObjectBuilder::default();
-        let mut types = ReducedBtf::offer_to(&mut builder)?;
-        let mut object = builder.open_memory(elf)?;
-        types.fill(&BtfFile::open(KERNEL)?.parse(None)?, &object)?;
-        adjust(&mut object)?;
-        self.prepare(&mut object)?;
-        Ok(object.load()?)
+    ) -> Result<BpfObject> {
+        BpfObject::load(elf, &BtfFile::open(KERNEL)?.parse(None)?, |object| {
+            adjust(object)?;
+            self.prepare(object)
+        })
     }
 
     /// Before loading: fills in the settings, shares the core's maps, and keeps one of the two forms
@@ -78,7 +76,9 @@ impl Core {
             }
         }
         for mut program in object.progs_mut() {
-            if syscall_point(program.section()).is_some_and(|(form, _)| form != self.attachment) {
+            if syscall_point(&program.section().to_string_lossy())
+                .is_some_and(|(form, _)| form != self.attachment)
+            {
                 program.set_autoload(false);
             }
         }
@@ -86,21 +86,16 @@ impl Core {
     }
 
     /// After loading: attaches the object's `SYSCALL_PROGRAM`s.
-    pub fn attach_syscall_programs(&self, object: &Object) -> Result<Vec<Link>> {
-        let attach = |program: ProgramMut| {
-            let (_, point) = syscall_point(program.section())?;
-            Some(self.attachment.attach(&program, point))
+    pub fn attach_syscall_programs(&self, object: &BpfObject) -> Result<Vec<Link>> {
+        let attach = |program: &Program| {
+            let (_, point) = syscall_point(&program.section)?;
+            Some(self.attachment.attach(program, point))
         };
-        object
-            .progs_mut()
-            .filter(|program| program.autoload())
-            .filter_map(attach)
-            .collect()
+        object.programs.iter().filter_map(attach).collect()
     }
 }
 
-pub(super) fn syscall_point(section: &std::ffi::OsStr) -> Option<(Attachment, &'static str)> {
-    let section = section.to_str()?;
+pub(super) fn syscall_point(section: &str) -> Option<(Attachment, &'static str)> {
     let point = ["sys_enter", "sys_exit"]
         .into_iter()
         .find(|point| section.ends_with(point))?;

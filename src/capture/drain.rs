@@ -7,11 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use libbpf_rs::Link;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
 use super::launch::Child;
-use super::programs::{run_iterator, skipped_runs};
+use super::program::{TaskWalk, skipped_runs};
 use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::spool::{BATCH, Spool};
@@ -52,7 +51,7 @@ pub struct Drain {
     pub control: Arc<Control>,
     pub child: Option<Arc<Child>>,
     pub lifetime: Lifetime,
-    pub sweep: Link,
+    pub sweep: TaskWalk,
     /// Show calls once they have blocked for a while.
     pub show_blocked: bool,
     pub programs: Vec<OwnedFd>,
@@ -153,7 +152,7 @@ impl Drain {
 
     fn sweep(&self, began_before: u64) -> Result<()> {
         self.counters.set(Counter::SweepBefore, began_before);
-        run_iterator(&self.sweep)
+        self.sweep.run().map(drop)
     }
 
     fn flush(&mut self, outbox: &mut Outbox) {

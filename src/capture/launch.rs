@@ -14,7 +14,7 @@ use nix::unistd::{
     AccessFlags, ForkResult, Pid, User, access, fork, getuid, initgroups, setgid, setsid, setuid,
 };
 
-use super::attachment::own_fd;
+use super::descriptor::own_fd;
 use crate::notice::notice;
 
 /// The exit status for a failure of rtrace itself, in the parent or in the child.

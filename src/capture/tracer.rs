@@ -3,33 +3,31 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::thread::{self, JoinHandle, ScopedJoinHandle};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use libbpf_rs::skel::Skel;
-use libbpf_rs::{Link, MapCore, MapFlags};
+use libbpf_rs::{MapCore, MapFlags};
 use rtrace_beauty::Layouts;
 
 use super::companion::{Companion, Core, syscall_point};
 use super::drain::{Control, Drain, Lifetime};
-use super::kernel::{self, Kernel};
 use super::launch::Child;
-use super::plans::Plans;
-use super::programs::{self, CoreSkel, run_iterator};
+use super::object::BpfObject;
+use super::program::Link;
 use super::readers::readers_of;
 use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::spool::{Popped, Spool};
-use super::{Attachment, Request, Targets, clock, layouts};
-use crate::btf::{BtfFile, KERNEL};
+use super::startup::{self, Loaded};
+use super::{Request, Targets, clock};
 use crate::notice::notice;
 use crate::wire::control::*;
 use crate::wire::{Loss, StreamInfo};
 
 pub struct Tracer {
     request: Request,
-    skeleton: CoreSkel<'static>,
+    object: BpfObject,
     core: Core,
     layouts: Layouts,
     child: Option<Arc<Child>>,
@@ -48,21 +46,14 @@ pub struct Tracer {
 impl Tracer {
     /// Loads the programs, and attaches nothing yet.
     pub fn load(request: Request, child: Option<Arc<Child>>) -> Result<Tracer> {
-        let kernel = Kernel::running()?;
-        kernel.check_version()?;
-        kernel::check_btf()?;
-        kernel::check_privilege().map_err(|_| programs::denied())?;
-        let mut core = Core {
-            settings: request.settings(&kernel)?,
-            attachment: request
-                .attachment
-                .unwrap_or_else(|| usable_attachment(&kernel)),
-            shared_maps: Vec::new(),
-        };
-        let (rings, plans, skeleton) = build(&request, &mut core)?;
-        programs::install_plans(&skeleton, &plans)?;
+        let Loaded {
+            core,
+            object,
+            rings,
+            layouts,
+        } = startup::load(&request)?;
         Ok(Tracer {
-            counters: Arc::new(Counters::new(skeleton.maps.counters.as_fd())?),
+            counters: Arc::new(Counters::new(object.map("counters")?.as_fd())?),
             spool: Arc::new(Spool::new(request.spool_limit)),
             control: Arc::default(),
             rings: Some(rings),
@@ -70,9 +61,9 @@ impl Tracer {
             lifecycle_links: Vec::new(),
             drain: None,
             request,
-            skeleton,
+            object,
             core,
-            layouts: plans.layouts,
+            layouts,
             child,
         })
     }
@@ -94,26 +85,21 @@ impl Tracer {
     ) -> Result<()> {
         self.fill_filter(output)?;
         self.start_drain(show_blocked)?;
-        for program in self.skeleton.object().progs_mut() {
-            let section = program.section().to_string_lossy();
-            if section.starts_with("tp_btf/") && syscall_point(program.section()).is_none() {
-                self.lifecycle_links.push(
-                    program
-                        .attach()
-                        .with_context(|| format!("cannot attach to {section}"))?,
-                );
+        for program in &self.object.programs {
+            if program.section.starts_with("tp_btf/") && syscall_point(&program.section).is_none() {
+                self.lifecycle_links.push(program.attach()?);
             }
         }
         match &self.request.targets {
             Targets::Command => {}
             Targets::Attach { processes, threads } => self.adopt(processes, threads)?,
-            Targets::Everyone { .. } => run_iterator(&self.skeleton.progs.adopt_targets.attach()?)?,
+            Targets::Everyone { .. } => self.walk_tasks("adopt_targets")?,
         }
         self.arm_child()?;
         companions
             .iter_mut()
             .try_for_each(|companion| companion.attach(&self.core))?;
-        self.syscall_links = self.core.attach_syscall_programs(self.skeleton.object())?;
+        self.syscall_links = self.core.attach_syscall_programs(&self.object)?;
         Ok(())
     }
 
@@ -121,7 +107,7 @@ impl Tracer {
     pub fn start(&mut self) -> Result<()> {
         self.counters.set(Counter::Tracing, clock::now());
         if !matches!(self.request.targets, Targets::Command) {
-            run_iterator(&self.skeleton.progs.snapshot_targets.attach()?)?;
+            self.walk_tasks("snapshot_targets")?;
         }
         self.control.started.store(true, Ordering::Release);
         self.child.iter().for_each(|child| child.release());
@@ -154,6 +140,10 @@ impl Tracer {
         })
     }
 
+    fn walk_tasks(&self, program: &str) -> Result<()> {
+        self.object.program(program)?.task_walk()?.run().map(drop)
+    }
+
     fn fill_filter(&self, output: BorrowedFd) -> Result<()> {
         let mut filters = match self.request.targets {
             Targets::Command => Default::default(),
@@ -181,30 +171,24 @@ impl Tracer {
         }
         filters
             .into_iter()
-            .try_for_each(|(pid, filter)| set_word(&self.skeleton.maps.pids_filtered, pid, filter))
+            .try_for_each(|(pid, filter)| self.object.set_word("pids_filtered", pid, filter))
     }
 
     fn adopt(&self, processes: &[u32], threads: &[u32]) -> Result<()> {
-        let roots = &self.skeleton.maps.attach_roots;
-        threads
-            .iter()
-            .try_for_each(|&tid| set_word(roots, tid, ROOT_THREAD))?;
-        processes
-            .iter()
-            .try_for_each(|&pid| set_word(roots, pid, ROOT_PROCESS))?;
-        let link = self.skeleton.progs.adopt_targets.attach()?;
+        for (ids, root) in [(threads, ROOT_THREAD), (processes, ROOT_PROCESS)] {
+            ids.iter()
+                .try_for_each(|&id| self.object.set_word("attach_roots", id, root))?;
+        }
+        let walk = self.object.program("adopt_targets")?.task_walk()?;
         let mut adopted = None;
         while adopted.replace(self.counters.get(Counter::Adopted))
             != Some(self.counters.get(Counter::Adopted))
         {
-            run_iterator(&link)?;
+            walk.run()?;
         }
         for (ids, what) in [(processes, "process"), (threads, "thread")] {
             for id in ids {
-                let root = roots
-                    .lookup(&id.to_ne_bytes(), MapFlags::ANY)?
-                    .unwrap_or_default();
-                if bytemuck::try_pod_read_unaligned::<u32>(&root).unwrap_or(0) & ROOT_FOUND == 0 {
+                if self.object.get("attach_roots", *id).unwrap_or(0) & ROOT_FOUND == 0 {
                     bail!("no such {what}: {id}");
                 }
             }
@@ -217,7 +201,7 @@ impl Tracer {
         let Some(child) = &self.child else {
             return Ok(());
         };
-        let map = &self.skeleton.maps.pids_to_trace;
+        let map = self.object.map("pids_to_trace")?;
         let start = TaskStart {
             mode: TASK_ARMED,
             follow: self.core.settings.follow,
@@ -238,11 +222,6 @@ impl Tracer {
     }
 
     fn start_drain(&mut self, show_blocked: bool) -> Result<()> {
-        let programs = self
-            .skeleton
-            .object()
-            .progs()
-            .filter(|program| program.autoload());
         let drain = Drain {
             rings: self
                 .rings
@@ -257,14 +236,12 @@ impl Tracer {
                 (Targets::Command, _) | (Targets::Attach { .. }, None) => Lifetime::Targets,
                 _ => Lifetime::Command,
             },
-            sweep: self
-                .skeleton
-                .progs
-                .sweep_calls
-                .attach()
-                .context("cannot attach to the task iterator")?,
+            sweep: self.object.program("sweep_calls")?.task_walk()?,
             show_blocked,
-            programs: programs
+            programs: self
+                .object
+                .programs
+                .iter()
                 .map(|program| program.as_fd().try_clone_to_owned())
                 .collect::<Result<_, _>>()?,
         };
@@ -275,47 +252,4 @@ impl Tracer {
         );
         Ok(())
     }
-}
-
-/// Start-up is mostly the verifier's time, so what does not need that is done on a second thread.
-fn build(request: &Request, core: &mut Core) -> Result<(Rings, Plans, CoreSkel<'static>)> {
-    thread::scope(|scope| {
-        let rings = scope.spawn(|| Rings::new(request.ring_count(), request.ring_size()));
-        let file = BtfFile::open(KERNEL)?;
-        let types = file.parse(None)?;
-        let layouts = if request.content.plans.memory {
-            layouts::from_kernel(&types)
-        } else {
-            Layouts::default()
-        };
-        let plans = scope.spawn(|| Plans::compile(&request.content, layouts));
-        let rings = outcome(rings)?;
-        let attaching = !matches!(request.targets, Targets::Command);
-        let skeleton = programs::load(core, &types, &rings, attaching)?;
-        Ok((rings, outcome(plans)?, skeleton))
-    })
-}
-
-fn outcome<T>(thread: ScopedJoinHandle<T>) -> T {
-    thread
-        .join()
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-fn usable_attachment(kernel: &Kernel) -> Attachment {
-    let safest = Attachment::safest(kernel);
-    match safest.check() {
-        Ok(()) => safest,
-        Err(error) => {
-            notice(format_args!(
-                "{error:#}; using BTF tracepoints, which this kernel may skip under load"
-            ));
-            Attachment::Btf
-        }
-    }
-}
-
-fn set_word(map: &impl MapCore, key: u32, value: u32) -> Result<()> {
-    map.update(&key.to_ne_bytes(), &value.to_ne_bytes(), MapFlags::ANY)
-        .with_context(|| format!("too many ids: at most {} fit", map.max_entries()))
 }

@@ -2,14 +2,13 @@
 //! BPF gives the registers, and the rest is read through /proc.
 
 use std::fs::{self, File};
-use std::io::Read;
 use std::os::unix::fs::FileExt;
 
-use libbpf_rs::{Iter, Link};
 use rustc_hash::FxHashMap;
 
 use super::now;
 use super::records::BlockedThread;
+use crate::capture::TaskWalk;
 use crate::wire::Head;
 
 /// The threads that were inside a call when they were last listed.
@@ -21,12 +20,12 @@ pub(super) struct BlockedThreads {
 
 impl BlockedThreads {
     /// The thread of a call in progress, if that was still its call at some later time.
-    pub(super) fn find(&mut self, call: &Head, lister: &Link) -> Option<BlockedThread> {
+    pub(super) fn find(&mut self, call: &Head, lister: &TaskWalk) -> Option<BlockedThread> {
         if call.time > self.listed_at {
             self.listed_at = now();
-            let mut bytes = Vec::new();
-            Iter::new(lister).ok()?.read_to_end(&mut bytes).ok()?;
-            self.by_tid = bytes
+            self.by_tid = lister
+                .run()
+                .ok()?
                 .chunks_exact(size_of::<BlockedThread>())
                 .map(bytemuck::pod_read_unaligned::<BlockedThread>)
                 .map(|thread| (thread.tid, thread))

@@ -1,19 +1,18 @@
 //! Loads the BPF programs of `-k`, and runs the thread that watches address spaces.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use libbpf_rs::{Iter, Link, MapCore, MapHandle, Object, OpenObject, RingBufferBuilder};
+use libbpf_rs::{MapHandle, OpenObject, RingBufferBuilder};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 
 use super::records::StackSettings;
 use super::spaces::{Update, Watcher};
 use super::{Options, Unwind};
-use crate::capture::Core;
+use crate::capture::{Core, Link, TaskWalk};
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stacks.bpf.o"));
 
@@ -22,7 +21,7 @@ const IDLE_CHECK: Duration = Duration::from_millis(500);
 
 pub(super) struct Probe {
     _links: Vec<Link>,
-    pub blocked_lister: Link,
+    pub blocked_lister: TaskWalk,
     /// The watcher runs while this lives.
     _wanted: Arc<()>,
 }
@@ -37,28 +36,20 @@ impl Probe {
             .load(OBJECT, |object| configure(object, options))
             .context("cannot load the BPF programs for stacks")?;
         let mut links = core.attach_syscall_programs(&object)?;
-        let attach = |name: &str| {
-            let program = object.progs_mut().find(|program| program.name() == name);
-            program
-                .context("no such program")
-                .and_then(|program| Ok(program.attach()?))
-                .with_context(|| format!("cannot attach {name}"))
-        };
         for name in ["space_on_exit", "space_on_exec", "space_on_fork"] {
-            links.push(attach(name)?);
+            links.push(object.program(name)?.attach()?);
         }
-        io::copy(&mut Iter::new(&attach("adopt_spaces")?)?, &mut io::sink())
-            .context("cannot list the targets")?;
+        object.program("adopt_spaces")?.task_walk()?.run()?;
 
         // Every mapped file is held open. A launched command has been forked, and keeps its own limit.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-        let watcher = Watcher::new(updates, map(&object, "interpreters")?);
-        let wanted = watch(map(&object, "space_changes")?, watcher)
+        let watcher = Watcher::new(updates, MapHandle::try_from(&object.map("interpreters")?)?);
+        let wanted = watch(MapHandle::try_from(&object.map("space_changes")?)?, watcher)
             .context("cannot watch address spaces")?;
         Ok(Self {
             _links: links,
-            blocked_lister: attach("list_blocked")?,
+            blocked_lister: object.program("list_blocked")?.task_walk()?,
             _wanted: wanted,
         })
     }
@@ -77,14 +68,6 @@ fn configure(object: &mut OpenObject, options: Options) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn map(object: &Object, name: &str) -> Result<MapHandle> {
-    let map = object
-        .maps()
-        .find(|map| map.name() == name)
-        .with_context(|| format!("no map {name}"))?;
-    Ok(MapHandle::try_from(&map)?)
 }
 
 /// Returns once the processes found at attach are known.

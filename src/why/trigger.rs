@@ -5,10 +5,10 @@ use std::ffi::OsStr;
 
 use anyhow::{Context, Result};
 use bytemuck::{Pod, Zeroable};
-use libbpf_rs::{Link, MapCore, MapFlags, Object, OpenObject, ProgramMut};
+use libbpf_rs::OpenObject;
 
 use super::evidence::Body;
-use crate::capture::Core;
+use crate::capture::{BpfObject, Core, Link};
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/why.bpf.o"));
 
@@ -48,7 +48,7 @@ pub(super) trait Capture {
 
 pub(super) struct Trigger {
     _links: Vec<Link>,
-    object: Object,
+    pub object: BpfObject,
 }
 
 impl Trigger {
@@ -72,40 +72,14 @@ impl Trigger {
             } else {
                 0
             };
-            trigger.set("occurrences", *occurrence, flags)?;
+            trigger.object.set_word("occurrences", *occurrence, flags)?;
         }
         Ok(trigger)
     }
 
-    fn map(&self, name: &str) -> Result<libbpf_rs::Map<'_>> {
-        self.object
-            .maps()
-            .find(|map| map.name() == name)
-            .with_context(|| format!("no map {name}"))
-    }
-
-    pub fn set(&self, map: &str, key: u32, value: u32) -> Result<()> {
-        Ok(self
-            .map(map)?
-            .update(&key.to_ne_bytes(), &value.to_ne_bytes(), MapFlags::ANY)?)
-    }
-
-    pub fn program(&self, name: &str) -> Result<ProgramMut<'_>> {
-        let found = self
-            .object
-            .progs_mut()
-            .find(|program| program.name() == name);
-        found.with_context(|| format!("no program {name}"))
-    }
-
     /// How many selected calls have failed.
     pub fn failures(&self) -> Option<u64> {
-        let value = self
-            .map("failures")
-            .ok()?
-            .lookup(&0u32.to_ne_bytes(), MapFlags::ANY)
-            .ok()??;
-        bytemuck::try_pod_read_unaligned(&value).ok()
+        self.object.get("failures", 0)
     }
 }
 

@@ -94,19 +94,24 @@ static __always_inline bool is_unlinked(__u64 dentry)
 	return !PEEK_INLINE(dentry, dentry, d_hash.pprev) && PEEK(dentry, dentry, d_parent) != dentry;
 }
 
-__noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path, __u32 kind)
+__noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 {
 	struct naming walk = { .state = state };
 	struct fd_description *description;
 	struct augmented_arg *arg;
 	__u64 dentry, inode;
-	bool cut = false;
+	bool cut = false, pseudo;
+	__u32 kind;
 
-	if (!state || !(arg = open_arg(state, SOURCE_FD, fd)))
-		return false;
+	if (!state)
+		return 0;
+	if (!(arg = open_arg(state, SOURCE_FD, fd)))
+		return forget_fds(state);
 	start_climb(&walk.at, state->task, path);
 	dentry = walk.at.dentry;
 	inode = PEEK(dentry, dentry, d_inode);
+	pseudo = is_pseudo(&walk.at);
+	kind = pseudo ? pseudo_kind(inode) : FD_FILE;
 	description = (struct fd_description *)arg->payload;
 	description->kind = kind;
 	description->inode = PEEK(inode, inode, i_ino);
@@ -121,7 +126,7 @@ __noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path, __u
 		__u64 operations = PEEK(ns_common, PEEK(inode, inode, i_private), ops);
 
 		append_name(state, PEEK(proc_ns_operations, operations, name));
-	} else if (is_pseudo(&walk.at)) {
+	} else if (pseudo) {
 		description->deleted = true;
 		append_name(state, PEEK(dentry, dentry, d_name.name));
 	} else {
@@ -132,10 +137,12 @@ __noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path, __u
 	}
 	close_arg(state, arg, state->copied, cut ? -E2BIG : 0);
 	state->copied = 0;
-	return true;
+	state->fresh_fds = true;
+	return 0;
 }
 
-__noinline int describe_fd(struct task_state *state, __u32 fd)
+/* Returns the address of the descriptor's struct path, if that has to be described. */
+__noinline __u64 check_fd(struct task_state *state, __u32 fd)
 {
 	struct augmented_arg *arg;
 	struct marking walk;
@@ -166,12 +173,20 @@ __noinline int describe_fd(struct task_state *state, __u32 fd)
 	walk.mark = mix(walk.mark, walk.at.dentry) | 1;
 
 	/* A socket's endpoints change under the same inode. */
-	if (state->fd_marks[slot] == walk.mark && kind != FD_SOCKET) {
-		if ((arg = open_arg(state, SOURCE_SAME_FD, fd)))
-			close_arg(state, arg, 0, 0);
-	} else if (describe_anew(state, fd, path, kind)) {
+	if (state->fd_marks[slot] != walk.mark || kind == FD_SOCKET) {
 		state->fd_marks[slot] = walk.mark;
-		state->fresh_fds = true;
+		return path;
 	}
+	if ((arg = open_arg(state, SOURCE_SAME_FD, fd)))
+		close_arg(state, arg, 0, 0);
 	return 0;
+}
+
+/* Two calls in turn, since nested ones share 512 bytes of stack and this is the deepest chain. */
+static __always_inline void describe_fd(struct task_state *state, __u32 fd)
+{
+	__u64 path = check_fd(state, fd);
+
+	if (path)
+		describe_anew(state, fd, path);
 }

@@ -48,9 +48,13 @@ static __always_inline void read_registers(struct user_registers *to)
 	bpf_probe_read_kernel(to, sizeof(*to), (void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
 }
 
-static __always_inline bool runs_32_bit(const struct user_registers *regs)
+/* One of them, where all would take too much of the BPF stack. */
+#define USER_REGISTER(name) \
+	peek(address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf())) + offsetof(struct user_registers, name))
+
+static __always_inline bool runs_32_bit(__u64 cs)
 {
-	return (__u16)regs->cs == USER32_CS;
+	return (__u16)cs == USER32_CS;
 }
 
 /* In glibc and musl this is pthread_self(), which for all but the main thread ends its stack. */

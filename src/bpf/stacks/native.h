@@ -22,7 +22,7 @@ static __always_inline void set_registers(struct stack_head *stack, const struct
 	to[8] = regs->r8, to[9] = regs->r9, to[10] = regs->r10, to[11] = regs->r11;
 	to[12] = regs->r12, to[13] = regs->r13, to[14] = regs->r14, to[15] = regs->r15;
 	to[16] = regs->ip;
-	stack->flags = runs_32_bit(regs) ? STACK_IS_32_BIT : 0;
+	stack->flags = runs_32_bit(regs->cs) ? STACK_IS_32_BIT : 0;
 }
 
 LOOP_BODY(follow_link)

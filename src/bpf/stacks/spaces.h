@@ -276,7 +276,7 @@ int space_on_exec(__u64 *ctx)
 	__u64 task = bpf_get_current_task(), mm = PEEK(task_struct, task, mm);
 	__u64 code_end = PEEK(mm_struct___stacks, mm, end_code);
 	__u32 process = current_process();
-	struct user_registers regs;
+	__u64 entry = USER_REGISTER(ip);
 	struct area area = {};
 	struct space *space;
 
@@ -286,19 +286,19 @@ int space_on_exec(__u64 *ctx)
 	if (!(space = new_space(process, false)))
 		return 0;
 	report(task, CHANGE_EXEC, 0, 0);
-	read_registers(&regs);
 	if (!find_area(PEEK(mm_struct___stacks, mm, start_code), &area))
 		goto lost;
 	/* A program may have several segments of code. */
 	code_end = code_end > area.end ? code_end : area.end;
 	report_mapping(PEEK(mm_struct___stacks, mm, exe_file), area.start, code_end, area.offset);
-	if (regs.ip < area.start || regs.ip >= code_end) {
-		if (!find_area(regs.ip, &area))
+	if (entry < area.start || entry >= code_end) {
+		if (!find_area(entry, &area))
 			goto lost;
 		report_mapping(area.file, area.start, area.end, area.offset);
 	}
 	if (find_area(PEEK(mm_struct___stacks, mm, context.vdso), &area))
-		report(task, runs_32_bit(&regs) ? CHANGE_MAP_VDSO_32 : CHANGE_MAP_VDSO_64, area.start, area.end);
+		report(task, runs_32_bit(USER_REGISTER(cs)) ? CHANGE_MAP_VDSO_32 : CHANGE_MAP_VDSO_64,
+		       area.start, area.end);
 	return 0;
 lost:
 	space->lost = true;

@@ -1,13 +1,18 @@
 //! Attaches one program to many kernel functions. libbpf's own ways go by name, which is ambiguous
 //! and slow, so these use its thin wrappers of the bpf syscall.
 
+use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Result, anyhow};
 use libbpf_rs::libbpf_sys::{self as sys, bpf_insn, bpf_link_create_opts, bpf_prog_load_opts};
 use libbpf_rs::query::BtfInfoIter;
 use rustc_hash::FxHashMap;
+
+use crate::capture::{load_code, own_fd};
+
+const NAME: &CStr = c"rtrace_why";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mechanism {
@@ -27,7 +32,7 @@ impl Mechanism {
             ..Default::default()
         };
         // Only a kernel that has kprobe.multi looks at the address, and finds no function there.
-        if let Ok(program) = load(sys::BPF_PROG_TYPE_KPROBE, &nothing, opts)
+        if let Ok(program) = load_code(sys::BPF_PROG_TYPE_KPROBE, NAME, &nothing, opts)
             && let Err(error) = link_multi(program.as_fd(), &[(1, 0)], false)
             && error.raw_os_error() == Some(libc::EINVAL)
         {
@@ -66,34 +71,6 @@ impl Mechanism {
     }
 }
 
-fn own(result: i32) -> io::Result<OwnedFd> {
-    if result < 0 {
-        return Err(io::Error::from_raw_os_error(-result));
-    }
-    // SAFETY: libbpf has just made this descriptor, and nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(result) })
-}
-
-pub(in crate::why) fn load(
-    kind: sys::bpf_prog_type,
-    code: &[bpf_insn],
-    mut opts: bpf_prog_load_opts,
-) -> io::Result<OwnedFd> {
-    opts.sz = size_of_val(&opts) as _;
-    let (name, licence) = (c"rtrace_why".as_ptr(), c"Dual MIT/GPL".as_ptr());
-    // SAFETY: the strings, the instructions and the options are valid for the whole call.
-    own(unsafe {
-        sys::bpf_prog_load(
-            kind,
-            name,
-            licence,
-            code.as_ptr(),
-            code.len() as _,
-            &mut opts,
-        )
-    })
-}
-
 /// Attaches to each `(address, cookie)`, or to none.
 pub(super) fn link_multi(
     program: BorrowedFd,
@@ -114,7 +91,9 @@ pub(super) fn link_multi(
     opts.__bindgen_anon_1.kprobe_multi.addrs = addresses.as_ptr();
     opts.__bindgen_anon_1.kprobe_multi.cookies = cookies.as_ptr();
     // SAFETY: both arrays have `cnt` items, and outlive the call.
-    own(unsafe { sys::bpf_link_create(program.as_raw_fd(), 0, sys::BPF_TRACE_KPROBE_MULTI, &opts) })
+    own_fd(unsafe {
+        sys::bpf_link_create(program.as_raw_fd(), 0, sys::BPF_TRACE_KPROBE_MULTI, &opts)
+    })
 }
 
 pub(super) struct BtfTarget<'a> {
@@ -135,21 +114,21 @@ pub(super) fn link_tracing(
         attach_btf_obj_fd: target.module.map_or(0, |btf| btf.as_raw_fd() as u32),
         ..Default::default()
     };
-    let program = load(sys::BPF_PROG_TYPE_TRACING, code, opts)?;
+    let program = load_code(sys::BPF_PROG_TYPE_TRACING, NAME, code, opts)?;
     let mut opts = bpf_link_create_opts {
         sz: size_of::<bpf_link_create_opts>() as _,
         ..Default::default()
     };
     opts.__bindgen_anon_1.tracing.cookie = cookie;
     // SAFETY: the options hold no pointer.
-    own(unsafe { sys::bpf_link_create(program.as_raw_fd(), 0, at, &opts) })
+    own_fd(unsafe { sys::bpf_link_create(program.as_raw_fd(), 0, at, &opts) })
 }
 
 /// The BTF of each loaded module, by its name.
 pub(super) fn module_btf() -> FxHashMap<String, OwnedFd> {
     let open = |info: libbpf_rs::query::BtfInfo| {
         // SAFETY: this takes a number.
-        let fd = own(unsafe { sys::bpf_btf_get_fd_by_id(info.id) }).ok()?;
+        let fd = own_fd(unsafe { sys::bpf_btf_get_fd_by_id(info.id) }).ok()?;
         Some((info.name.into_string().ok()?, fd))
     };
     BtfInfoIter::default().filter_map(open).collect()

@@ -164,10 +164,14 @@ impl Attacher<'_> {
             )
         };
         let probes: Vec<(u64, u64)> = numbers.clone().map(probe).collect();
-        match attach::link_multi(self.trigger.program("multi_return")?.as_fd(), &probes, true) {
+        match attach::link_multi(
+            self.trigger.object.program("multi_return")?.as_fd(),
+            &probes,
+            true,
+        ) {
             Ok(link) => {
                 let entry = attach::link_multi(
-                    self.trigger.program("multi_entry")?.as_fd(),
+                    self.trigger.object.program("multi_entry")?.as_fd(),
                     &probes,
                     false,
                 );
@@ -191,8 +195,8 @@ impl Attacher<'_> {
     /// Skips the functions that fentry cannot take, such as those with variable arguments.
     fn fentry(&mut self) -> Result<()> {
         let (entry, exit) = (
-            self.trigger.program("fentry_entry")?,
-            self.trigger.program("fentry_return")?,
+            self.trigger.object.program("fentry_entry")?,
+            self.trigger.object.program("fentry_return")?,
         );
         let modules = attach::module_btf();
         for (number, candidate) in self.candidates.iter().enumerate() {
@@ -208,8 +212,8 @@ impl Attacher<'_> {
             let link = |code, at| {
                 attach::link_tracing(code, at, &BtfTarget { module, id }, self.cookie(number))
             };
-            let links = link(exit.insns(), BPF_TRACE_FEXIT)
-                .and_then(|first| Ok([first, link(entry.insns(), BPF_TRACE_FENTRY)?]));
+            let links = link(&exit.code, BPF_TRACE_FEXIT)
+                .and_then(|first| Ok([first, link(&entry.code, BPF_TRACE_FENTRY)?]));
             if let Ok(links) = links {
                 self.links.extend(links);
                 self.probed.push(number);

@@ -8,8 +8,6 @@ mod log;
 mod origin;
 mod reach;
 
-#[cfg(test)]
-pub(super) use attach::load as load_program;
 pub(super) use engine::{Probes, check};
 pub(super) use log::CallLog;
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! Runs Intel PT beside the trigger, and makes a snapshot of each wanted failure.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
-use libbpf_rs::Link;
 
 use super::cut::Slices;
 use super::events::Recorder;
 use super::pmu::Pmu;
 use super::snapshot::Snapshot;
+use crate::capture::Link;
 use crate::why::MAX_SNAPSHOT_SIZE;
 use crate::why::codec::Reader;
 use crate::why::evidence::Body;
@@ -69,13 +69,12 @@ impl Tracing {
         Symbols::of_running_kernel()?;
         // Attaching patches the kernel's text, which must not change under a trace.
         let trigger = load(&["pt_"])?;
-        let switches = trigger
-            .program("pt_switch")?
-            .attach()
-            .context("cannot attach to sched_switch")?;
+        let switches = trigger.object.program("pt_switch")?.attach()?;
         let recorder = Recorder::start(&pmu, size.min(MAX_SNAPSHOT_SIZE), count)?;
         for (cpu, sampler) in recorder.samplers() {
-            trigger.set("pt_samplers", cpu, sampler as u32)?;
+            trigger
+                .object
+                .set_word("pt_samplers", cpu, sampler as u32)?;
         }
         Ok((
             Self {
