@@ -25,7 +25,7 @@ static __always_inline __u32 ns_of_upid(__u64 upid)
 }
 
 /* 0 if the task is not visible in that namespace. */
-__noinline int tid_in_ns(__u64 task, __u32 ns)
+GLOBAL int tid_in_ns(__u64 task, __u32 ns)
 {
 	__u64 pid = PEEK(task_struct, task, thread_pid);
 	__u64 upid = upid_at(pid, 0), last = upid_at(pid, PEEK(pid, pid, level));

@@ -17,6 +17,12 @@ typedef _Bool bool;
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_core_read.h>
 
+/*
+ * A function that the verifier checks once, alone, and of whose result it then knows nothing.
+ * It is weak so that the compiler knows no more, and keeps the caller's checks.
+ */
+#define GLOBAL __weak __noinline
+
 #define BPF_MAP_TYPE_HASH 1
 #define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_PERF_EVENT_ARRAY 4

@@ -19,7 +19,7 @@ static __always_inline __u64 peek_inline(__u64 address)
 }
 
 /* Start-up pays the verifier for every instruction, so only what runs at each call is inlined. */
-__noinline __u64 peek(__u64 address)
+GLOBAL __u64 peek(__u64 address)
 {
 	return peek_inline(address);
 }

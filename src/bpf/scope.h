@@ -19,7 +19,7 @@ static __always_inline bool in_chosen_cgroup(__u64 task)
 	return false;
 }
 
-__noinline int has_chosen_user_and_cgroup(__u64 task)
+GLOBAL int has_chosen_user_and_cgroup(__u64 task)
 {
 	if (settings.uid != ~0U) {
 		__u64 cred = PEEK(task_struct, task, real_cred);

@@ -9,7 +9,7 @@
 #include "stacks/python.h"
 
 /* If the ring is full the call counts as lost, so none is shown without its stack. */
-__noinline int send_stack(void)
+GLOBAL int send_stack(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct space *space = known_space(bpf_get_current_task());

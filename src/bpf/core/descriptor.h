@@ -94,7 +94,7 @@ static __always_inline bool is_unlinked(__u64 dentry)
 	return !PEEK_INLINE(dentry, dentry, d_hash.pprev) && PEEK(dentry, dentry, d_parent) != dentry;
 }
 
-__noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path)
+GLOBAL int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 {
 	struct naming walk = { .state = state };
 	struct fd_description *description;
@@ -142,7 +142,7 @@ __noinline int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 }
 
 /* Returns the address of the descriptor's struct path, if that has to be described. */
-__noinline __u64 check_fd(struct task_state *state, __u32 fd)
+GLOBAL __u64 check_fd(struct task_state *state, __u32 fd)
 {
 	struct augmented_arg *arg;
 	struct marking walk;

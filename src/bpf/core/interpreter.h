@@ -106,7 +106,7 @@ static __always_inline __u64 load_word(struct task_state *state, __u64 address, 
 	return word;
 }
 
-__noinline int name_task(struct task_state *state, __s32 id)
+GLOBAL int name_task(struct task_state *state, __s32 id)
 {
 	struct pid_description *description;
 	struct augmented_arg *arg;
@@ -198,7 +198,7 @@ static __always_inline bool run_step(struct task_state *state, struct task_struc
 	return !jump && step->flags & STEP_LAST;
 }
 
-__noinline int run_own_step(struct task_state *state)
+GLOBAL int run_own_step(struct task_state *state)
 {
 	return !state || run_step(state, NULL);
 }

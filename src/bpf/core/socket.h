@@ -35,7 +35,7 @@ static __always_inline void read_unix_name(struct endpoint *end, __u64 sock)
 #define READ_ADDRESS(end, sock, field, size) \
 	bpf_probe_read_kernel((end).address, size, (void *)FIELD_AT(sock_common, sock, field))
 
-__noinline int describe_socket(struct socket_description *out, __u64 file)
+GLOBAL int describe_socket(struct socket_description *out, __u64 file)
 {
 	__u64 sock = sock_of_file(file);
 

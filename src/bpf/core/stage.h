@@ -19,7 +19,7 @@ static __always_inline bool send_staged(struct task_state *state, __u16 kind)
 	return send_record(&state->call.head, sizeof(state->call) + used, false);
 }
 
-__noinline int send_part(struct task_state *state)
+GLOBAL int send_part(struct task_state *state)
 {
 	__u64 time;
 
@@ -79,7 +79,7 @@ static __always_inline void begin_call(struct task_state *state, struct pt_regs 
 }
 
 /* Descriptions in a call that the reader never gets must be sent again. */
-__noinline int forget_fds(struct task_state *state)
+GLOBAL int forget_fds(struct task_state *state)
 {
 	if (state)
 		__builtin_memset(state->fd_marks, 0, sizeof(state->fd_marks));

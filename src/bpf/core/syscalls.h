@@ -79,7 +79,7 @@ static __always_inline bool killed_by_seccomp(__u64 task)
 	       PEEK(task_struct, task, seccomp.mode) == SECCOMP_MODE_DEAD;
 }
 
-__noinline int end_without_return(struct task_state *state, __u64 now)
+GLOBAL int end_without_return(struct task_state *state, __u64 now)
 {
 	if (!state)
 		return 0;
@@ -91,7 +91,7 @@ __noinline int end_without_return(struct task_state *state, __u64 now)
 	return 0;
 }
 
-__noinline int capture_at_exit(struct task_state *state, __u32 entry, __u32 exit)
+GLOBAL int capture_at_exit(struct task_state *state, __u32 entry, __u32 exit)
 {
 	if (!state)
 		return 0;

@@ -25,7 +25,7 @@ static __always_inline __u32 filter_of(__u32 id)
  * Moves a state from `mode` to TASK_TRACED or TASK_MUTED, and announces the task. False if another
  * program got there first. `parent` is the task that made it, or 0 if it was found running.
  */
-__noinline int start_task(struct task_state *state, __u32 mode, __u64 task, __u64 parent)
+GLOBAL int start_task(struct task_state *state, __u32 mode, __u64 task, __u64 parent)
 {
 	struct task_record record = {};
 

@@ -31,7 +31,7 @@ __u64 code_bytes_sent;
 
 #define FIELD(type, fields, offset) (*(type *)&(fields)[(offset) & (OBJECT_SIZE - sizeof(type))])
 
-__noinline int add_code_part(__u32 index, __u64 object)
+GLOBAL int add_code_part(__u32 index, __u64 object)
 {
 	struct scratch *scratch = get_scratch();
 	__u64 size, used, data = object + BYTES_DATA, limit = MAX_LINE_TABLE;
@@ -87,7 +87,7 @@ LOOP_BODY(hash_block)
 }
 
 /* Of the object in `code_fields`, leaving the id in `code_record`. False if the ring is full. */
-__noinline int identify_code(void)
+GLOBAL int identify_code(void)
 {
 	__u64 generation = code_bytes_sent / CODE_GENERATION_BYTES, *sent, size;
 	struct scratch *scratch = get_scratch();

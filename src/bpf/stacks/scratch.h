@@ -95,7 +95,7 @@ static __always_inline __u64 user_word(__u64 address)
  */
 #define LOOP_BODY(name)                                                                                \
 	static __always_inline bool name(struct scratch *scratch);                                     \
-	__noinline int name##_once(void)                                                               \
+	GLOBAL int name##_once(void)                                                                   \
 	{                                                                                              \
 		struct scratch *scratch = get_scratch();                                               \
 		return !scratch || name(scratch);                                                      \

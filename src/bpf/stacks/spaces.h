@@ -58,7 +58,7 @@ static __always_inline struct space *find_space(__u32 process)
 	return bpf_map_lookup_elem(&spaces, &process);
 }
 
-__noinline int describe_task(struct space_change *change, __u64 task)
+GLOBAL int describe_task(struct space_change *change, __u64 task)
 {
 	__u64 fs = PEEK(task_struct, task, fs);
 	__u64 mount = PEEK(fs_struct, fs, root.mnt) - bpf_core_field_offset(struct mount, mnt);
@@ -97,7 +97,7 @@ static __always_inline void send_change(struct space_change *change, __u64 size,
 }
 
 /* Any change but a file's. */
-__noinline int report(__u64 task, __u32 kind, __u64 start, __u64 end)
+GLOBAL int report(__u64 task, __u32 kind, __u64 start, __u64 end)
 {
 	struct space_change change = { .kind = kind, .parent = current_process(), .start = start, .end = end };
 
@@ -131,7 +131,7 @@ static __always_inline struct file_change *get_file_scratch(void)
 }
 
 /* Nonzero at the end of the path. */
-__noinline int add_name(void)
+GLOBAL int add_name(void)
 {
 	struct file_change *file = get_file_scratch();
 	enum climbed climbed;
@@ -170,7 +170,7 @@ static __always_inline __u64 modified_ns(__u64 inode)
 }
 
 /* The current task has mapped code; `mapped` is the address of its struct file, or 0. */
-__noinline int report_mapping(__u64 mapped, __u64 start, __u64 end, __u64 offset)
+GLOBAL int report_mapping(__u64 mapped, __u64 start, __u64 end, __u64 offset)
 {
 	struct file_change *file = get_file_scratch();
 	__u64 task = bpf_get_current_task(), inode, size;
