@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use memchr::memmem;
 use memmap2::{Mmap, MmapOptions};
 
 pub const DIRECTORY: &str = "/sys/kernel/btf";
@@ -214,15 +215,15 @@ impl<'a> Btf<'a> {
         self.struct_ids.iter().map(|&id| self.get(id))
     }
 
+    /// Among the types that this file adds. It compares offsets, since reading every name is slow.
     pub fn find(&self, kind: u32, name: &str) -> Option<u32> {
-        let name = [name.as_bytes(), &[0]].concat();
-        let named = |of: &Type| {
-            let start = (of.name as usize).checked_sub(self.first_string);
-            start.and_then(|start| self.strings.get(start..start + name.len())) == Some(&name)
-        };
-        self.own_types()
-            .find(|of| of.kind == kind && named(of))
-            .map(|of| of.id)
+        memmem::find_iter(self.strings, &format!("{name}\0")).find_map(|place| {
+            let offset = (self.first_string + place) as u32;
+            let mut types = (self.first_id..).zip(&self.starts);
+            types.find_map(|(id, &start)| {
+                (self.words[start as usize] == offset && self.get(id).kind == kind).then_some(id)
+            })
+        })
     }
 
     pub fn get(&self, id: u32) -> Type<'a> {
@@ -254,6 +255,49 @@ impl<'a> Btf<'a> {
                     .to_bytes()
             }
             None => self.base.map(|base| base.name(offset)).unwrap_or_default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use libbpf_rs::btf::types::{Composite, Func, MemberAttr, Typedef};
+
+    use super::*;
+
+    #[test]
+    fn ids_and_members_are_those_that_libbpf_finds() {
+        let file = BtfFile::open(KERNEL).unwrap();
+        let (ours, theirs) = (
+            file.parse(None).unwrap(),
+            libbpf_rs::Btf::from_vmlinux().unwrap(),
+        );
+        assert_eq!(ours.own_types().count() + 1, theirs.len());
+
+        let function: Func = theirs.type_by_name("bpf_iter_task").unwrap();
+        assert_eq!(
+            ours.find(kind::FUNC, "bpf_iter_task"),
+            Some(function.type_id().into())
+        );
+        let typedef: Typedef = theirs.type_by_name("btf_trace_sys_exit").unwrap();
+        assert_eq!(
+            ours.find(kind::TYPEDEF, "btf_trace_sys_exit"),
+            Some(typedef.type_id().into())
+        );
+        assert_eq!(ours.find(kind::FUNC, "btf_trace_sys_exit"), None);
+        assert_eq!(ours.find(kind::TYPEDEF, "trace_sys_exit"), None);
+
+        for of in ours.own_structs() {
+            let other: Composite = theirs.type_by_id(of.id.into()).unwrap();
+            let places = other.iter().map(|member| match member.attr {
+                MemberAttr::Normal { offset } => (offset, 0),
+                MemberAttr::BitField { offset, size } => (offset, size.into()),
+            });
+            assert!(
+                of.members()
+                    .map(|member| (member.bit_offset, member.bits))
+                    .eq(places)
+            );
         }
     }
 }

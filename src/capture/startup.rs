@@ -54,8 +54,8 @@ pub fn load(request: &Request) -> Result<Loaded> {
         } else {
             Layouts::default()
         };
-        let plans = scope.spawn(|| Plans::compile(&request.content, layouts));
         let rings = outcome(rings)?;
+        let plans = scope.spawn(|| Plans::compile(&request.content, layouts));
         let attaching = !matches!(request.targets, Targets::Command);
         let object = load_object(&mut core, &types, &rings, attaching)?;
         let plans = outcome(plans)?;
