@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use globset::Glob;
 use regex::Regex;
 use rtrace_beauty::call::Abi;
-use rtrace_beauty::{Class, Syscall, multiplexed, syscalls};
+use rtrace_beauty::{Call, Class, Syscall, ipc_operations, multiplexed, syscalls};
 
 use crate::arch;
 
@@ -63,7 +63,23 @@ impl Selection {
     /// one that is.
     pub fn needs(&self, abi: Abi, nr: i32) -> bool {
         let mut inner = multiplexed(abi, nr);
-        self.contains(abi, nr) || inner.any(|nr| self.contains(abi, nr))
+        self.contains(abi, nr)
+            || inner.any(|nr| self.contains(abi, nr))
+            || self.ipc_operations(abi, nr).next().is_some()
+    }
+
+    pub fn selects(&self, call: &Call) -> bool {
+        self.contains(call.abi, call.nr)
+            || self
+                .ipc_operations(call.abi, call.nr)
+                .any(|operation| operation == call.args[0] as u16)
+    }
+
+    /// The selected calls that i386's `ipc` stands for.
+    fn ipc_operations(&self, abi: Abi, nr: i32) -> impl Iterator<Item = u16> {
+        let all = ipc_operations(abi, nr).iter();
+        all.filter(|(_, nr)| self.contains(Abi::X86_64, *nr))
+            .map(|(operation, _)| *operation)
     }
 
     pub fn syscalls(&self, abi: Abi) -> impl Iterator<Item = &'static Syscall> {

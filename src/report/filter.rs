@@ -78,7 +78,7 @@ impl Filter {
 
     fn call_passes(&mut self, event: &CallEvent) -> bool {
         let call = &event.call;
-        self.selection.contains(call.abi, call.nr)
+        self.selection.selects(call)
             && has_outcome(call, &self.outcome)
             && (self.min_duration == 0
                 || (!event.in_progress && event.known_time >= self.min_duration))
