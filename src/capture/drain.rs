@@ -52,6 +52,8 @@ pub struct Drain {
     pub child: Option<Arc<Child>>,
     pub lifetime: Lifetime,
     pub sweep: TaskWalk,
+    /// Shows calls that began before tracing did. A launched command has none.
+    pub snapshot: Option<TaskWalk>,
     /// Show calls once they have blocked for a while.
     pub show_blocked: bool,
     pub programs: Vec<OwnedFd>,
@@ -144,6 +146,11 @@ impl Drain {
             // Lets programs that were already running finish their calls.
             std::thread::sleep(Duration::from_millis(1));
             self.sweep(u64::MAX)?;
+            if let Some(snapshot) = &self.snapshot
+                && self.control.started.load(Ordering::Acquire)
+            {
+                snapshot.run()?;
+            }
         }
         outbox.skipped_runs = skipped_runs(&self.programs);
         self.flush(outbox);

@@ -14,7 +14,7 @@ use super::companion::{Companion, Core, syscall_point};
 use super::drain::{Control, Drain, Lifetime};
 use super::launch::Child;
 use super::object::BpfObject;
-use super::program::Link;
+use super::program::{Link, Program};
 use super::readers::readers_of;
 use super::ring::Rings;
 use super::shared_memory::Counters;
@@ -237,6 +237,12 @@ impl Tracer {
                 _ => Lifetime::Command,
             },
             sweep: self.object.program("sweep_calls")?.task_walk()?,
+            snapshot: self
+                .object
+                .program("snapshot_targets")
+                .ok()
+                .map(Program::task_walk)
+                .transpose()?,
             show_blocked,
             programs: self
                 .object

@@ -93,6 +93,13 @@ fn shows_blocked_calls_at_once_and_leaves_them_blocked() {
         "{}",
         trace.outcome
     );
+    let shown = matching_lines(&trace.text, "read(fd: 0, buf: `#`, count: 1) ...");
+    assert_eq!(
+        shown.len(),
+        6,
+        "each at attach and at the end:\n{}",
+        trace.text
+    );
     assert!(
         !trace.text.contains(" = "),
         "attaching disturbed a call:\n{}",

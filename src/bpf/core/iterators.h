@@ -6,6 +6,7 @@
 
 #define MAX_ANCESTORS 4096
 #define TASK_RUNNING 0
+#define LAST_SWEEP (~0ULL)
 
 /* What -p and -t name, by id in rtrace's namespace. */
 struct {
@@ -98,7 +99,7 @@ static long next_other_step(__u32 index __attribute__((unused)), struct run *run
 	return !other || run_step(run->state, other);
 }
 
-/* Shows what a target was running and is blocked in, at attach. */
+/* Shows what a target was running and is blocked in, at attach; and at the end, if it still is. */
 SEC("iter.s/task")
 int snapshot_targets(struct bpf_iter__task *ctx)
 {
@@ -110,13 +111,16 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	struct pt_regs *regs;
 	struct run run;
 	__u32 zero = 0;
-	bool compat;
+	bool compat, at_end;
 
 	if (!totals || !is_user_task(task) || !(own = traced_state(task)))
 		return 0;
+	at_end = totals->sweep_before == LAST_SWEEP;
+	if (at_end && (!own->blocked_since || own->call.head.seq))
+		return 0;
 	if (!(scratch = bpf_map_lookup_elem(&snapshot_scratch, &zero)))
 		return 0;
-	if (task->pid == task->tgid) {
+	if (!at_end && task->pid == task->tgid) {
 		fill_head(&scratch->exec.record.head, RECORD_EXEC, own, task);
 		scratch->exec.record.head.flags = FLAG_SNAPSHOT;
 		send_exec(&scratch->exec, 0, task, task);
@@ -130,7 +134,8 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	if (own->in_call || task->__state == TASK_RUNNING || !inside_call(regs) || !plan ||
 	    !(plan->flags & PLAN_SELECTED))
 		return 0;
-	own->blocked_since = totals->tracing;
+	if (!at_end)
+		own->blocked_since = totals->tracing;
 	state->task = own->task;
 	state->inner = own->inner;
 	state->broken = false;
@@ -165,7 +170,7 @@ int sweep_calls(struct bpf_iter__task *ctx)
 	barrier();
 	if (!own->in_call || own->call.entry_time > totals->sweep_before)
 		return 0;
-	if (own->shown && totals->sweep_before != ~0ULL)
+	if (own->shown && totals->sweep_before != LAST_SWEEP)
 		return 0;
 	if (!(scratch = bpf_map_lookup_elem(&snapshot_scratch, &zero)))
 		return 0;
