@@ -11,7 +11,8 @@ use std::{env, fs, ptr};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::unistd::{
-    AccessFlags, ForkResult, Pid, User, access, fork, getuid, initgroups, setgid, setsid, setuid,
+    AccessFlags, ForkResult, Gid, Pid, Uid, access, fork, getgid, getuid, initgroups, setgid,
+    setgroups, setsid, setuid,
 };
 
 use super::descriptor::own_fd;
@@ -25,10 +26,18 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub struct Command {
     /// Not empty.
     pub argv: Vec<OsString>,
-    pub user: Option<User>,
+    pub user: Option<Identity>,
     /// For a command that may be left stopped: the kernel hangs up on the stopped members of a
     /// process group when the group's last link to its session exits.
     pub own_session: bool,
+}
+
+#[derive(Debug)]
+pub struct Identity {
+    pub uid: Uid,
+    pub gid: Gid,
+    /// A user that has one gets its other groups too.
+    pub name: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -195,12 +204,20 @@ fn take_identity(command: &Command) -> Result<()> {
         setsid().context("cannot start a session")?;
     }
     if let Some(user) = &command.user
-        && user.uid != getuid()
+        && (user.uid != getuid() || (user.name.is_none() && user.gid != getgid()))
     {
-        initgroups(&CString::new(user.name.as_str())?, user.gid)
-            .and_then(|()| setgid(user.gid))
-            .and_then(|()| setuid(user.uid))
-            .with_context(|| format!("cannot become the user {}", user.name))?;
+        match &user.name {
+            Some(name) => initgroups(&CString::new(name.as_str())?, user.gid),
+            None => setgroups(&[user.gid]),
+        }
+        .and_then(|()| setgid(user.gid))
+        .and_then(|()| setuid(user.uid))
+        .with_context(|| {
+            format!(
+                "cannot become the user {}",
+                user.name.clone().unwrap_or(user.uid.to_string())
+            )
+        })?;
     }
     if !getuid().is_root() {
         drop_capabilities().context("cannot drop capabilities")?;

@@ -26,7 +26,7 @@ mod verify;
 pub use attachment::Attachment;
 pub use companion::{Companion, Core, Progress};
 pub use descriptor::own_fd;
-pub use launch::{CannotRun, Child, Command, OWN_FAILURE};
+pub use launch::{CannotRun, Child, Command, Identity, OWN_FAILURE};
 pub use object::{BpfObject, set_verbose};
 pub use program::{Link, TaskWalk, load_code};
 pub use request::Request;

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{Uid, User};
+use nix::unistd::{Gid, Uid, User};
 use regex::bytes::Regex;
 
 use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
 use super::{STRSIZE_HINT, completions, is_number, man_page};
-use crate::capture::{Attachment, Command, Request, Targets};
+use crate::capture::{Attachment, Command, Identity, Request, Targets};
+use crate::notice::notice;
 use crate::output::Destination;
 use crate::report::{self, Format, SummaryOptions, WhyOptions};
 use crate::select::{Outcome, Selection, bad_regex};
@@ -103,7 +104,7 @@ fn live(flags: &Flags) -> Result<Live> {
     if record.is_some() {
         check_recordable(flags, &destination)?;
     }
-    let user = flags.target.run_as.as_deref().map(find_user).transpose()?;
+    let user = flags.target.run_as.as_deref().map(identity).transpose()?;
     Ok(Live {
         request: Request {
             targets: targets(&flags.target)?,
@@ -195,6 +196,16 @@ fn targets(flags: &TargetFlags) -> Result<Targets> {
                 cgroup: flags.cgroup.clone(),
             }
         } else if !flags.pid.is_empty() || !flags.tid.is_empty() {
+            if let Some(id) = flags
+                .pid
+                .iter()
+                .chain(&flags.tid)
+                .find(|id| flags.filter_pids.contains(id))
+            {
+                notice(format_args!(
+                    "{id} is in --filter-pids too, so its own calls are not shown"
+                ));
+            }
             Targets::Attach {
                 processes: flags.pid.clone(),
                 threads: flags.tid.clone(),
@@ -207,6 +218,27 @@ fn targets(flags: &TargetFlags) -> Result<Targets> {
             Targets::Command
         },
     )
+}
+
+fn identity(text: &str) -> Result<Identity> {
+    let Some((uid, gid)) = text.split_once(':') else {
+        let user = find_user(text)?;
+        return Ok(Identity {
+            uid: user.uid,
+            gid: user.gid,
+            name: Some(user.name),
+        });
+    };
+    // To the kernel, all ones is no id.
+    let id = |text: &str| text.parse().ok().filter(|&id| id != u32::MAX);
+    let (uid, gid) = id(uid).zip(id(gid)).with_context(|| {
+        format!("--run-as takes a user, or two numbers as in 1000:1000, not '{text}'")
+    })?;
+    Ok(Identity {
+        uid: Uid::from_raw(uid),
+        gid: Gid::from_raw(gid),
+        name: None,
+    })
 }
 
 fn find_user(name: &str) -> Result<User> {

@@ -74,7 +74,7 @@ pub struct TargetFlags {
     /// Never trace these
     #[arg(long, value_name = "PID,…", value_delimiter = ',', value_parser = values::id)]
     pub filter_pids: Vec<u32>,
-    /// Launch CMD as this user
+    /// Launch CMD as this user, or as UID:GID
     #[arg(long, value_name = "USER", requires = "command", value_hint = ValueHint::Username)]
     pub run_as: Option<String>,
 }

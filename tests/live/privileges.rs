@@ -19,6 +19,14 @@ fn run_as_drops_ids_groups_and_capabilities() {
     );
 }
 
+#[test]
+fn run_as_takes_ids_that_have_no_name() {
+    let outcome = shell("rtrace --run-as 54321:54322 -e none sh -c 'id -u; id -G'").success();
+    assert_eq!(outcome.stdout, "54321\n54322\n");
+    let outcome = shell("rtrace --run-as 54321:staff true").exits_with(2);
+    assert!(outcome.stderr.contains("two numbers"), "{outcome}");
+}
+
 /// `rtrace` is how a user with CAP_BPF and CAP_PERFMON runs a copy of it.
 fn assert_capabilities_suffice_or_check_says_more(setup: &str, rtrace: &str) {
     let script = format!(
