@@ -274,7 +274,10 @@ mod tests {
         );
         assert_eq!(ours.own_types().count() + 1, theirs.len());
 
-        let function: Func = theirs.type_by_name("bpf_iter_task").unwrap();
+        let function: Func = theirs
+            .type_by_kind()
+            .find(|of: &Func| of.name() == Some("bpf_iter_task".as_ref()))
+            .unwrap();
         assert_eq!(
             ours.find(kind::FUNC, "bpf_iter_task"),
             Some(function.type_id().into())

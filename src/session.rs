@@ -71,7 +71,9 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
     // Only now, so that Ctrl-C still ends the wait for a FIFO's reader.
     signals::install(child.as_ref().map(|child| child.pidfd()), own_session)?;
     let watched = output.as_fd().try_clone_to_owned()?;
-    let shows_lines = report.as_ref().is_some_and(|report| report.shows_calls());
+    let shows_lines = report
+        .as_ref()
+        .is_some_and(|report| report.shows_calls() && report.min_duration == 0);
     let show_blocked = shows_lines && nix::unistd::isatty(&watched).unwrap_or(false);
     tracer.attach(watched.as_fd(), show_blocked, &mut companions)?;
     output.clear()?;
@@ -173,7 +175,7 @@ fn progress(companions: &[Box<dyn Companion>]) -> Progress {
 /// Says what is missing from the trace, and what to change.
 pub fn report_loss(loss: &Loss, spool_error: Option<&str>) {
     const ADVICE: &str =
-        "raise -m or --spool-limit, select less with -e, or write to a file with -o";
+        "raise -m or --spool-limit, select less with -e, or give the output a faster place";
     if loss.calls != 0 {
         notice(format_args!("lost {} calls: {ADVICE}", loss.calls));
     }

@@ -50,3 +50,12 @@ pub fn cgroup_id(name: &Path) -> Result<u64> {
     );
     Ok(fs::metadata(&path)?.ino())
 }
+
+/// By a signal or a debugger. False if /proc is another PID namespace's.
+pub fn is_stopped(id: u32) -> bool {
+    let own_proc = fs::read_link("/proc/self")
+        .is_ok_and(|link| link == Path::new(&std::process::id().to_string()));
+    let stat = fs::read(format!("/proc/{id}/stat")).unwrap_or_default();
+    let after_name = stat.rsplit(|&byte| byte == b')').next();
+    own_proc && matches!(after_name, Some([b' ', b'T' | b't', ..]))
+}

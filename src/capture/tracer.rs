@@ -20,7 +20,7 @@ use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::spool::{Popped, Spool};
 use super::startup::{self, Loaded};
-use super::{Request, Targets, clock};
+use super::{Request, Targets, clock, targets};
 use crate::notice::notice;
 use crate::wire::control::*;
 use crate::wire::{Loss, StreamInfo};
@@ -190,6 +190,11 @@ impl Tracer {
             for id in ids {
                 if self.object.get("attach_roots", *id).unwrap_or(0) & ROOT_FOUND == 0 {
                     bail!("no such {what}: {id}");
+                }
+                if targets::is_stopped(*id) {
+                    notice(format_args!(
+                        "{id} is stopped, and makes no calls until it is continued"
+                    ));
                 }
             }
         }

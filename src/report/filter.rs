@@ -80,8 +80,7 @@ impl Filter {
         let call = &event.call;
         self.selection.selects(call)
             && has_outcome(call, &self.outcome)
-            && (self.min_duration == 0
-                || (!event.in_progress && event.known_time >= self.min_duration))
+            && event.known_time >= self.min_duration
             && (!self.needs_evidence || event.why.is_some())
             && self.paths.as_mut().is_none_or(|(patterns, resolver)| {
                 resolver

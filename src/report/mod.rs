@@ -17,6 +17,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod unfinished;
 mod why;
 
 use std::io::Write;

@@ -1,6 +1,5 @@
 //! Trace Event JSON, which Perfetto's viewer opens: a track for each thread, a slice for each call.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use rtrace_beauty::{Style, write_signal};
@@ -10,6 +9,7 @@ use super::clock::{Clock, elapsed};
 use super::json::write_call_members;
 use super::output::Output;
 use super::spell::{Spell, Status, json_possible_loss, syscall_name};
+use super::unfinished::Unfinished;
 use super::{Options, View};
 use crate::timeline::{CallEvent, Event, Stamp};
 use crate::wire::Loss;
@@ -28,8 +28,8 @@ pub struct Perfetto {
     latest: u64,
     /// The names that tracks were last given, by tid.
     names: FxHashMap<u32, Vec<u8>>,
-    /// Slices of calls in progress, by tid. Each is dropped if its call ends.
-    unfinished: BTreeMap<u32, Vec<u8>>,
+    /// Slices of calls in progress.
+    unfinished: Unfinished<Vec<u8>>,
 }
 
 impl Perfetto {
@@ -41,11 +41,11 @@ impl Perfetto {
             clock,
             latest: 0,
             names: FxHashMap::default(),
-            unfinished: BTreeMap::new(),
+            unfinished: Unfinished::default(),
         }
     }
 
-    /// Whatever came before the first selected entry is shown at it.
+    /// Since the first selected entry, or a signal, exit or return that came before it.
     fn nanos(&self, time: u64) -> u64 {
         self.clock.since_start(Some(time)).unwrap_or(0)
     }
@@ -98,20 +98,23 @@ impl Perfetto {
     }
 
     fn instant(&mut self, name: &str, stamp: &Stamp, out: &mut Vec<u8>) {
+        self.clock.start.get_or_insert(stamp.time);
         self.name_track(stamp, out);
         self.open("i", stamp, stamp.time, out);
         out.text(",\"name\":\"").text(name).text("\",\"args\":{");
     }
 
     fn call(&mut self, event: &CallEvent, out: &mut Vec<u8>) {
+        self.clock
+            .start
+            .get_or_insert(event.entry_time.unwrap_or(event.stamp.time));
         self.name_track(&event.stamp, out);
         self.latest = event.stamp.time;
         if event.in_progress {
             let mut slice = Vec::new();
             self.slice(event, &mut slice);
-            self.unfinished.insert(event.stamp.tid, slice);
+            self.unfinished.keep(&event.stamp, slice);
         } else {
-            self.unfinished.remove(&event.stamp.tid);
             self.slice(event, out);
         }
     }
@@ -119,9 +122,10 @@ impl Perfetto {
 
 impl View for Perfetto {
     fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+        self.unfinished.update(event);
         match event {
             Event::Call(call) => self.call(call, out),
-            Event::Start { time } => self.clock.start = Some(*time),
+            Event::Start { time } => _ = self.clock.start.get_or_insert(*time),
             Event::Signal { stamp, info } => {
                 self.instant("signal", stamp, out);
                 write_signal(info, &self.style, out);
@@ -132,7 +136,6 @@ impl View for Perfetto {
                 Status(*status).write_json(out);
                 out.text("}}\n");
                 self.names.remove(&stamp.tid);
-                self.unfinished.remove(&stamp.tid);
             }
             Event::Lost(loss) => {
                 self.open(

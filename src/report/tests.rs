@@ -236,7 +236,8 @@ fn filters_go_by_what_is_known_of_outcome_and_duration() {
         }),
         ["getpid=7"]
     );
-    // The getpid began before tracing, so only its millisecond since then counts.
+    // The getpid began before tracing, so only its millisecond since then counts. The second
+    // close is seen in progress after one, too.
     let lasting = |min_duration| {
         shown(Options {
             min_duration,
@@ -245,7 +246,13 @@ fn filters_go_by_what_is_known_of_outcome_and_duration() {
     };
     assert_eq!(
         lasting(MS),
-        ["getpid=7", "close=0", "close=-1", "exit_group=null"]
+        [
+            "getpid=7",
+            "close=0",
+            "close=null",
+            "close=-1",
+            "exit_group=null"
+        ]
     );
     assert_eq!(lasting(MS + 1), ["close=-1"]);
 }
@@ -267,7 +274,7 @@ fn a_summary_counts_each_call_once_and_tells_of_loss() {
         .unwrap();
     assert_eq!(
         total,
-        json!({"type":"total","calls":4,"errors":1,"lost_calls":12,"possible_loss":true})
+        json!({"type":"total","calls":4,"errors":1,"in_progress":0,"lost_calls":12,"possible_loss":true})
     );
 }
 
@@ -279,8 +286,7 @@ fn stacks_are_grouped_by_line_and_folded_by_function() {
         json!([top["calls"], top["name"], top["stack"][1]["line"]]),
         json!([2, "close", 3])
     );
-    let expected =
-        "a:\\33;exit_group 1\na:\\33;f;[c.so];close 4000\na:\\33;getpid 1\n[LOST 12 calls] 1\n";
+    let expected = "a:\\33;exit_group 1000\na:\\33;f;[c.so];close 4000\na:\\33;getpid 1000\n[LOST 12 calls] 1\n";
     assert_eq!(print(in_format(Format::Folded)), expected);
 }
 
@@ -330,8 +336,59 @@ fn perfetto_has_one_slice_for_a_call_that_was_seen_in_progress() {
     let closes: Value = closes
         .map(|slice| json!([slice["ph"], slice["ts"], slice["dur"]]))
         .collect();
-    assert_eq!(closes, json!([["X", 0.0, 1000.0], ["X", 2000.0, 3000.0]]));
+    // The getpid returns a millisecond before the first entry, and starts the timeline.
+    assert_eq!(
+        closes,
+        json!([["X", 1000.0, 1000.0], ["X", 3000.0, 3000.0]])
+    );
     assert!(events.iter().any(|event| event["args"]["calls"] == 12));
+}
+
+/// A call found at attach, which is still blocked 5 ms later when tracing ends.
+fn hung_stream() -> Vec<u8> {
+    let mut stream = Stream::default();
+    let found = flag::NO_ENTRY | flag::SNAPSHOT;
+    stream.call(kind::PENDING, found, CLOSE, 0, [0, 100 * MS]);
+    stream.call(kind::PENDING, found, CLOSE, 0, [100 * MS, 105 * MS]);
+    stream.bytes
+}
+
+#[test]
+fn a_call_that_outlasts_the_trace_counts_by_its_time_so_far() {
+    let print = |options| print_stream(&hung_stream(), options);
+    let lasting = |min_duration| {
+        print(Options {
+            min_duration,
+            ..Options::default()
+        })
+        .lines()
+        .count()
+    };
+    assert_eq!([0, 5 * MS, 5 * MS + 1].map(lasting), [2, 1, 0]);
+    assert_eq!(print(in_format(Format::Folded)), "a:\\33;close 5000\n");
+    assert!(
+        print(summary(GroupBy::Thread, Format::Perf))
+            .ends_with(" 0 calls, 0 errors\n not counted: 1 still in progress\n")
+    );
+    assert!(print(summary(GroupBy::Thread, Format::Json)).contains(r#""in_progress":1,"#));
+}
+
+#[test]
+fn perfetto_keeps_apart_the_exits_before_any_selected_call() {
+    let mut stream = Stream::default();
+    stream.exit(8, 4 * MS, 0);
+    stream.exit(7, 9 * MS, 0);
+    let trace: Value =
+        serde_json::from_str(&print_stream(&stream.bytes, in_format(Format::Perfetto))).unwrap();
+    let exits = trace["traceEvents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| event["name"] == "exit");
+    assert_eq!(
+        Value::from_iter(exits.map(|exit| exit["ts"].clone())),
+        json!([0.0, 5000.0])
+    );
 }
 
 fn assert_printable(lines: &[u8], is_json: bool) {

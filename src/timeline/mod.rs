@@ -132,7 +132,10 @@ impl Timeline {
         emit(&Event::Call(CallEvent {
             stamp: head.into(),
             entry_time: (!head.has(flag::NO_ENTRY)).then_some(body.entry_time),
-            known_time: head.time.saturating_sub(body.entry_time),
+            known_time: match body.entry_time {
+                0 if head.has(flag::SNAPSHOT) => 0,
+                since => head.time.saturating_sub(since),
+            },
             call: Call {
                 abi: body.abi().ok_or(Malformed)?,
                 nr: body.nr,

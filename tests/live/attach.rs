@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use nix::sys::signal::Signal;
+
 use crate::support::{Running, Tracer, assert_line, fixture, marks, matching_lines, wait_until};
 
 /// `fixtures/hung.c`, once all of it is blocked.
@@ -109,6 +111,32 @@ fn shows_blocked_calls_at_once_and_leaves_them_blocked() {
 }
 
 #[test]
+fn duration_shows_calls_that_are_still_blocked_at_the_end() {
+    let hung = Hung::start();
+    let trace = Tracer::attach(&["--duration", "20", "-p", &hung.pid]);
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert_eq!(trace.text(), "");
+    let trace = trace.interrupt().text;
+    assert_eq!(matching_lines(&trace, " ...").len(), 4, "{trace}");
+}
+
+#[test]
+fn says_that_a_target_is_stopped() {
+    let hung = Hung::start();
+    hung.process.signal(Signal::SIGSTOP);
+    wait_until("it has stopped", || {
+        fs::read_to_string(format!("/proc/{}/status", hung.pid))
+            .unwrap()
+            .contains("T (stopped)")
+    });
+    let tracer = Tracer::attach(&["-p", &hung.pid]);
+    assert_line(
+        &tracer.interrupt().outcome.stderr,
+        &format!("rtrace: {} is stopped`*`", hung.pid),
+    );
+}
+
+#[test]
 fn single_thread() {
     let hung = Hung::start();
     let tracer = Tracer::attach(&["-t", &hung.reading_thread]);
@@ -138,7 +166,10 @@ fn filter_pids_wins() {
 #[test]
 fn several_processes() {
     let (first, second) = (Hung::start(), Hung::start());
-    let tracer = Tracer::attach(&["-p", &format!("{},{}", first.child, second.child)]);
+    let tracer = Tracer::attach(&[
+        "-p",
+        &format!("{} {},{}", first.child, second.child, first.child),
+    ]);
     first.process.finish().success();
     assert_eq!(marks(&second.release(tracer)), ["old-child", "old-child"]);
 }

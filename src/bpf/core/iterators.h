@@ -141,6 +141,7 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	state->broken = false;
 	forget_fds(state);
 	begin_call(state, regs, compat, call_number(regs), FLAG_NO_ENTRY | FLAG_SNAPSHOT);
+	state->call.entry_time = at_end ? own->blocked_since : 0;
 	start_run(state, plan->entry, 0, 0);
 	run = (struct run){ .state = state, .other = task };
 	bpf_loop(MAX_RUN, next_other_step, &run, 0);

@@ -8,6 +8,7 @@ use super::table::Table;
 use crate::report::output::Output;
 use crate::report::spell::{Spell, syscall_name};
 use crate::report::stack::Stack;
+use crate::report::unfinished::Unfinished;
 use crate::report::{Options, View};
 use crate::timeline::Event;
 use crate::wire::Loss;
@@ -18,6 +19,8 @@ pub struct Folded {
     max_stack: usize,
     table: Table,
     key: Vec<u8>,
+    /// Keys, and times so far.
+    unfinished: Unfinished<(Vec<u8>, u64)>,
 }
 
 impl Folded {
@@ -27,6 +30,7 @@ impl Folded {
             max_stack: options.max_stack,
             table: Table::default(),
             key: Vec::new(),
+            unfinished: Unfinished::default(),
         }
     }
 
@@ -58,10 +62,8 @@ fn write_name(frame: &Frame, style: &Style, out: &mut Vec<u8>) {
 
 impl View for Folded {
     fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
+        self.unfinished.update(event);
         let Event::Call(event) = event else { return };
-        if event.in_progress {
-            return;
-        }
         self.key.clear();
         self.prepend(|_, out| syscall_name(&event.call, out));
         for frame in Stack::of(event, Some(self.max_stack))
@@ -72,10 +74,18 @@ impl View for Folded {
         }
         self.prepend(|style, out| _ = out.escaped(event.stamp.comm, style));
         self.key.reverse();
-        self.table.row(&self.key).add(event);
+        if event.in_progress {
+            self.unfinished
+                .keep(&event.stamp, (self.key.clone(), event.known_time));
+        } else {
+            self.table.row(&self.key).add_time(event.known_time);
+        }
     }
 
     fn finish(&mut self, loss: Loss, output: &mut Output) -> io::Result<()> {
+        for (key, nanos) in self.unfinished.values() {
+            self.table.row(key).add_time(*nanos);
+        }
         let overflow = (&b"[stacks that did not fit]"[..], &self.table.overflow);
         let rows = self.table.rows().into_iter().chain([overflow]);
         for (key, stats) in rows.filter(|row| row.1.calls > 0) {

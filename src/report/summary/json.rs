@@ -36,6 +36,8 @@ impl Summary {
         out.text("{\"type\":\"total\",\"calls\":")
             .number(self.calls);
         out.text(",\"errors\":").number(self.errors);
+        out.text(",\"in_progress\":")
+            .number(self.unfinished.values().len());
         out.text(",\"lost_calls\":").number(loss.calls);
         out.text(",\"possible_loss\":")
             .text(boolean(has_possible_loss(loss)))

@@ -14,6 +14,7 @@ use rtrace_beauty::{Dialect, Style};
 use rustc_hash::FxHashMap;
 
 use super::output::Output;
+use super::unfinished::Unfinished;
 use super::{GroupBy, Options, SummaryOptions, View};
 use crate::timeline::{Event, Stamp};
 use crate::wire::Loss;
@@ -29,6 +30,7 @@ pub struct Summary {
     table: Table,
     calls: u64,
     errors: u64,
+    unfinished: Unfinished<()>,
     /// By pid and tid, for the threads that have rows.
     threads: FxHashMap<(u32, u32), Thread>,
 }
@@ -51,6 +53,7 @@ impl Summary {
             table: Table::default(),
             calls: 0,
             errors: 0,
+            unfinished: Unfinished::default(),
             threads: FxHashMap::default(),
         }
     }
@@ -87,9 +90,10 @@ impl Summary {
 
 impl View for Summary {
     fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
+        self.unfinished.update(event);
         let Event::Call(event) = event else { return };
         if event.in_progress {
-            return;
+            return self.unfinished.keep(&event.stamp, ());
         }
         self.calls += 1;
         self.errors += u64::from(event.call.errno().is_some());

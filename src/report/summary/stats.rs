@@ -40,6 +40,12 @@ impl Stats {
         }
     }
 
+    /// Counts a call by the time that it is known to have taken, which may be only a part.
+    pub fn add_time(&mut self, nanos: u64) {
+        self.calls += 1;
+        self.times.add(nanos);
+    }
+
     pub fn errors(&self) -> u64 {
         self.errnos.0.iter().map(|entry| entry.1).sum()
     }

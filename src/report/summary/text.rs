@@ -68,6 +68,9 @@ impl Summary {
         }
         let out = &mut output.buffer;
         writeln!(out, "\n {} calls, {} errors", self.calls, self.errors)?;
+        if let count @ 1.. = self.unfinished.values().len() {
+            writeln!(out, " not counted: {count} still in progress")?;
+        }
         loss_lines(loss, out);
         Ok(())
     }
