@@ -28,10 +28,13 @@ use probe::Probe;
 use python::{CodeObjects, SleeperFrames};
 use records::{CodeHead, RawStack, stack_flag};
 use spaces::{Processes, Update};
-use walk::{Cut, Walk};
+use walk::{Cut, Place, Walk};
 use weave::Weaver;
 
 const NODE_ADVICE: &str = "to name JavaScript functions, run node with --perf-prof (or --perf-basic-prof) and --interpreted-frames-native-stack";
+
+/// Even with those flags, some of Node's start-up has no names. This many more cannot be that.
+const CLEAR_LEAD: i64 = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unwind {
@@ -55,6 +58,8 @@ pub struct Stacks {
     blocked: BlockedThreads,
     /// Each notice is given once.
     told: FxHashSet<String>,
+    /// Node's JavaScript frames that had no name, less those that had one.
+    unnamed_lead: i64,
     frames: Vec<u8>,
 }
 
@@ -71,6 +76,7 @@ impl Stacks {
             codes,
             blocked,
             told,
+            unnamed_lead: 0,
             frames,
         }
     }
@@ -139,11 +145,17 @@ impl Stacks {
         }
         .run();
         weaver.write(&natives, stack, cut);
-        if process.is_node
-            && !self.told.contains(NODE_ADVICE)
-            && natives.iter().any(|frame| frame.is_unnamed_javascript())
-        {
-            self.processes.notices.push(NODE_ADVICE.to_owned());
+        if process.is_node {
+            for frame in &natives {
+                if frame.is_unnamed_javascript() {
+                    self.unnamed_lead += 1;
+                } else if matches!(frame.place, Place::Jit(_)) {
+                    self.unnamed_lead -= 1;
+                }
+            }
+            if self.unnamed_lead > CLEAR_LEAD && !self.told.contains(NODE_ADVICE) {
+                self.processes.notices.push(NODE_ADVICE.to_owned());
+            }
         }
     }
 }
@@ -179,6 +191,12 @@ impl Companion for Stacks {
             if self.told.insert(text.clone()) {
                 notice(text);
             }
+        }
+    }
+
+    fn finish(&mut self) {
+        if self.unnamed_lead > 0 && !self.told.contains(NODE_ADVICE) {
+            notice(NODE_ADVICE);
         }
     }
 }

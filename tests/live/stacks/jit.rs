@@ -86,6 +86,21 @@ fn optimised_javascript_has_the_line_of_its_call() {
 }
 
 #[test]
+fn node_with_its_flags_gets_no_advice_for_its_start_up() {
+    let Some(node) = program("node") else { return };
+    let trace = trace(
+        &["-k"],
+        &[
+            node,
+            "--perf-prof".into(),
+            NAMES_INTERPRETED.into(),
+            source("reader.js"),
+        ],
+    );
+    assert_eq!(trace.outcome.stderr, "");
+}
+
+#[test]
 fn node_with_neither_is_told_once_what_to_add() {
     let Some(node) = program("node") else { return };
     let trace = trace(&FLAGS, &[node, source("reader.js")]);
