@@ -10,7 +10,7 @@ use crate::select::{Outcome, Selection};
 use crate::wire::Content;
 
 /// The findings, and whether tracing works.
-pub fn check() -> Result<(String, bool)> {
+pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
     let kernel = Kernel::running()?;
     let needed = [
         (
@@ -24,11 +24,14 @@ pub fn check() -> Result<(String, bool)> {
             kernel::check_btf().map(|()| kernel::BTF_PATH.to_owned()),
         ),
         ("privilege", privilege()),
-        ("BPF programs", load().map(|()| "they load".to_owned())),
+        (
+            "BPF programs",
+            load(chosen).map(|()| "they load".to_owned()),
+        ),
     ];
     let works = needed.iter().all(|(_, finding)| finding.is_ok());
     let optional = [
-        ("attachment", attachment(&kernel)),
+        ("attachment", attachment(&kernel, chosen)),
         ("priority", priority()),
     ];
 
@@ -65,7 +68,7 @@ fn privilege() -> Result<String> {
         })
 }
 
-fn load() -> Result<()> {
+fn load(chosen: Option<Attachment>) -> Result<()> {
     let plans = rtrace_beauty::plan::Options {
         strsize: 32,
         memory: true,
@@ -93,22 +96,30 @@ fn load() -> Result<()> {
         ring_size: None,
         ring_count: None,
         spool_limit: 0,
-        attachment: Some(Attachment::Btf),
+        attachment: chosen.or(Some(Attachment::Btf)),
     };
     Tracer::load(request, None).map(drop)
 }
 
-fn attachment(kernel: &Kernel) -> Result<String> {
+fn attachment(kernel: &Kernel, chosen: Option<Attachment>) -> Result<String> {
     let safest = Attachment::safest(kernel);
-    safest
-        .check()
-        .context("this kernel may skip calls under load, unless tracefs is mounted and readable")?;
-    Ok(match safest {
-        Attachment::Btf => "BTF tracepoints".to_owned(),
-        Attachment::Classic => {
-            "classic tracepoints, since this kernel can preempt the others".to_owned()
+    let used = chosen.unwrap_or(safest);
+    used.check().context(if chosen.is_some() {
+        "as chosen"
+    } else {
+        "this kernel may skip calls under load, unless tracefs is mounted and readable"
+    })?;
+    Ok(match (used, safest) {
+        (Attachment::Btf, Attachment::Btf) => "BTF tracepoints",
+        (Attachment::Btf, Attachment::Classic) => {
+            "BTF tracepoints, as chosen; this kernel may skip them under load"
         }
-    })
+        (Attachment::Classic, Attachment::Btf) => "classic tracepoints, as chosen",
+        (Attachment::Classic, Attachment::Classic) => {
+            "classic tracepoints, since this kernel can preempt the others"
+        }
+    }
+    .to_owned())
 }
 
 fn priority() -> Result<String> {

@@ -71,8 +71,8 @@ fn act(config: Config) -> Result<u8> {
         }
         Action::List(selection) => print(list::list(&selection).as_bytes())?,
         Action::Print(text) => print(&text)?,
-        Action::Check => {
-            let (findings, works) = check::check()?;
+        Action::Check(attachment) => {
+            let (findings, works) = check::check(attachment)?;
             print(findings.as_bytes())?;
             return Ok(if works { 0 } else { OWN_FAILURE });
         }

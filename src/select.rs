@@ -140,6 +140,17 @@ fn matcher(word: &str) -> Result<Matcher<'_>> {
         let regex = Regex::new(pattern).map_err(|error| bad_regex(pattern, &error))?;
         return Ok(Box::new(move |syscall| regex.is_match(syscall.name())));
     }
+    if let Some((qualifier, _)) = word.split_once('=') {
+        let instead = if qualifier == "status" {
+            "; use --failure or --success"
+        } else {
+            ""
+        };
+        bail!("-e only selects syscalls, and has no '{qualifier}='{instead}");
+    }
+    if word.contains(':') {
+        bail!("-e takes syscalls by their plain names, and no events such as '{word}'");
+    }
     if word.contains(['*', '?', '[', '{']) {
         let glob =
             Glob::new(word).map_err(|error| anyhow!("bad pattern '{word}': {}", error.kind()))?;
@@ -186,7 +197,11 @@ fn known_names() -> impl Iterator<Item = &'static str> {
 
 fn no_match(word: &str) -> anyhow::Error {
     let plain = word.trim_matches(['/', '*', '^', '$']).to_lowercase();
-    let nearest = known_names().min_by_key(|name| strsim::damerau_levenshtein(&plain, name));
+    // A slip of one letter comes first, then a name that holds the word.
+    let nearest = known_names().min_by_key(|name| {
+        let distance = strsim::damerau_levenshtein(&plain, name);
+        (distance > 1, !name.contains(&plain), distance)
+    });
     let mut message = format!(
         "no syscall matches '{word}'; did you mean '{}'?",
         nearest.unwrap_or_default()
@@ -266,6 +281,9 @@ mod tests {
             error("opnat"),
             "no syscall matches 'opnat'; did you mean 'openat'?"
         );
+        assert!(error("sleep").ends_with("'nanosleep'?"));
+        assert!(error("status=failed").contains("--failure"));
+        assert!(error("syscalls:sys_enter_read").contains("plain names"));
         assert!(error("connect.log").contains("quote"));
         assert_eq!(error("/("), "bad regex '(': unclosed group");
     }

@@ -7,7 +7,8 @@ use nix::unistd::{Gid, Uid, User};
 use regex::bytes::Regex;
 
 use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
-use super::{STRSIZE_HINT, completions, is_number, man_page};
+use super::habits::{STRSIZE_HINT, is_number};
+use super::manual::{completions, man_page};
 use crate::capture::{Attachment, Command, Identity, Request, Targets};
 use crate::notice::notice;
 use crate::output::Destination;
@@ -32,7 +33,7 @@ pub enum Action {
         report: Box<report::Options>,
     },
     List(Box<Selection>),
-    Check,
+    Check(Option<Attachment>),
     Print(Vec<u8>),
 }
 
@@ -50,12 +51,21 @@ impl TryFrom<Flags> for Config {
     type Error = anyhow::Error;
 
     fn try_from(flags: Flags) -> Result<Config> {
+        let piped = flags
+            .output
+            .output
+            .iter()
+            .any(|path| path.as_os_str().as_encoded_bytes().starts_with(b"|"));
+        ensure!(
+            !piped,
+            "-o takes a file, and starts no command; use `-o - | CMD`, or put ./ before the name"
+        );
         let action = if let Some(shell) = flags.other.completions {
             Action::Print(completions(shell))
         } else if flags.other.man {
             Action::Print(man_page()?)
         } else if flags.other.check {
-            Action::Check
+            Action::Check(attachment(&flags))
         } else if let Some(list) = &flags.other.list {
             let lists = if list == "all" {
                 &flags.filter.event
@@ -104,6 +114,12 @@ fn live(flags: &Flags) -> Result<Live> {
     if record.is_some() {
         check_recordable(flags, &destination)?;
     }
+    if flags.target.follow > 1 {
+        notice("there is no -ff: all tasks share one output, and each line has its task's id");
+    }
+    if flags.cause.why && !report.shows_calls() {
+        notice("--why explains a call under its line, and this report has no such lines; try -S");
+    }
     let user = flags.target.run_as.as_deref().map(identity).transpose()?;
     Ok(Live {
         request: Request {
@@ -117,11 +133,7 @@ fn live(flags: &Flags) -> Result<Live> {
             ring_size: flags.other.mmap_pages,
             ring_count: flags.other.rings,
             spool_limit: flags.other.spool_limit.unwrap_or(DEFAULT_SPOOL_LIMIT),
-            attachment: match flags.other.attachment {
-                Some(AttachmentChoice::Btf) => Some(Attachment::Btf),
-                Some(AttachmentChoice::Classic) => Some(Attachment::Classic),
-                Some(AttachmentChoice::Auto) | None => None,
-            },
+            attachment: attachment(flags),
         },
         command: (!argv.is_empty()).then(|| Command {
             argv: argv.clone(),
@@ -139,6 +151,14 @@ fn live(flags: &Flags) -> Result<Live> {
         report: record.is_none().then_some(report),
         why: flags.cause.why.then(|| why_options(flags)).transpose()?,
     })
+}
+
+fn attachment(flags: &Flags) -> Option<Attachment> {
+    match flags.other.attachment? {
+        AttachmentChoice::Btf => Some(Attachment::Btf),
+        AttachmentChoice::Classic => Some(Attachment::Classic),
+        AttachmentChoice::Auto => None,
+    }
 }
 
 fn why_options(Flags { cause, filter, .. }: &Flags) -> Result<why::Options> {
@@ -196,8 +216,8 @@ fn targets(flags: &TargetFlags) -> Result<Targets> {
                 cgroup: flags.cgroup.clone(),
             }
         } else if !flags.pid.is_empty() || !flags.tid.is_empty() {
-            if let Some(id) = flags
-                .pid
+            let processes: Vec<u32> = flags.pid.iter().flat_map(|ids| ids.0.clone()).collect();
+            if let Some(id) = processes
                 .iter()
                 .chain(&flags.tid)
                 .find(|id| flags.filter_pids.contains(id))
@@ -207,7 +227,7 @@ fn targets(flags: &TargetFlags) -> Result<Targets> {
                 ));
             }
             Targets::Attach {
-                processes: flags.pid.clone(),
+                processes,
                 threads: flags.tid.clone(),
             }
         } else {

@@ -9,11 +9,11 @@ use super::values;
 use crate::report::{Format, GroupBy};
 use crate::why::Engine;
 
-const EXAMPLES: &str = "Examples:
+pub const EXAMPLES: &str = "Examples:
   rtrace -e 'connect*' curl localhost    Where does it connect?
   rtrace -e %file --errno ENOENT make    What does it look for and not find?
-  rtrace -p 1234 --duration 100 -k       Which lines of a running process wait?
-  rtrace --by path tar cf /dev/null .    Which files does it read most?
+  rtrace -p 1234 --duration 100 -k       Which lines make its slow calls?
+  rtrace --by path git status            Which files does it read most?
   rtrace --why -e mount mount A B        Which kernel function refuses?";
 
 /// Trace the syscalls of a command or of running processes, with their arguments decoded.
@@ -51,8 +51,8 @@ pub struct TargetFlags {
     #[arg(value_name = "CMD", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
     /// Attach to processes and their descendants
-    #[arg(short, long, value_name = "PID,…", value_delimiter = ',', value_parser = values::id)]
-    pub pid: Vec<u32>,
+    #[arg(short, long, value_name = "PID,…", value_parser = values::ids)]
+    pub pid: Vec<values::Ids>,
     /// Attach to single threads
     #[arg(short, long, value_name = "TID,…", value_delimiter = ',', value_parser = values::id)]
     pub tid: Vec<u32>,
@@ -148,7 +148,7 @@ pub struct OutputFlags {
 
 #[derive(Debug, Args)]
 pub struct ReportFlags {
-    /// A summary in place of the calls
+    /// A summary in place of the calls; also -c
     #[arg(short, short_alias = 'c', long)]
     pub summary: bool,
     /// The calls, then a summary
@@ -187,7 +187,7 @@ pub struct CauseFlags {
     /// Unwind by dwarf (as -k) or, cheaper, by fp
     #[arg(long, value_name = "HOW")]
     pub call_graph: Option<CallGraph>,
-    /// Frames shown of a stack (default 1024)
+    /// As -k, with N frames at most (default 1024)
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub max_stack: Option<u32>,
     /// Show the kernel's path to a failure
@@ -222,7 +222,7 @@ pub struct OtherFlags {
     /// Ring size, in pages or with K, M, G
     #[arg(short, long, value_name = "SIZE", value_parser = values::ring_size)]
     pub mmap_pages: Option<usize>,
-    /// Cap on unread trace data (default 1G; 0 for none)
+    /// Cap on unread trace data (default 1G; 0: ring only)
     #[arg(long, value_name = "SIZE", value_parser = values::bytes)]
     pub spool_limit: Option<u64>,
     /// How many rings (default: one for four CPUs)
@@ -240,7 +240,7 @@ pub struct OtherFlags {
     /// Print completions for bash, zsh or fish
     #[arg(long, value_name = "SHELL")]
     pub completions: Option<clap_complete::Shell>,
-    /// Print the man page
+    /// Print this page
     #[arg(long, hide = true)]
     pub man: bool,
     /// Diagnostics; with --why, the whole tree

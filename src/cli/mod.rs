@@ -2,19 +2,18 @@
 
 mod config;
 mod flags;
+mod habits;
+mod manual;
 mod values;
 
 use std::ffi::OsString;
 
 use anyhow::{Result, anyhow};
+use clap::Parser;
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser};
 
 pub use config::{Action, Config, Live};
 use flags::Flags;
-
-const STRSIZE_HINT: &str =
-    "-s asks for a summary and takes no number; to see more of each buffer, use --strsize N";
 
 /// Every error is a usage error.
 pub fn parse(words: &[OsString]) -> Result<Config> {
@@ -31,21 +30,10 @@ pub fn parse(words: &[OsString]) -> Result<Config> {
                 verbose: false,
             })
         }
-        Err(_)
-            if words.iter().any(|word| {
-                word.to_str()
-                    .and_then(|word| word.strip_prefix("-s"))
-                    .is_some_and(is_number)
-            }) =>
-        {
-            Err(anyhow!(STRSIZE_HINT))
-        }
-        Err(error) => Err(anyhow!(one_line(&error))),
+        Err(error) => Err(anyhow!(
+            habits::hint(&error, words).unwrap_or_else(|| one_line(&error))
+        )),
     }
-}
-
-fn is_number(word: &str) -> bool {
-    word.parse::<u64>().is_ok()
 }
 
 fn one_line(error: &clap::Error) -> String {
@@ -62,16 +50,4 @@ fn one_line(error: &clap::Error) -> String {
         .strip_prefix("error: ")
         .unwrap_or(&message)
         .to_owned()
-}
-
-fn completions(shell: clap_complete::Shell) -> Vec<u8> {
-    let mut text = Vec::new();
-    clap_complete::generate(shell, &mut Flags::command(), "rtrace", &mut text);
-    text
-}
-
-fn man_page() -> Result<Vec<u8>> {
-    let mut text = Vec::new();
-    clap_mangen::Man::new(Flags::command()).render(&mut text)?;
-    Ok(text)
 }

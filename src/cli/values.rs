@@ -15,6 +15,17 @@ pub fn id(text: &str) -> Result<u32, &'static str> {
         .ok_or("an id is a positive number")
 }
 
+#[derive(Clone, Debug)]
+pub struct Ids(pub Vec<u32>);
+
+/// Apart by commas, or by white space as pidof and pgrep print them.
+pub fn ids(text: &str) -> Result<Ids, &'static str> {
+    let words = text
+        .split(',')
+        .flat_map(|part| part.trim().split(char::is_whitespace));
+    words.map(id).collect::<Result<_, _>>().map(Ids)
+}
+
 pub fn errno(text: &str) -> Result<u16, &'static str> {
     let text = text.trim();
     let errno = text

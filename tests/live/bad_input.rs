@@ -56,6 +56,21 @@ fn bad_regex() {
 #[test]
 fn straces_habit_for_string_size() {
     assert_refused("rtrace -s 200 $CMD", 2, "--strsize");
+    assert_refused("rtrace -s200 $CMD", 2, "--strsize");
+}
+
+#[test]
+fn other_habits_from_strace() {
+    assert_refused("rtrace -tt $CMD", 2, "use -T");
+    assert_refused("rtrace -t $CMD", 2, "use -T");
+    assert_refused("rtrace -C $CMD", 2, "use -S");
+    assert_refused("rtrace --syscall-limit=3 $CMD", 2, "--max-events");
+    assert_refused("rtrace -o '|cat' $CMD", 2, "-o - |");
+}
+
+#[test]
+fn compressed_recording() {
+    assert_refused("echo | gzip >run.gz; rtrace -i run.gz", 125, "zcat");
 }
 
 #[test]

@@ -62,6 +62,25 @@ fn negated_selection() {
 }
 
 #[test]
+fn the_man_page_has_the_flags_that_help_leaves_out_and_the_examples() {
+    let page = shell("rtrace --man").success().stdout.replace('\\', "");
+    for part in [
+        "--attachment",
+        "--rings",
+        ".SH EXIT STATUS",
+        "rtrace -p 1234 --duration",
+    ] {
+        assert!(page.contains(part), "no {part} in {page}");
+    }
+}
+
+#[test]
+fn check_tries_the_attachment_that_is_chosen() {
+    let outcome = shell("rtrace --attachment classic --check").success();
+    assert_line(&outcome.stdout, "attachment`*`yes`*`classic tracepoints`*`");
+}
+
+#[test]
 fn flags_end_at_the_command() {
     let outcome =
         run(rtrace().args(["-f", "-e", "write", "printf", "%s,", "-o", "x", "--", "-e"])).success();

@@ -12,6 +12,8 @@ pub enum ReadError {
     Io(io::Error),
     #[error("is not an rtrace recording; make one with --record")]
     Foreign,
+    #[error("is compressed; read it as in `zcat FILE | rtrace -i -`")]
+    Gzipped,
     #[error(
         "is a recording of format version {0}, and this rtrace reads version {VERSION}; use a newer rtrace"
     )]
@@ -40,6 +42,9 @@ impl<R: Read> Reader<R> {
             index: 0,
         };
         reader.read(MAGIC.len() + size_of_val(&VERSION))?;
+        if reader.bytes.starts_with(&[0x1f, 0x8b]) {
+            return Err(ReadError::Gzipped);
+        }
         let version = reader
             .bytes
             .strip_prefix(&MAGIC)

@@ -1,0 +1,51 @@
+//! What to use in place of strace's and perf's flags.
+
+use clap::error::{ContextKind, ErrorKind};
+
+pub const STRSIZE_HINT: &str =
+    "-s asks for a summary and takes no number; to see more of each buffer, use --strsize N";
+
+const UNKNOWN_FLAGS: [(&str, &str); 7] = [
+    ("-C", "for the calls and then a summary, use -S"),
+    ("-E", "to set a variable, trace `env NAME=VALUE CMD`"),
+    ("-r", "times already count from the first call"),
+    ("-w", "summaries already use wall time"),
+    ("--seccomp-bpf", "calls are always selected in the kernel"),
+    ("--string-limit", "use --strsize N"),
+    ("--syscall-limit", "use --max-events N"),
+];
+
+pub fn is_number(word: &str) -> bool {
+    word.parse::<u64>().is_ok()
+}
+
+/// A better message, if `error` comes of such a flag.
+pub fn hint(error: &clap::Error, words: &[std::ffi::OsString]) -> Option<String> {
+    let part = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let (flag, value) = (
+        part(ContextKind::InvalidArg),
+        part(ContextKind::InvalidValue),
+    );
+    let is_strsize = |word: &str| word.strip_prefix("-s").is_some_and(is_number);
+    match error.kind() {
+        ErrorKind::ValueValidation
+            if flag.starts_with("--tid") && !value.starts_with(|c: char| c.is_ascii_digit()) =>
+        {
+            Some("-t takes the ids of threads; for wall-clock times, use -T".into())
+        }
+        ErrorKind::UnknownArgument
+            if words
+                .iter()
+                .filter_map(|word| word.to_str())
+                .any(is_strsize)
+                && flag.strip_prefix('-').is_some_and(is_number) =>
+        {
+            Some(STRSIZE_HINT.into())
+        }
+        ErrorKind::UnknownArgument => {
+            let (_, advice) = UNKNOWN_FLAGS.iter().find(|(known, _)| *known == flag)?;
+            Some(format!("there is no {flag}; {advice}"))
+        }
+        _ => None,
+    }
+}
