@@ -77,6 +77,19 @@ fn calls_over_100_ms() {
 }
 
 #[test]
+fn where_a_process_hangs() {
+    let setup = r#"mkfifo pipe; cat pipe & PID=$!
+        until grep -q '^257 ' /proc/$PID/syscall && grep -q 'wait_for_partner\|fifo_open' /proc/$PID/wchan; do sleep 0.01; done
+        rtrace() { "$RTRACE" "$@" true; kill $PID; }"#;
+    let text = answer(setup, "rtrace -k -p $PID");
+    assert_line(
+        &text,
+        r#"cat/`#` openat(dfd: CWD, filename: "pipe", flags: RDONLY) ..."#,
+    );
+    assert_line(&text, "__libc_start_main`*`");
+}
+
+#[test]
 fn the_longest_step_of_make() {
     // The slow step cannot end before the others have, however loaded the machine is.
     let setup = r"printf 'all: slow b\nslow:\n\t@flock lock ./await b\na:\n\t@touch a\nb: a\n\t@touch b\n' >Makefile
