@@ -12,6 +12,8 @@ use crate::arch;
 
 /// Per ABI; the last stands for every number beyond it.
 pub const PLAN_SLOTS: usize = 1024;
+/// From here on, i386's slots stand for the operations of `ipc`, some of which have no number.
+const FIRST_IPC_SLOT: usize = 992;
 const ABIS: [Abi; 3] = [Abi::X86_64, Abi::I386, Abi::Aarch64];
 
 /// A set of syscall numbers for each ABI. Numbers that no table knows can be members too.
@@ -55,31 +57,45 @@ impl Selection {
     }
 
     pub fn contains(&self, abi: Abi, nr: i32) -> bool {
-        let slot = (nr as u32 as usize).min(PLAN_SLOTS - 1);
+        self.has(abi, slot_of(abi, nr))
+    }
+
+    fn has(&self, abi: Abi, slot: usize) -> bool {
         self.bits[abi as usize][slot / 64] >> (slot % 64) & 1 != 0
+    }
+
+    fn set(&mut self, abi: Abi, slot: usize) {
+        self.bits[abi as usize][slot / 64] |= 1 << (slot % 64);
     }
 
     /// Whether the kernel has to send calls of this number: it is selected, or it can stand for
     /// one that is.
     pub fn needs(&self, abi: Abi, nr: i32) -> bool {
-        let mut inner = multiplexed(abi, nr);
         self.contains(abi, nr)
-            || inner.any(|nr| self.contains(abi, nr))
-            || self.ipc_operations(abi, nr).next().is_some()
+            || multiplexed(abi, nr).any(|nr| self.contains(abi, nr))
+            || ipc_operations(abi, nr)
+                .iter()
+                .any(|&(operation, _)| self.has(abi, ipc_slot(operation)))
     }
 
     pub fn selects(&self, call: &Call) -> bool {
-        self.contains(call.abi, call.nr)
-            || self
-                .ipc_operations(call.abi, call.nr)
-                .any(|operation| operation == call.args[0] as u16)
+        let mut operations = ipc_operations(call.abi, call.nr).iter();
+        match operations.find(|(operation, _)| *operation == call.args[0] as u16) {
+            Some(&(operation, _)) => self.has(call.abi, ipc_slot(operation)),
+            None => self.contains(call.abi, call.nr),
+        }
     }
 
-    /// The selected calls that i386's `ipc` stands for.
-    fn ipc_operations(&self, abi: Abi, nr: i32) -> impl Iterator<Item = u16> {
-        let all = ipc_operations(abi, nr).iter();
-        all.filter(|(_, nr)| self.contains(Abi::X86_64, *nr))
-            .map(|(operation, _)| *operation)
+    /// Leaves only what `other` has too.
+    pub fn narrow(&mut self, other: &Selection) {
+        for (kept, also) in self
+            .bits
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(other.bits.as_flattened())
+        {
+            *kept &= also;
+        }
     }
 
     pub fn syscalls(&self, abi: Abi) -> impl Iterator<Item = &'static Syscall> {
@@ -94,15 +110,21 @@ impl Selection {
                 let matches = matcher(word)?;
                 let mut found = false;
                 for abi in ABIS {
-                    for syscall in syscalls(abi).filter(|syscall| matches(syscall)) {
+                    for syscall in syscalls(abi) {
                         let nr = syscall.nr() as i32;
-                        // A multiplexer's calls show under their own names.
-                        let inner = multiplexed(abi, nr).filter(|_| word == syscall.name());
-                        for nr in inner.chain([nr]) {
-                            let slot = (nr as usize).min(PLAN_SLOTS - 1);
-                            self.bits[abi as usize][slot / 64] |= 1 << (slot % 64);
+                        for &(operation, inner) in ipc_operations(abi, nr) {
+                            if matches(syscall) || matches(inner) {
+                                self.set(abi, ipc_slot(operation));
+                            }
                         }
-                        found = true;
+                        if matches(syscall) {
+                            // socketcall's calls show under their own names.
+                            let inner = multiplexed(abi, nr).filter(|_| word == syscall.name());
+                            inner
+                                .chain([nr])
+                                .for_each(|nr| self.set(abi, slot_of(abi, nr)));
+                            found = true;
+                        }
                     }
                 }
                 if !found {
@@ -112,6 +134,17 @@ impl Selection {
         }
         Ok(())
     }
+}
+
+fn slot_of(abi: Abi, nr: i32) -> usize {
+    match nr as u32 as usize {
+        FIRST_IPC_SLOT.. if abi == Abi::I386 => PLAN_SLOTS - 1,
+        slot => slot.min(PLAN_SLOTS - 1),
+    }
+}
+
+fn ipc_slot(operation: u16) -> usize {
+    FIRST_IPC_SLOT + usize::from(operation)
 }
 
 /// Splits at commas, but not at those inside a pattern's braces or brackets.

@@ -4,19 +4,19 @@ use std::sync::LazyLock;
 
 use crate::call::Abi;
 use crate::generated::ipc::CALLS;
-use crate::registry::syscalls;
+use crate::registry::{Syscall, syscalls};
 
 const IPC: i32 = 117;
 
-/// If this is `ipc`: each value of its first argument's low 16 bits, with the x86-64 number of the
-/// call that it stands for. i386 has no numbers for some.
-pub fn ipc_operations(abi: Abi, nr: i32) -> &'static [(u16, i32)] {
-    static OPERATIONS: LazyLock<Vec<(u16, i32)>> = LazyLock::new(|| {
-        let number = |&(operation, name): &(u64, &str)| {
+/// If this is `ipc`: each value of its first argument's low 16 bits, with the call that it stands
+/// for. That is x86-64's, since i386 lacks some.
+pub fn ipc_operations(abi: Abi, nr: i32) -> &'static [(u16, &'static Syscall)] {
+    static OPERATIONS: LazyLock<Vec<(u16, &Syscall)>> = LazyLock::new(|| {
+        let pair = |&(operation, name): &(u64, &str)| {
             let call = syscalls(Abi::X86_64).find(|call| call.name().eq_ignore_ascii_case(name))?;
-            Some((operation as u16, call.nr() as i32))
+            Some((operation as u16, call))
         };
-        CALLS.entries.iter().filter_map(number).collect()
+        CALLS.entries.iter().filter_map(pair).collect()
     });
     if (abi, nr) == (Abi::I386, IPC) {
         &OPERATIONS

@@ -81,6 +81,33 @@ fn check_tries_the_attachment_that_is_chosen() {
 }
 
 #[test]
+fn calls_through_ipc_go_by_either_name() {
+    let program = crate::support::fixture("ipc32");
+    let shown = |script: &str| {
+        let script = script.replace("CMD", program.to_str().unwrap());
+        let script = format!("{script} | sed -n 's/.* ipc(call: \\([A-Z]*\\).*/\\1/p' | xargs");
+        shell(&script).success().stdout.trim().to_owned()
+    };
+    for (list, expected) in [
+        ("ipc", "SHMGET SHMDT SEMOP"),
+        ("!ipc", ""),
+        ("semop", "SEMOP"),
+        ("!shmget", "SHMDT SEMOP"),
+        ("%memory", "SHMDT"),
+    ] {
+        assert_eq!(
+            shown(&format!("rtrace -o - -e '{list}' CMD")),
+            expected,
+            "{list}"
+        );
+    }
+    assert_eq!(
+        shown("rtrace --record - -e shmget CMD | rtrace -i -"),
+        "SHMGET"
+    );
+}
+
+#[test]
 fn flags_end_at_the_command() {
     let outcome =
         run(rtrace().args(["-f", "-e", "write", "printf", "%s,", "-o", "x", "--", "-e"])).success();

@@ -24,7 +24,11 @@ pub fn fit(asked: &Options, held: &Content) -> Result<Options, String> {
     }
     match lack(&options, held) {
         Some((what, flags)) => Err(format!("{what}; record again {flags}")),
-        None => Ok(options),
+        None => {
+            // The kernel also sent the calls that share a number with a selected one.
+            options.selection.narrow(&held.selection);
+            Ok(options)
+        }
     }
 }
 
