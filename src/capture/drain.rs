@@ -23,6 +23,7 @@ const TICK: Duration = Duration::from_millis(20);
 /// How often the slower checks are made.
 const ROUND: Duration = Duration::from_millis(100);
 const BLOCKED_AFTER: Duration = Duration::from_millis(200);
+const LAST_SWEEP: u64 = u64::MAX;
 /// Room kept in a batch for the records that this thread adds.
 const OWN_RECORDS: usize = 256;
 
@@ -140,17 +141,20 @@ impl Drain {
     }
 
     fn wind_up(&mut self, outbox: &mut Outbox) -> Result<()> {
+        // While calls are still traced, or a task's next call could pass for the one found at attach.
+        if let Some(snapshot) = &self.snapshot
+            && self.control.started.load(Ordering::Acquire)
+            && !self.is_abandoned()
+        {
+            self.counters.set(Counter::SweepBefore, LAST_SWEEP);
+            snapshot.run()?;
+        }
         self.counters.set(Counter::Tracing, 0);
         self.flush(outbox);
         if self.counters.get(Counter::LiveTasks) != 0 && !self.is_abandoned() {
             // Lets programs that were already running finish their calls.
             std::thread::sleep(Duration::from_millis(1));
-            self.sweep(u64::MAX)?;
-            if let Some(snapshot) = &self.snapshot
-                && self.control.started.load(Ordering::Acquire)
-            {
-                snapshot.run()?;
-            }
+            self.sweep(LAST_SWEEP)?;
         }
         outbox.skipped_runs = skipped_runs(&self.programs);
         self.flush(outbox);

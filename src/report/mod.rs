@@ -46,6 +46,9 @@ pub enum Flow {
 trait View {
     fn event(&mut self, event: &Event, out: &mut Vec<u8>);
 
+    /// Takes a call that the filters reject, which may end one that they passed while in progress.
+    fn pass_over(&mut self, _event: &Event) {}
+
     /// Says what could not be said before the end. `loss` is that of the whole stream.
     fn finish(&mut self, _loss: Loss, _out: &mut Output) -> std::io::Result<()> {
         Ok(())
@@ -101,6 +104,8 @@ impl Report {
                     for view in &mut self.views {
                         view.event(event, &mut self.out.buffer);
                     }
+                } else {
+                    self.views.iter_mut().for_each(|view| view.pass_over(event));
                 }
                 Ok(self.out.write_if_full()?)
             })?;
@@ -171,6 +176,10 @@ impl View for CallsOnly {
         if !matches!(event, Event::Signal { .. } | Event::Exit { .. }) {
             self.0.event(event, out);
         }
+    }
+
+    fn pass_over(&mut self, event: &Event) {
+        self.0.pass_over(event);
     }
 
     fn finish(&mut self, loss: Loss, out: &mut Output) -> std::io::Result<()> {

@@ -88,7 +88,11 @@ impl Perfetto {
         } else {
             "i"
         };
-        self.open(phase, stamp, event.entry_time.unwrap_or(stamp.time), out);
+        let start = match event.entry_time {
+            None if event.in_progress => stamp.time - event.known_time,
+            entry => entry.unwrap_or(stamp.time),
+        };
+        self.open(phase, stamp, start, out);
         if let Some(nanos) = elapsed(event).filter(|_| !event.in_progress) {
             out.text(",\"dur\":").thousandths(nanos, 0);
         }
@@ -156,6 +160,10 @@ impl View for Perfetto {
             }
             Event::Task { .. } | Event::Exec { .. } => {}
         }
+    }
+
+    fn pass_over(&mut self, event: &Event) {
+        self.unfinished.update(event);
     }
 
     fn finish(&mut self, _: Loss, output: &mut Output) -> io::Result<()> {

@@ -371,6 +371,28 @@ fn a_call_that_outlasts_the_trace_counts_by_its_time_so_far() {
             .ends_with(" 0 calls, 0 errors\n not counted: 1 still in progress\n")
     );
     assert!(print(summary(GroupBy::Thread, Format::Json)).contains(r#""in_progress":1,"#));
+    let trace: Value = serde_json::from_str(&print(in_format(Format::Perfetto))).unwrap();
+    let slice = trace["traceEvents"].as_array().unwrap().last().unwrap();
+    assert_eq!(json!([slice["ph"], slice["ts"]]), json!(["B", 0.0]));
+}
+
+#[test]
+fn a_call_whose_end_is_filtered_out_is_no_longer_in_progress() {
+    let mut stream = Stream::default();
+    stream.call(kind::PENDING, 0, CLOSE, 0, [MS, 2 * MS]);
+    let print = |stream: &Stream| {
+        let grep = regex::bytes::Regex::new(r"^close\(fd: 9\)($| [^=]| = \?)").ok();
+        print_stream(
+            &stream.bytes,
+            Options {
+                grep,
+                ..summary(GroupBy::Thread, Format::Json)
+            },
+        )
+    };
+    assert!(print(&stream).contains(r#""calls":0,"errors":0,"in_progress":1,"#));
+    stream.call(kind::CALL, 0, CLOSE, 0, [MS, 3 * MS]);
+    assert!(print(&stream).contains(r#""calls":0,"errors":0,"in_progress":0,"#));
 }
 
 #[test]

@@ -82,6 +82,10 @@ impl View for Folded {
         }
     }
 
+    fn pass_over(&mut self, event: &Event) {
+        self.unfinished.update(event);
+    }
+
     fn finish(&mut self, loss: Loss, output: &mut Output) -> io::Result<()> {
         for (key, nanos) in self.unfinished.values() {
             self.table.row(key).add_time(*nanos);

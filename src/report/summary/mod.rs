@@ -104,6 +104,10 @@ impl View for Summary {
         }
     }
 
+    fn pass_over(&mut self, event: &Event) {
+        self.unfinished.update(event);
+    }
+
     fn finish(&mut self, loss: Loss, out: &mut Output) -> io::Result<()> {
         match self.style.dialect {
             Dialect::Json => self.write_json(&loss, out),
