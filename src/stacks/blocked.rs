@@ -6,9 +6,9 @@ use std::os::unix::fs::FileExt;
 
 use rustc_hash::FxHashMap;
 
-use super::now;
 use super::records::BlockedThread;
 use crate::capture::TaskWalk;
+use crate::capture::clock::now;
 use crate::wire::Head;
 
 /// The threads that were inside a call when they were last listed.

@@ -16,7 +16,6 @@ mod weave;
 use std::sync::mpsc::{self, Sender};
 
 use anyhow::Result;
-use nix::time::{ClockId, clock_gettime};
 use rustc_hash::FxHashSet;
 
 use crate::capture::{Companion, Core};
@@ -199,10 +198,4 @@ impl Companion for Stacks {
             notice(NODE_ADVICE);
         }
     }
-}
-
-/// On the clock of the records.
-fn now() -> u64 {
-    clock_gettime(ClockId::CLOCK_MONOTONIC)
-        .map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
 }

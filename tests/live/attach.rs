@@ -121,6 +121,30 @@ fn duration_shows_calls_that_are_still_blocked_at_the_end() {
 }
 
 #[test]
+fn blocked_calls_have_stacks_at_the_end_in_a_time_namespace() {
+    let hung = Hung::start();
+    let mut command = Command::new("unshare");
+    command
+        .args(["--time", "--monotonic", "100000", "--fork"])
+        .arg(crate::support::rtrace().get_program());
+    command.args([
+        "-o",
+        "-",
+        "--json",
+        "-k",
+        "-t",
+        &hung.reading_thread,
+        "true",
+    ]);
+    let trace = crate::support::run(&mut command).success().stdout;
+    assert_eq!(
+        matching_lines(&trace, r#""in_progress"`*`"stack":[{`*`"#).len(),
+        2,
+        "{trace}"
+    );
+}
+
+#[test]
 fn says_that_a_target_is_stopped() {
     let hung = Hung::start();
     hung.process.signal(Signal::SIGSTOP);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::StdioBuffers;
 use super::lines::{self, Line};
+use crate::capture::clock::now;
 use crate::stacks::files::{MappedFile, read_at, split_at_nul, value_at};
 use crate::stacks::frame::Source;
-use crate::stacks::now;
 use crate::stacks::ranges::RangeMap;
 
 const MAGIC: u32 = 0x4a69_5444;

@@ -5,9 +5,9 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use crate::capture::clock::now;
 use crate::stacks::files::Root;
 use crate::stacks::frame::Source;
-use crate::stacks::now;
 use crate::stacks::ranges::RangeMap;
 
 const MAX_FILE_SIZE: u64 = 256 << 20;
