@@ -1,5 +1,5 @@
-//! Walks the kernel's BTF. libbpf checks every type as it parses, which takes several times as long,
-//! and libbpf-rs cannot open a module's BTF.
+//! Walks the kernel's BTF. Through libbpf-rs that takes several times as long, and a module's cannot
+//! be opened.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -33,7 +33,7 @@ pub mod kind {
     pub const ENUM64: u32 = 19;
 }
 
-const MAGIC: u32 = 0xeb9f;
+pub const MAGIC: u32 = 0xeb9f;
 
 /// The contents of a file of [`DIRECTORY`].
 pub enum BtfFile {

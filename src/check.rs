@@ -19,10 +19,7 @@ pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
                 .check_version()
                 .map(|()| format!("Linux {}", kernel.release)),
         ),
-        (
-            "BTF",
-            kernel::check_btf().map(|()| kernel::BTF_PATH.to_owned()),
-        ),
+        ("BTF", kernel::check_btf()),
         ("privilege", privilege()),
         (
             "BPF programs",

@@ -15,6 +15,7 @@ mod stacks;
 mod timeline;
 mod why;
 mod wire;
+mod worker;
 
 use std::ffi::OsString;
 use std::io::Write;

@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::utsname::uname;
 
-pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+use crate::btf;
+
 const OLDEST: (u32, u32) = (6, 1);
 
 const CAP_SYS_ADMIN: u32 = 21;
@@ -65,12 +66,14 @@ impl Kernel {
     }
 }
 
-pub fn check_btf() -> Result<()> {
+/// Returns where the kernel's types are.
+pub fn check_btf() -> Result<String> {
+    let path = format!("{}/{}", btf::DIRECTORY, btf::KERNEL);
     ensure!(
-        Path::new(BTF_PATH).exists(),
-        "this kernel has no BTF at {BTF_PATH}: rtrace needs one built with CONFIG_DEBUG_INFO_BTF, and /sys mounted"
+        Path::new(&path).exists(),
+        "this kernel has no BTF at {path}: rtrace needs one built with CONFIG_DEBUG_INFO_BTF, and /sys mounted"
     );
-    Ok(())
+    Ok(path)
 }
 
 fn effective_capabilities() -> Result<u64> {

@@ -204,7 +204,8 @@ fn take_identity(command: &Command) -> Result<()> {
         setsid().context("cannot start a session")?;
     }
     if let Some(user) = &command.user
-        && (user.uid != getuid() || (user.name.is_none() && user.gid != getgid()))
+        && (user.uid != getuid()
+            || (user.name.is_none() && (getuid().is_root() || user.gid != getgid())))
     {
         match &user.name {
             Some(name) => initgroups(&CString::new(name.as_str())?, user.gid),

@@ -13,13 +13,13 @@ use libbpf_rs::{AsRawLibbpf, ObjectBuilder, OpenObject};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::btf::{Btf, Type, kind};
+use crate::btf::{Btf, MAGIC, Type, kind};
 
 /// `peek.h` hands this struct's id to the verifier, where it must name a struct that starts with a
 /// 64-bit integer. So it gets the id of the kernel's first such struct, which keeps the result short.
 const CAST_TARGET: &[u8] = b"timespec64";
 
-const MAGIC_AND_VERSION: u32 = 0x0001_eb9f;
+const MAGIC_AND_VERSION: u32 = 1 << 16 | MAGIC;
 const HEADER_SIZE: u32 = 24;
 const HAS_BITFIELD_SIZES: u32 = 1 << 31;
 

@@ -1,7 +1,7 @@
 //! Loading the core's BPF object, with its rings and plans.
 
 use std::os::fd::{AsFd, AsRawFd};
-use std::thread::{self, ScopedJoinHandle};
+use std::thread;
 
 use anyhow::{Context, Result, anyhow};
 use rtrace_beauty::Layouts;
@@ -14,6 +14,7 @@ use super::ring::Rings;
 use super::{Attachment, Request, Targets, layouts};
 use crate::btf::{Btf, BtfFile, KERNEL};
 use crate::notice::notice;
+use crate::worker::Worker;
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/core.bpf.o"));
 
@@ -46,7 +47,9 @@ pub fn load(request: &Request) -> Result<Loaded> {
     };
     // The rings and the plans take a while, and nothing needs them at first.
     thread::scope(|scope| {
-        let rings = scope.spawn(|| Rings::new(request.ring_count(), request.ring_size()));
+        let rings = Worker::start(scope, || {
+            Rings::new(request.ring_count(), request.ring_size())
+        })?;
         let file = BtfFile::open(KERNEL)?;
         let types = file.parse(None)?;
         let layouts = if request.content.plans.memory {
@@ -54,11 +57,11 @@ pub fn load(request: &Request) -> Result<Loaded> {
         } else {
             Layouts::default()
         };
-        let rings = outcome(rings)?;
-        let plans = scope.spawn(|| Plans::compile(&request.content, layouts));
+        let rings = rings.join()?;
+        let plans = Worker::start(scope, || Plans::compile(&request.content, layouts))?;
         let attaching = !matches!(request.targets, Targets::Command);
         let object = load_object(&mut core, &types, &rings, attaching)?;
-        let plans = outcome(plans)?;
+        let plans = plans.join()?;
         object.fill_array("beauty_map", &plans.slots)?;
         object.fill_array("plan_steps", &plans.steps)?;
         Ok(Loaded {
@@ -94,12 +97,6 @@ fn load_object(core: &mut Core, types: &Btf, rings: &Rings, attaching: bool) -> 
             .push((name, object.map(name)?.as_fd().try_clone_to_owned()?));
     }
     Ok(object)
-}
-
-fn outcome<T>(thread: ScopedJoinHandle<T>) -> T {
-    thread
-        .join()
-        .unwrap_or_else(|cause| std::panic::resume_unwind(cause))
 }
 
 fn usable_attachment(kernel: &Kernel) -> Attachment {

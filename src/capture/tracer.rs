@@ -259,7 +259,8 @@ impl Tracer {
         self.drain = Some(
             thread::Builder::new()
                 .name("rtrace-drain".into())
-                .spawn(move || drain.run())?,
+                .spawn(move || drain.run())
+                .context("cannot start a thread")?,
         );
         Ok(())
     }

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::ffi::CString;
 use std::sync::Mutex;
-use std::{io, panic, slice, thread};
+use std::{io, slice, thread};
 
 use anyhow::{Context, Result};
 use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info, bpf_insn, bpf_prog_load_opts};
@@ -12,6 +12,7 @@ use libbpf_rs::{AsRawLibbpf, OpenObject, OpenProgram};
 
 use super::program::{Program, load_code};
 use crate::btf::{Btf, kind};
+use crate::worker::Worker;
 
 /// Two programs take most of the time, and the rest together take less than one of those.
 const MOST_THREADS: usize = 3;
@@ -42,14 +43,13 @@ pub fn load_programs(object: &mut OpenObject, kernel: &Btf) -> Result<Vec<Progra
         .map_or(1, usize::from)
         .min(MOST_THREADS);
     thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+        // A thread that cannot start leaves its share to the others.
+        let others: Vec<_> = (1..threads)
+            .flat_map(|_| Worker::start(scope, work))
+            .collect();
         let mut programs = work()?;
         for other in others {
-            programs.extend(
-                other
-                    .join()
-                    .unwrap_or_else(|cause| panic::resume_unwind(cause))?,
-            );
+            programs.extend(other.join()?);
         }
         Ok(programs)
     })

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{Gid, Uid, User};
 use regex::bytes::Regex;
 
@@ -242,7 +242,8 @@ fn targets(flags: &TargetFlags) -> Result<Targets> {
 
 fn identity(text: &str) -> Result<Identity> {
     let Some((uid, gid)) = text.split_once(':') else {
-        let user = find_user(text)?;
+        let user =
+            find_user(text).map_err(|error| anyhow!("{error}; --run-as also takes UID:GID"))?;
         return Ok(Identity {
             uid: user.uid,
             gid: user.gid,

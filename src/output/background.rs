@@ -6,6 +6,8 @@ use std::thread;
 
 use anyhow::Result;
 
+use crate::worker::Worker;
+
 const BUFFERS_IN_FLIGHT: usize = 8;
 
 struct Handover {
@@ -44,7 +46,7 @@ pub fn write_in_background<T>(
     let (full, to_write) = sync_channel::<Vec<u8>>(BUFFERS_IN_FLIGHT);
     let (written, empty) = channel();
     thread::scope(|scope| {
-        let writer = scope.spawn(move || {
+        let writer = Worker::start(scope, move || {
             for buffer in to_write {
                 out.write_all(&buffer)?;
                 out.flush()?;
@@ -52,16 +54,14 @@ pub fn write_in_background<T>(
                 let _ = written.send(buffer);
             }
             io::Result::Ok(())
-        });
+        })?;
         let produced = produce(Box::new(Handover {
             full,
             empty,
             used: false,
         }));
         // The writer's error is the cause of the producer's.
-        writer
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        writer.join()?;
         produced
     })
 }

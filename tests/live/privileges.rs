@@ -23,8 +23,20 @@ fn run_as_drops_ids_groups_and_capabilities() {
 fn run_as_takes_ids_that_have_no_name() {
     let outcome = shell("rtrace --run-as 54321:54322 -e none sh -c 'id -u; id -G'").success();
     assert_eq!(outcome.stdout, "54321\n54322\n");
+    let outcome = shell(r#"setpriv --groups 7,8 "$RTRACE" --run-as 0:0 -e none id -G"#).success();
+    assert_eq!(outcome.stdout, "0\n");
     let outcome = shell("rtrace --run-as 54321:staff true").exits_with(2);
     assert!(outcome.stderr.contains("two numbers"), "{outcome}");
+}
+
+#[test]
+fn no_room_for_a_thread_is_an_error() {
+    let caps = "+bpf,+perfmon";
+    let script = format!(
+        r#"cp "$RTRACE" .; setpriv --reuid 54323 --inh-caps {caps} --ambient-caps {caps} prlimit --nproc=2 ./rtrace true"#
+    );
+    let outcome = shell(&script).exits_with(125);
+    assert_line(&outcome.stderr, "rtrace: cannot start a thread`*`");
 }
 
 /// `rtrace` is how a user with CAP_BPF and CAP_PERFMON runs a copy of it.

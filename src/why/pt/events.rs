@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, anyhow};
@@ -14,6 +14,7 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_mm
 
 use super::pmu::{self, Pmu};
 use super::ring::{self, Sample};
+use crate::capture::own_fd;
 
 const PAGE: usize = 4096;
 /// Twice the largest snapshot.
@@ -41,11 +42,7 @@ impl Event {
         let fd = unsafe {
             perf_event_open_sys::perf_event_open(&mut attr, -1, cpu as i32, group, flags)
         };
-        if fd < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let file = unsafe { File::from_raw_fd(fd) };
+        let file = File::from(own_fd(fd)?);
         let map = MmapOptions::new().len(PAGE + ring).map_raw(&file)?;
         Ok(Self { file, map })
     }
