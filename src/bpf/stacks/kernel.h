@@ -60,12 +60,12 @@ static __always_inline bool runs_32_bit(__u64 cs)
 /* In glibc and musl this is pthread_self(), which for all but the main thread ends its stack. */
 static __always_inline __u64 thread_pointer(__u64 task)
 {
-	return PEEK(task_struct___stacks, task, thread.fsbase);
+	return PEEK_INLINE(task_struct___stacks, task, thread.fsbase);
 }
 
 static __always_inline __u64 first_stack(__u64 task)
 {
-	return PEEK(mm_struct___stacks, PEEK(task_struct, task, mm), start_stack);
+	return PEEK_INLINE(mm_struct___stacks, PEEK_INLINE(task_struct, task, mm), start_stack);
 }
 
 static __always_inline __u32 current_process(void)

@@ -108,7 +108,7 @@ GLOBAL int report(__u64 task, __u32 kind, __u64 start, __u64 end)
 /* The reader takes what it has not seen happen from /proc. */
 static __always_inline struct space *known_space(__u64 task)
 {
-	__u32 process = PEEK(task_struct, task, tgid);
+	__u32 process = PEEK_INLINE(task_struct, task, tgid);
 	struct space *space = find_space(process);
 
 	if (!space) {
