@@ -61,8 +61,9 @@ def report(row: Row, tracers: list[Tracer], runs: int, full: bool) -> None:
 
     print(f"\n{row.name}: {row.description}")
     untraced = median(results[0][0] for results in rounds)
+    figures: dict[str, float] = {}
     for tracer, share, results in zip(chosen, shares, zip(*rounds)):
-        figure = median(figure for figure, _ in results)
+        figure = figures[tracer.name] = median(figure for figure, _ in results)
         digits = 3 if row.unit == "s" else 0
         line = f"  {tracer.name:9}{figure:12,.{digits}f} {row.unit:10}"
         if not row.only_rtrace:
@@ -72,6 +73,8 @@ def report(row: Row, tracers: list[Tracer], runs: int, full: bool) -> None:
         if share < 1:
             line += f"  (from {share:.0%} of the work)"
         print(line, flush=True)
+    if row.unit == "s" and {"rtrace", "perf"} <= figures.keys():
+        print(f"  rtrace took {figures['rtrace'] / figures['perf']:.2f} of perf's time", flush=True)
 
 
 def describe_machine(tracers: list[Tracer], runs: int) -> None:
