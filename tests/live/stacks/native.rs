@@ -29,7 +29,7 @@ fn assert_three(stack: &Stack) {
 
 #[track_caller]
 fn assert_three_each_time(times: usize, command: &[String]) {
-    let script = format!(r#"for run in $(seq {times}); do "$@"; done"#);
+    let script = format!(r#"for run in $(seq {times}); do "$@" || exit; done"#);
     let command = [&["sh", "-c", &script, "sh"].map(str::to_owned), command].concat();
     let stacks = marked(&trace(&FLAGS, &command).text);
     assert_eq!(stacks.len(), times);
@@ -59,7 +59,9 @@ fn a_program_in_a_changed_root_is_found_there() {
 
 #[test]
 fn a_file_system_can_be_unmounted_as_soon_as_its_program_ends() {
-    let script = "mkdir on && mount -t tmpfs none on && cp copy on && on/copy && umount on";
+    // It lingers, so that rtrace holds its file by then; opening that is a race with the unmount.
+    let script =
+        "mkdir on && mount -t tmpfs none on && cp copy on && LINGER=1 on/copy && umount on";
     assert_three_each_time(20, &in_container(&build("three.c", &[]), script));
 }
 
