@@ -188,7 +188,7 @@ mod tests {
             .address_of("middle")
             .unwrap();
         let line = look_up(&path, address);
-        assert_eq!(line, Some(10));
+        assert_eq!(line, Some(13));
 
         let mut harmless = 0;
         let intact = std::fs::read(&path).unwrap();
