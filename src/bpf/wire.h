@@ -195,8 +195,10 @@ struct counters {
 	__u64 lost_events;
 	__u64 live_tasks;
 	__u64 adopted;      /* tasks that the attach iterator has taken in */
-	__u64 sweep_before; /* the sweep shows calls that began before this time; all ones is the last */
+	__u64 sweep_before; /* the sweep shows calls that began before this time, or LAST_SWEEP */
 };
+
+#define LAST_SWEEP (~0ULL)
 
 /* Values of attach_roots. */
 enum { ROOT_PROCESS = 1, ROOT_THREAD = 2, ROOT_FOUND = 4 };

@@ -15,7 +15,7 @@ use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::spool::{BATCH, Spool};
 use super::{clock, signals};
-use crate::wire::control::Counter;
+use crate::wire::control::{Counter, LAST_SWEEP};
 use crate::wire::{Head, Loss, kind, push_record};
 
 /// How long a quiet trace waits to be read.
@@ -23,7 +23,6 @@ const TICK: Duration = Duration::from_millis(20);
 /// How often the slower checks are made.
 const ROUND: Duration = Duration::from_millis(100);
 const BLOCKED_AFTER: Duration = Duration::from_millis(200);
-const LAST_SWEEP: u64 = u64::MAX;
 /// Room kept in a batch for the records that this thread adds.
 const OWN_RECORDS: usize = 256;
 

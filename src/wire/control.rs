@@ -74,3 +74,6 @@ pub enum Counter {
     Adopted,
     SweepBefore,
 }
+
+/// In [`Counter::SweepBefore`]: tracing is ending, so every call in progress is shown.
+pub const LAST_SWEEP: u64 = u64::MAX;

@@ -6,7 +6,6 @@
 
 #define MAX_ANCESTORS 4096
 #define TASK_RUNNING 0
-#define LAST_SWEEP (~0ULL)
 
 /* What -p and -t name, by id in rtrace's namespace. */
 struct {
