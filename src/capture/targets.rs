@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
 #[derive(Debug)]
@@ -58,4 +58,9 @@ pub fn is_stopped(id: u32) -> bool {
     let stat = fs::read(format!("/proc/{id}/stat")).unwrap_or_default();
     let after_name = stat.rsplit(|&byte| byte == b')').next();
     own_proc && matches!(after_name, Some([b' ', b'T' | b't', ..]))
+}
+
+/// The error for a process or thread, as `what` says, that could not be attached to.
+pub fn explain_missing(id: u32, what: &str) -> anyhow::Error {
+    anyhow!("no such {what}: {id}")
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use libbpf_rs::{MapCore, MapFlags};
 use rtrace_beauty::Layouts;
 
@@ -189,7 +189,7 @@ impl Tracer {
         for (ids, what) in [(processes, "process"), (threads, "thread")] {
             for id in ids {
                 if self.object.get("attach_roots", *id).unwrap_or(0) & ROOT_FOUND == 0 {
-                    bail!("no such {what}: {id}");
+                    return Err(targets::explain_missing(*id, what));
                 }
                 if targets::is_stopped(*id) {
                     notice(format_args!(

@@ -2,21 +2,8 @@
 /* Fork, exec and exit, which keep pids_to_trace current. */
 #pragma once
 
+#include "exec.h"
 #include "syscalls.h"
-
-#define ARGV_SIZE (24 * 1024)
-
-struct exec_buffer {
-	struct exec_record record;
-	__u8 strings[CHUNK + ARGV_SIZE + 8];
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct exec_buffer);
-} exec_scratch SEC(".maps");
 
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *ctx)
@@ -41,54 +28,14 @@ int on_fork(__u64 *ctx)
 	return 0;
 }
 
-/* Appends argv after `filename_size` bytes of file name, and sends the record. */
-static __always_inline bool send_exec(struct exec_buffer *buffer, __u64 filename_size,
-				      struct task_struct *task, struct task_struct *other)
-{
-	__u64 start = task->mm->arg_start, size = task->mm->arg_end - start;
-
-	barrier_var(filename_size);
-	if (filename_size > CHUNK)
-		filename_size = 0;
-	if (size > ARGV_SIZE)
-		size = ARGV_SIZE;
-	if (read_user(&buffer->strings[filename_size], size, start, other))
-		size = 0;
-	buffer->record.filename_size = filename_size;
-	buffer->record.argv_size = size;
-	size = (sizeof(buffer->record) + filename_size + size + 7) & ~7ULL;
-	barrier_var(size);
-	return size <= sizeof(*buffer) && send_event(&buffer->record.head, size, false);
-}
-
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *ctx)
 {
-	struct task_struct *task = (void *)ctx[0];
-	struct linux_binprm *program = (void *)ctx[2];
+	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_state *state = traced_state(task);
-	struct exec_buffer *buffer;
-	__u64 filename, interpreter;
-	__u32 zero = 0;
 
-	if (!state || !(buffer = bpf_map_lookup_elem(&exec_scratch, &zero)))
-		return 0;
-	/* A thread that execs takes over its leader's id, and the reader starts its slots afresh. */
-	buffer->record.old_tid = state->call.head.tid;
-	read_ids(state);
-	forget_fds(state);
-	/* The old memory is gone, and every exec exits as execve, whichever of them it was. */
-	state->faulted = false;
-	state->skip_exit = !state->in_call;
-
-	filename = (__u64)BPF_CORE_READ(program, filename);
-	interpreter = (__u64)BPF_CORE_READ(program, interp);
-	fill_head(&buffer->record.head, RECORD_EXEC, state, task);
-	buffer->record.head.flags = filename != interpreter ? FLAG_INTERPRETED : 0;
-	buffer->record.argc = program->argc;
-	buffer->record.envc = program->envc;
-	if (!send_exec(buffer, bpf_probe_read_kernel_str(buffer->strings, CHUNK, (void *)filename), task, NULL))
-		state->broken = state->in_call;
+	if (state)
+		report_exec(state, task, address_of((void *)ctx[2]));
 	return 0;
 }
 

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The record of an exec, which has the new program's name and arguments. */
+#pragma once
+
+#include "interpreter.h"
+
+#define ARGV_SIZE (24 * 1024)
+
+struct exec_buffer {
+	struct exec_record record;
+	__u8 strings[CHUNK + ARGV_SIZE + 8];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct exec_buffer);
+} exec_scratch SEC(".maps");
+
+/* Appends argv after `filename_size` bytes of file name, and sends the record. */
+static __always_inline bool send_exec(struct exec_buffer *buffer, __u64 filename_size,
+				      struct task_struct *task, struct task_struct *other)
+{
+	__u64 start = task->mm->arg_start, size = task->mm->arg_end - start;
+
+	barrier_var(filename_size);
+	if (filename_size > CHUNK)
+		filename_size = 0;
+	if (size > ARGV_SIZE)
+		size = ARGV_SIZE;
+	if (read_user(&buffer->strings[filename_size], size, start, other))
+		size = 0;
+	buffer->record.filename_size = filename_size;
+	buffer->record.argv_size = size;
+	size = (sizeof(buffer->record) + filename_size + size + 7) & ~7ULL;
+	barrier_var(size);
+	return size <= sizeof(*buffer) && send_event(&buffer->record.head, size, false);
+}
+
+/* The current task has just started the program whose struct linux_binprm is at `program`. */
+static __always_inline void report_exec(struct task_state *state, struct task_struct *task, __u64 program)
+{
+	struct exec_buffer *buffer;
+	__u64 filename;
+	__u32 zero = 0;
+
+	if (!(buffer = bpf_map_lookup_elem(&exec_scratch, &zero)))
+		return;
+	/* A thread that execs takes over its leader's id, and the reader starts its slots afresh. */
+	buffer->record.old_tid = state->call.head.tid;
+	read_ids(state);
+	forget_fds(state);
+	/* The old memory is gone, and every exec exits as execve, whichever of them it was. */
+	state->faulted = false;
+	state->skip_exit = !state->in_call;
+
+	filename = PEEK(linux_binprm, program, filename);
+	fill_head(&buffer->record.head, RECORD_EXEC, state, task);
+	buffer->record.head.flags = filename != PEEK(linux_binprm, program, interp) ? FLAG_INTERPRETED : 0;
+	buffer->record.argc = PEEK(linux_binprm, program, argc);
+	buffer->record.envc = PEEK(linux_binprm, program, envc);
+	if (!send_exec(buffer, bpf_probe_read_kernel_str(buffer->strings, CHUNK, (void *)filename), task, NULL))
+		state->broken = state->in_call;
+}
