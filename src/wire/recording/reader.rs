@@ -5,15 +5,29 @@ use std::io::{self, Read};
 use super::{ChunkHead, END, HEADER, MAGIC, MAX_CHUNK, RECORDS, VERSION, header};
 use crate::wire::{StreamInfo, records, split_pod};
 
-/// Each reads on from the name of the file.
+/// How a compressed file starts, the name of its format, and the command that unpacks it.
+const COMPRESSORS: [(&[u8], &str, &str); 6] = [
+    (b"\x1f\x8b", "gzip", "zcat"),
+    (b"\xfd7zXZ\0", "xz", "xzcat"),
+    (b"\x28\xb5\x2f\xfd", "zstd", "zstdcat"),
+    // pzstd starts with a skippable frame.
+    (b"\x50\x2a\x4d\x18", "zstd", "zstdcat"),
+    (b"BZh", "bzip2", "bzcat"),
+    (b"\x04\x22\x4d\x18", "lz4", "lz4cat"),
+];
+
+/// Each message is printed after the file's name, as in `'run' is not an rtrace recording`.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error("cannot be read: {0}")]
     Io(io::Error),
     #[error("is not an rtrace recording; make one with --record")]
     Foreign,
-    #[error("is compressed; read it as in `zcat FILE | rtrace -i -`")]
-    Gzipped,
+    #[error("is compressed with {format}; read it as in `{unpacker} FILE | rtrace -i -`")]
+    Compressed {
+        format: &'static str,
+        unpacker: &'static str,
+    },
     #[error(
         "is a recording of format version {0}, and this rtrace reads version {VERSION}; use a newer rtrace"
     )]
@@ -42,8 +56,11 @@ impl<R: Read> Reader<R> {
             index: 0,
         };
         reader.read(MAGIC.len() + size_of_val(&VERSION))?;
-        if reader.bytes.starts_with(&[0x1f, 0x8b]) {
-            return Err(ReadError::Gzipped);
+        if let Some(&(_, format, unpacker)) = COMPRESSORS
+            .iter()
+            .find(|(magic, ..)| reader.bytes.starts_with(magic))
+        {
+            return Err(ReadError::Compressed { format, unpacker });
         }
         let version = reader
             .bytes

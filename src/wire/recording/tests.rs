@@ -71,6 +71,21 @@ fn what_is_written_is_read() {
 }
 
 #[test]
+fn a_compressed_file_is_told_by_its_start() {
+    for (start, command) in [
+        (&b"\x1f\x8b\x08\0"[..], "`zcat "),
+        (b"\xfd7zXZ\0\0\x04", "`xzcat "),
+        (b"\x28\xb5\x2f\xfd\x04", "`zstdcat "),
+        (b"\x50\x2a\x4d\x18\x04", "`zstdcat "),
+        (b"BZh91AY&SY", "`bzcat "),
+        (b"\x04\x22\x4d\x18\x64", "`lz4cat "),
+    ] {
+        let message = read(start).1.unwrap_err().to_string();
+        assert!(message.contains(command), "{message}");
+    }
+}
+
+#[test]
 fn a_cut_anywhere_is_reported_and_costs_only_the_records_behind_it() {
     let (stream, file) = recorded(6, 6);
     let first_record = file.len() - size_of::<ChunkHead>() - stream.len();
