@@ -1,17 +1,24 @@
 //! Which calls the user wants: by name (`-e`) and by outcome.
 
+mod events;
+mod signals;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use globset::Glob;
-use regex::Regex;
+use regex::RegexBuilder;
 use rtrace_beauty::call::Abi;
-use rtrace_beauty::{Call, Class, Syscall, ipc_operations, multiplexed, syscalls};
+use rtrace_beauty::{Call, Class, Syscall, ipc_operations, multiplexed, syscall, syscalls};
 
 use crate::arch;
+pub use events::{Events, HighNumbers, is_separator, unpadded};
+pub use signals::Signals;
 
 /// Per ABI; the last stands for every number beyond it.
 pub const PLAN_SLOTS: usize = 1024;
+/// The numbers from here up share the last slot.
+pub const FIRST_HIGH_NUMBER: u32 = PLAN_SLOTS as u32 - 1;
 /// From here on, i386's slots stand for the operations of `ipc`, some of which have no number.
 const FIRST_IPC_SLOT: usize = 992;
 const ABIS: [Abi; 3] = [Abi::X86_64, Abi::I386, Abi::Aarch64];
@@ -31,29 +38,9 @@ impl Selection {
         bits: [[0; PLAN_SLOTS / 64]; ABIS.len()],
     };
 
-    /// Plain lists add up (to everything, if there is none), and negated ones are taken away.
+    /// The syscalls that these values of `-e` select.
     pub fn parse(lists: &[String]) -> Result<Selection> {
-        let (mut added, mut removed) = (None, Selection::NONE);
-        for list in lists {
-            let list = list.strip_prefix("trace=").unwrap_or(list);
-            let (words, set) = match list.strip_prefix('!') {
-                Some(rest) => (rest.strip_prefix("trace=").unwrap_or(rest), &mut removed),
-                None => (list, added.get_or_insert(Selection::NONE)),
-            };
-            for word in split_words(words) {
-                set.add(word.trim())?;
-            }
-        }
-        let mut selection = added.unwrap_or(Selection::ALL);
-        for (kept, gone) in selection
-            .bits
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(removed.bits.as_flattened())
-        {
-            *kept &= !gone;
-        }
-        Ok(selection)
+        Events::parse(lists).map(|events| events.syscalls)
     }
 
     pub fn contains(&self, abi: Abi, nr: i32) -> bool {
@@ -98,11 +85,33 @@ impl Selection {
         }
     }
 
+    fn remove(&mut self, other: &Selection) {
+        self.narrow(&Selection {
+            bits: other.bits.map(|words| words.map(|word| !word)),
+        });
+    }
+
     pub fn syscalls(&self, abi: Abi) -> impl Iterator<Item = &'static Syscall> {
         syscalls(abi).filter(move |syscall| self.contains(abi, syscall.nr() as i32))
     }
 
-    fn add(&mut self, word: &str) -> Result<()> {
+    /// A number is the native ABI's. If it has a name, that selects the syscall in every ABI.
+    fn add_number(&mut self, nr: u32) -> Result<()> {
+        match syscall(arch::NATIVE, nr as i32) {
+            Some(syscall) => self.add(syscall.name())?,
+            None => self.set(arch::NATIVE, slot_of(arch::NATIVE, nr as i32)),
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, typed: &str) -> Result<()> {
+        // In a regex, case tells `\d` from `\D`.
+        let word = if typed.starts_with('/') {
+            typed.to_owned()
+        } else {
+            typed.to_lowercase()
+        };
+        let word = word.as_str();
         match word {
             "all" => *self = Selection::ALL,
             "none" => {}
@@ -128,7 +137,7 @@ impl Selection {
                     }
                 }
                 if !found {
-                    return Err(no_match(word));
+                    return Err(no_match(typed));
                 }
             }
         }
@@ -147,30 +156,14 @@ fn ipc_slot(operation: u16) -> usize {
     FIRST_IPC_SLOT + usize::from(operation)
 }
 
-/// Splits at commas, but not at those inside a pattern's braces or brackets.
-fn split_words(list: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0usize;
-    list.split(move |c| {
-        match c {
-            '{' | '[' => depth += 1,
-            '}' | ']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        c == ',' && depth == 0
-    })
-}
-
 type Matcher<'a> = Box<dyn Fn(&Syscall) -> bool + 'a>;
 
 fn matcher(word: &str) -> Result<Matcher<'_>> {
-    if word.is_empty() {
-        bail!("the list of syscalls has an empty name");
-    }
-    if word.starts_with('!') {
-        bail!("'!' negates a whole list, so it must come first; give '{word}' an -e of its own");
-    }
     if let Some(pattern) = word.strip_prefix('/') {
-        let regex = Regex::new(pattern).map_err(|error| bad_regex(pattern, &error))?;
+        let regex = RegexBuilder::new(pattern)
+            .case_insensitive(true)
+            .build()
+            .map_err(|error| bad_regex(pattern, &error))?;
         return Ok(Box::new(move |syscall| regex.is_match(syscall.name())));
     }
     if let Some((qualifier, _)) = word.split_once('=') {
@@ -179,7 +172,7 @@ fn matcher(word: &str) -> Result<Matcher<'_>> {
         } else {
             ""
         };
-        bail!("-e only selects syscalls, and has no '{qualifier}='{instead}");
+        bail!("-e only selects syscalls and signals, and has no '{qualifier}='{instead}");
     }
     if word.contains(':') {
         bail!("-e takes syscalls by their plain names, and no events such as '{word}'");
@@ -285,6 +278,35 @@ mod tests {
         );
         assert_eq!(names(&["/^dup[0-9]{1,2}$,pipe"]), ["pipe", "dup2", "dup3"]);
         assert_eq!(names(&["%ipc"]).len(), 12);
+    }
+
+    #[test]
+    fn case_padding_and_spare_separators_change_nothing() {
+        for list in [
+            "READ,Write",
+            " read , write ,",
+            "read write",
+            r#""read";"write""#,
+            "read\r\nwrite\r\n",
+            " TRACE = read,write",
+            "/^(READ|write)$",
+        ] {
+            assert_eq!(names(&[list]), ["read", "write"], "{list}");
+        }
+        assert_eq!(names(&["%FILE", " ! OPEN*"]), names(&["%file", "!open*"]));
+        assert!(parse(&[" ,"]).is_err() && parse(&["!"]).is_err());
+    }
+
+    #[test]
+    fn a_number_selects_its_syscall_in_every_abi_or_else_itself() {
+        let openat = parse(&["openat"]).unwrap();
+        assert_eq!(parse(&[&libc::SYS_openat.to_string()]).unwrap(), openat);
+        for unknown in ["999", "0x3e7", "syscall_0x3e7"] {
+            let mut expected = Selection::NONE;
+            expected.set(arch::NATIVE, 999);
+            assert_eq!(parse(&[unknown]).unwrap(), expected);
+        }
+        assert!(parse(&["4294967296"]).is_err());
     }
 
     #[test]

@@ -9,11 +9,15 @@ use regex::bytes::Regex;
 use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
 use super::habits::{STRSIZE_HINT, is_number};
 use super::manual::{completions, man_page};
+use super::overwrite;
+use super::values::joined;
 use crate::capture::{Attachment, Command, Identity, Request, Targets};
 use crate::notice::notice;
 use crate::output::Destination;
 use crate::report::{self, Format, SummaryOptions, WhyOptions};
-use crate::select::{Outcome, Selection, bad_regex};
+use crate::select::{
+    Events, FIRST_HIGH_NUMBER, HighNumbers, Outcome, Selection, bad_regex, unpadded,
+};
 use crate::stacks::{self, Unwind};
 use crate::why;
 
@@ -67,7 +71,7 @@ impl TryFrom<Flags> for Config {
         } else if flags.other.check {
             Action::Check(attachment(&flags))
         } else if let Some(list) = &flags.other.list {
-            let lists = if list == "all" {
+            let lists = if unpadded(list).eq_ignore_ascii_case("all") {
                 &flags.filter.event
             } else {
                 std::slice::from_ref(list)
@@ -75,10 +79,7 @@ impl TryFrom<Flags> for Config {
             Action::List(Box::new(Selection::parse(lists)?))
         } else if let Some(input) = &flags.report.input {
             let destination = Destination::new(flags.output.output.as_deref(), false);
-            ensure!(
-                !destination.is_same_file(input),
-                "-o would overwrite the recording that -i reads"
-            );
+            overwrite::check_replay(&destination, input)?;
             Action::Replay {
                 input: input.clone(),
                 report: Box::new(report_options(&flags, &destination)?),
@@ -112,8 +113,10 @@ fn live(flags: &Flags) -> Result<Live> {
     let destination = Destination::new(record.or(flags.output.output.as_deref()), !argv.is_empty());
     let report = report_options(flags, &destination)?;
     if record.is_some() {
-        check_recordable(flags, &destination)?;
+        check_recordable(flags, &report, &destination)?;
     }
+    let targets = targets(&flags.target)?;
+    overwrite::check_live(&destination, argv, &targets)?;
     if flags.target.follow > 1 {
         notice("there is no -ff: all tasks share one output, and each line has its task's id");
     }
@@ -123,13 +126,13 @@ fn live(flags: &Flags) -> Result<Live> {
     let user = flags.target.run_as.as_deref().map(identity).transpose()?;
     Ok(Live {
         request: Request {
-            targets: targets(&flags.target)?,
+            targets,
             content: if record.is_some() {
                 report::content_for_recording(&report)
             } else {
                 report::content(&report)
             },
-            filtered_pids: flags.target.filter_pids.clone(),
+            filtered_pids: joined(&flags.target.filter_pids),
             ring_size: flags.other.mmap_pages,
             ring_count: flags.other.rings,
             spool_limit: flags.other.spool_limit.unwrap_or(DEFAULT_SPOOL_LIMIT),
@@ -167,7 +170,7 @@ fn why_options(Flags { cause, filter, .. }: &Flags) -> Result<why::Options> {
         "--why picks its failures in the kernel, where -P and --grep do not apply; use -e, --errno and --occurrence"
     );
     Ok(why::Options {
-        occurrences: cause.occurrence.clone(),
+        occurrences: joined(&cause.occurrence),
         stop: cause.stop,
         engine: cause.engine.unwrap_or(why::Engine::Auto),
         snapshot_size: cause.snapshot_size.unwrap_or(why::MAX_SNAPSHOT_SIZE),
@@ -175,7 +178,11 @@ fn why_options(Flags { cause, filter, .. }: &Flags) -> Result<why::Options> {
 }
 
 /// A flag that only shapes the printing would silently do nothing to a recording.
-fn check_recordable(flags: &Flags, destination: &Destination) -> Result<()> {
+fn check_recordable(
+    flags: &Flags,
+    options: &report::Options,
+    destination: &Destination,
+) -> Result<()> {
     let Flags {
         filter,
         output,
@@ -193,6 +200,8 @@ fn check_recordable(flags: &Flags, destination: &Destination) -> Result<()> {
         (!filter.path.is_empty(), "-P"),
         (filter.grep.is_some(), "--grep"),
         (filter.max_events.is_some(), "--max-events"),
+        (options.signals.is_some(), "-e signal="),
+        (!options.exits, "-qq"),
     ];
     if let Some((_, what)) = for_printing.iter().find(|(given, _)| *given) {
         bail!("--record prints nothing, so {what} has no effect; use it later, with -i");
@@ -201,6 +210,11 @@ fn check_recordable(flags: &Flags, destination: &Destination) -> Result<()> {
         !destination.is_terminal(),
         "a recording is binary; send it to a file or a pipe"
     );
+    if options.high_numbers != HighNumbers::default() {
+        notice(format_args!(
+            "a recording takes all syscall numbers from {FIRST_HIGH_NUMBER} up, or none; give the same -e with -i"
+        ));
+    }
     Ok(())
 }
 
@@ -216,20 +230,26 @@ fn targets(flags: &TargetFlags) -> Result<Targets> {
                 cgroup: flags.cgroup.clone(),
             }
         } else if !flags.pid.is_empty() || !flags.tid.is_empty() {
-            let processes: Vec<u32> = flags.pid.iter().flat_map(|ids| ids.0.clone()).collect();
+            if let Some(word) = flags.command.first().and_then(|word| word.to_str())
+                && is_number(word)
+                && overwrite::find_program(word.as_ref()).is_none()
+            {
+                bail!(
+                    "there is no command '{word}'; to give several ids, quote them, as in -p \"$(pidof NAME)\""
+                );
+            }
+            let (processes, threads) = (joined(&flags.pid), joined(&flags.tid));
+            let filtered = joined(&flags.filter_pids);
             if let Some(id) = processes
                 .iter()
-                .chain(&flags.tid)
-                .find(|id| flags.filter_pids.contains(id))
+                .chain(&threads)
+                .find(|id| filtered.contains(id))
             {
                 notice(format_args!(
                     "{id} is in --filter-pids too, so its own calls are not shown"
                 ));
             }
-            Targets::Attach {
-                processes,
-                threads: flags.tid.clone(),
-            }
+            Targets::Attach { processes, threads }
         } else {
             ensure!(
                 !flags.command.is_empty(),
@@ -251,7 +271,7 @@ fn identity(text: &str) -> Result<Identity> {
         });
     };
     // To the kernel, all ones is no id.
-    let id = |text: &str| text.parse().ok().filter(|&id| id != u32::MAX);
+    let id = |text: &str| text.trim().parse().ok().filter(|&id| id != u32::MAX);
     let (uid, gid) = id(uid).zip(id(gid)).with_context(|| {
         format!("--run-as takes a user, or two numbers as in 1000:1000, not '{text}'")
     })?;
@@ -288,10 +308,14 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
     let summarising =
         report.summary || report.with_summary || report.errno_summary || report.by.is_some();
     let regex = |pattern: &str| Regex::new(pattern).map_err(|error| bad_regex(pattern, &error));
+    let events = Events::parse(&filter.event)?;
     let options = report::Options {
-        selection: Selection::parse(&filter.event)?,
+        selection: events.syscalls,
+        high_numbers: events.high_numbers,
+        signals: events.signals,
+        exits: output.quiet < 2,
         outcome: match filter {
-            _ if !filter.errno.is_empty() => Outcome::Errnos(filter.errno.clone()),
+            _ if !filter.errno.is_empty() => Outcome::Errnos(joined(&filter.errno)),
             _ if filter.failure || cause.why => Outcome::Failure,
             _ if filter.success => Outcome::Success,
             _ => Outcome::Any,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum, ValueHint};
 
-use super::values;
+use super::values::{self, List, Tidy, choice};
 use crate::report::{Format, GroupBy};
 use crate::why::Engine;
 
@@ -52,15 +52,15 @@ pub struct TargetFlags {
     pub command: Vec<OsString>,
     /// Attach to processes and their descendants
     #[arg(short, long, value_name = "PID,…", value_parser = values::ids)]
-    pub pid: Vec<values::Ids>,
+    pub pid: Vec<List<u32>>,
     /// Attach to single threads
-    #[arg(short, long, value_name = "TID,…", value_delimiter = ',', value_parser = values::id)]
-    pub tid: Vec<u32>,
+    #[arg(short, long, value_name = "TID,…", value_parser = values::ids)]
+    pub tid: Vec<List<u32>>,
     /// Every task in this PID namespace
     #[arg(short, long, alias = "all-cpus", conflicts_with_all = ["pid", "tid"])]
     pub all: bool,
     /// Every task of a user
-    #[arg(short, long, value_name = "USER", conflicts_with_all = ["pid", "tid"], value_hint = ValueHint::Username)]
+    #[arg(short, long, value_name = "USER", conflicts_with_all = ["pid", "tid"], value_parser = values::user, value_hint = ValueHint::Username)]
     pub uid: Option<String>,
     /// Every task in a cgroup v2 subtree
     #[arg(short = 'G', long, conflicts_with_all = ["pid", "tid"])]
@@ -72,16 +72,16 @@ pub struct TargetFlags {
     #[arg(short, hide = true, action = clap::ArgAction::Count)]
     pub follow: u8,
     /// Never trace these
-    #[arg(long, value_name = "PID,…", value_delimiter = ',', value_parser = values::id)]
-    pub filter_pids: Vec<u32>,
+    #[arg(long, value_name = "PID,…", value_parser = values::ids)]
+    pub filter_pids: Vec<List<u32>>,
     /// Launch CMD as this user, or as UID:GID
-    #[arg(long, value_name = "USER", requires = "command", value_hint = ValueHint::Username)]
+    #[arg(long, value_name = "USER", requires = "command", value_parser = values::user, value_hint = ValueHint::Username)]
     pub run_as: Option<String>,
 }
 
 #[derive(Debug, Args)]
 pub struct FilterFlags {
-    /// Names, globs, %classes or /regex; ! negates
+    /// Names, numbers, globs, %classes, /regex or signal=LIST; ! negates
     #[arg(short, long, alias = "expr", value_name = "LIST")]
     pub event: Vec<String>,
     /// Only calls that failed
@@ -91,10 +91,10 @@ pub struct FilterFlags {
     #[arg(short = 'z', long, conflicts_with_all = ["failure", "errno", "why"])]
     pub success: bool,
     /// Only these errors, by name or number
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::errno)]
-    pub errno: Vec<u16>,
-    /// Only calls that took at least this long
-    #[arg(long, value_name = "MS", value_parser = values::milliseconds)]
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true, value_parser = values::errnos)]
+    pub errno: Vec<List<u16>>,
+    /// Only calls that took this long: 250us, 1.5s, or a number of ms
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
     pub duration: Option<u64>,
     /// Only calls on this path or glob
     #[arg(short = 'P', long, value_hint = ValueHint::AnyPath)]
@@ -103,7 +103,7 @@ pub struct FilterFlags {
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pub grep: Option<String>,
     /// Stop after N calls
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u64).range(1..)))]
     pub max_events: Option<u64>,
 }
 
@@ -121,11 +121,14 @@ pub struct OutputFlags {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// perf (default), strace, json, perfetto, folded
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = choice::<Format>())]
     pub format: Option<Format>,
     /// Short for --format json
     #[arg(long, conflicts_with = "format")]
     pub json: bool,
+    /// -qq leaves out exits; -q is accepted for strace's sake
+    #[arg(short, action = clap::ArgAction::Count)]
+    pub quiet: u8,
     /// Wall-clock times
     #[arg(short = 'T', long)]
     pub time: bool,
@@ -133,7 +136,7 @@ pub struct OutputFlags {
     #[arg(short = 'y')]
     pub describe_fds: bool,
     /// Bytes shown of a buffer (default 32)
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=65536))]
+    #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u32).range(0..=65536)))]
     pub strsize: Option<u32>,
     /// Show arguments that are zero
     #[arg(long)]
@@ -142,7 +145,7 @@ pub struct OutputFlags {
     #[arg(long)]
     pub show_prefix: bool,
     /// auto (default), always or never
-    #[arg(long, value_name = "WHEN")]
+    #[arg(long, value_name = "WHEN", value_parser = choice::<Color>())]
     pub color: Option<Color>,
 }
 
@@ -158,7 +161,7 @@ pub struct ReportFlags {
     #[arg(long)]
     pub errno_summary: bool,
     /// Sum up by thread, syscall, path, errno or stack
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = choice::<GroupBy>())]
     pub by: Option<GroupBy>,
     /// The process tree, with argv, time and status
     #[arg(long)]
@@ -185,22 +188,22 @@ pub struct CauseFlags {
     #[arg(short = 'k')]
     pub stacks: bool,
     /// Unwind by dwarf (as -k) or, cheaper, by fp
-    #[arg(long, value_name = "HOW")]
+    #[arg(long, value_name = "HOW", value_parser = choice::<CallGraph>())]
     pub call_graph: Option<CallGraph>,
     /// As -k, with N frames at most (default 1024)
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u32).range(1..)))]
     pub max_stack: Option<u32>,
     /// Show the kernel's path to a failure
     #[arg(long)]
     pub why: bool,
     /// Which failures (default: the first)
-    #[arg(long, value_name = "N,…", requires = "why", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
-    pub occurrence: Vec<u32>,
+    #[arg(long, value_name = "N,…", requires = "why", value_parser = values::occurrences)]
+    pub occurrence: Vec<List<u32>>,
     /// Leave the process stopped there, and end
     #[arg(long, requires = "why")]
     pub stop: bool,
     /// auto (default), pt or probes
-    #[arg(long, value_name = "NAME", requires = "why")]
+    #[arg(long, value_name = "NAME", requires = "why", value_parser = choice::<Engine>())]
     pub engine: Option<Engine>,
     /// Size of the Intel PT window, under 64K
     #[arg(long, value_name = "BYTES", requires = "why", value_parser = values::snapshot_size)]
@@ -226,10 +229,10 @@ pub struct OtherFlags {
     #[arg(long, value_name = "SIZE", value_parser = values::bytes)]
     pub spool_limit: Option<u64>,
     /// How many rings (default: one for four CPUs)
-    #[arg(long, hide = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
+    #[arg(long, hide = true, value_name = "N", value_parser = Tidy(clap::value_parser!(u32).range(1..=64)))]
     pub rings: Option<u32>,
     /// Which tracepoints: auto, btf or classic
-    #[arg(long, hide = true, env = "RTRACE_ATTACHMENT", value_name = "KIND")]
+    #[arg(long, hide = true, env = "RTRACE_ATTACHMENT", value_name = "KIND", value_parser = choice::<AttachmentChoice>())]
     pub attachment: Option<AttachmentChoice>,
     /// List the syscalls and their arguments
     #[arg(long, value_name = "LIST", num_args = 0..=1, default_missing_value = "all")]
@@ -238,7 +241,7 @@ pub struct OtherFlags {
     #[arg(long)]
     pub check: bool,
     /// Print completions for bash, zsh or fish
-    #[arg(long, value_name = "SHELL")]
+    #[arg(long, value_name = "SHELL", value_parser = choice::<clap_complete::Shell>())]
     pub completions: Option<clap_complete::Shell>,
     /// Print this page
     #[arg(long, hide = true)]

@@ -2,6 +2,8 @@
 
 use clap::error::{ContextKind, ErrorKind};
 
+use crate::select::is_separator;
+
 pub const STRSIZE_HINT: &str =
     "-s asks for a summary and takes no number; to see more of each buffer, use --strsize N";
 
@@ -19,6 +21,11 @@ pub fn is_number(word: &str) -> bool {
     word.parse::<u64>().is_ok()
 }
 
+fn is_meant_as_ids(value: &str) -> bool {
+    let first = value.chars().find(|&c| !is_separator(c));
+    first.is_none_or(|c| c.is_ascii_digit())
+}
+
 /// A better message, if `error` comes of such a flag.
 pub fn hint(error: &clap::Error, words: &[std::ffi::OsString]) -> Option<String> {
     let part = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
@@ -28,9 +35,7 @@ pub fn hint(error: &clap::Error, words: &[std::ffi::OsString]) -> Option<String>
     );
     let is_strsize = |word: &str| word.strip_prefix("-s").is_some_and(is_number);
     match error.kind() {
-        ErrorKind::ValueValidation
-            if flag.starts_with("--tid") && !value.starts_with(|c: char| c.is_ascii_digit()) =>
-        {
+        ErrorKind::ValueValidation if flag.starts_with("--tid") && !is_meant_as_ids(&value) => {
             Some("-t takes the ids of threads; for wall-clock times, use -T".into())
         }
         ErrorKind::UnknownArgument

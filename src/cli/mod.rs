@@ -4,6 +4,7 @@ mod config;
 mod flags;
 mod habits;
 mod manual;
+mod overwrite;
 mod values;
 
 use std::ffi::OsString;

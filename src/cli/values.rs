@@ -1,60 +1,122 @@
-//! Parsers for the values of flags.
+//! Parsers for the values of flags. They take values as people type and paste them.
 
+use std::ffi::OsStr;
+
+use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
 use rtrace_beauty::errno_by_name;
 
 use crate::capture::page_size;
+use crate::select::{is_separator, unpadded};
 use crate::why::MAX_SNAPSHOT_SIZE;
 
 const LARGEST_RING: u64 = 1 << 30;
 
-pub fn id(text: &str) -> Result<u32, &'static str> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|id| (1..=i32::MAX as u32).contains(id))
-        .ok_or("an id is a positive number")
+/// Gives another parser its value in lower case, without padding.
+#[derive(Clone)]
+pub struct Tidy<P>(pub P);
+
+impl<P: TypedValueParser> TypedValueParser for Tidy<P> {
+    type Value = P::Value;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        flag: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<P::Value, clap::Error> {
+        let tidy = unpadded(&value.to_string_lossy()).to_lowercase();
+        self.0.parse_ref(command, flag, tidy.as_ref())
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        self.0.possible_values()
+    }
 }
 
+pub fn choice<E: clap::ValueEnum + Clone + Send + Sync + 'static>() -> Tidy<EnumValueParser<E>> {
+    Tidy(EnumValueParser::new())
+}
+
+pub fn user(text: &str) -> Result<String, &'static str> {
+    Some(unpadded(text).to_owned())
+        .filter(|name| !name.is_empty())
+        .ok_or("give a user's name or number")
+}
+
+/// What one use of a flag listed.
 #[derive(Clone, Debug)]
-pub struct Ids(pub Vec<u32>);
+pub struct List<T>(Vec<T>);
 
-/// Apart by commas, or by white space as pidof and pgrep print them.
-pub fn ids(text: &str) -> Result<Ids, &'static str> {
-    let words = text
-        .split(',')
-        .flat_map(|part| part.trim().split(char::is_whitespace));
-    words.map(id).collect::<Result<_, _>>().map(Ids)
+/// All that the uses of a flag listed.
+pub fn joined<T: Clone>(lists: &[List<T>]) -> Vec<T> {
+    lists.iter().flat_map(|list| list.0.clone()).collect()
 }
 
-pub fn errno(text: &str) -> Result<u16, &'static str> {
-    let text = text.trim();
-    let errno = text
-        .parse()
-        .ok()
-        .or_else(|| errno_by_name(&text.to_uppercase()));
-    errno
-        .filter(|errno| (1..=4095).contains(errno))
-        .ok_or("not an errno; give a name such as ENOENT, or a number")
+/// An empty list is an error: it usually comes of a `pgrep` that found nothing.
+fn list<T>(text: &str, item: fn(&str) -> Result<T, &'static str>) -> Result<List<T>, &'static str> {
+    let words = text.split(is_separator).filter(|word| !word.is_empty());
+    let items: Vec<T> = words.map(item).collect::<Result<_, _>>()?;
+    if items.is_empty() {
+        Err("the list is empty")
+    } else {
+        Ok(List(items))
+    }
 }
 
-/// In nanoseconds.
-pub fn milliseconds(text: &str) -> Result<u64, &'static str> {
-    let number = text
-        .parse::<f64>()
-        .ok()
-        .filter(|number| number.is_finite() && *number >= 0.0);
-    number
-        .map(|number| (number * 1e6).round() as u64)
-        .ok_or("give milliseconds, such as 100 or 0.5")
+pub fn ids(text: &str) -> Result<List<u32>, &'static str> {
+    list(text, |word| {
+        word.parse()
+            .ok()
+            .filter(|id| (1..=i32::MAX as u32).contains(id))
+            .ok_or("an id is a positive number")
+    })
+}
+
+pub fn occurrences(text: &str) -> Result<List<u32>, &'static str> {
+    list(text, |word| {
+        word.parse()
+            .ok()
+            .filter(|&number| number > 0)
+            .ok_or("failures are numbered from 1")
+    })
+}
+
+pub fn errnos(text: &str) -> Result<List<u16>, &'static str> {
+    list(text, |word| {
+        // The kernel returns an error negated, and logs often show it so.
+        let word = word.strip_prefix('-').unwrap_or(word);
+        word.parse()
+            .ok()
+            .or_else(|| errno_by_name(word))
+            .filter(|errno| (1..=4095).contains(errno))
+            .ok_or("not an errno; give a name such as ENOENT, or a number")
+    })
+}
+
+/// In nanoseconds. A bare number is of milliseconds.
+pub fn duration(text: &str) -> Result<u64, &'static str> {
+    // humantime reads `2M` as months, and wants a digit before a point.
+    let mut text = unpadded(text).to_lowercase().replace('μ', "µ");
+    if text.starts_with('.') {
+        text.insert(0, '0');
+    }
+    let nanos = match text.parse::<f64>() {
+        Ok(millis) => (millis.is_finite() && millis >= 0.0).then(|| (millis * 1e6).round() as u64),
+        Err(_) => humantime::parse_duration(&text)
+            .ok()
+            .and_then(|duration| duration.as_nanos().try_into().ok()),
+    };
+    nanos.ok_or("give a time such as 250us, 1.5s or 2m; a bare number is of milliseconds")
 }
 
 /// A number of `unit`s, or of what its suffix says.
 fn size(text: &str, unit: u64) -> Result<u64, &'static str> {
+    let text = unpadded(text);
     let (digits, suffix) = text.split_at(
         text.find(|c: char| !c.is_ascii_digit())
             .unwrap_or(text.len()),
     );
-    let unit = match suffix.to_uppercase().as_str() {
+    let unit = match suffix.trim_start().to_uppercase().as_str() {
         "" => Some(unit),
         "B" => Some(1),
         "K" | "KB" | "KIB" => Some(1 << 10),
@@ -94,7 +156,7 @@ mod tests {
 
     #[test]
     fn sizes_take_units_and_rings_round_up() {
-        assert_eq!(bytes("3k"), Ok(3072));
+        assert_eq!([bytes("3k"), bytes(" 3 KiB\r\n")], [Ok(3072); 2]);
         assert_eq!(ring_size("100K"), Ok(128 << 10));
         assert_eq!(ring_size("16"), Ok(16 * page_size()));
         for bad in ["", "K", "1.5M", "-1", "99999999999999G", "0", "2G"] {
@@ -103,8 +165,43 @@ mod tests {
     }
 
     #[test]
-    fn errnos_go_by_name_in_any_case_or_by_number() {
-        assert_eq!([errno("enoent"), errno("2")], [Ok(2), Ok(2)]);
-        assert!(errno("0").is_err() && errno("4096").is_err() && errno("ENOPE").is_err());
+    fn errnos_go_by_name_in_any_case_or_by_number_with_or_without_a_sign() {
+        let found = errnos("2,-2 ENOENT, -ENOENT\r\nenoent,").unwrap();
+        assert_eq!(found.0, [2; 5]);
+        for bad in ["0", "4096", "ENOPE", "--2", "-", ""] {
+            assert!(errnos(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn ids_are_parted_by_commas_and_any_white_space() {
+        let found = ids("\u{feff}  1, 22 ,3\r\n 4\t5,\n").unwrap();
+        assert_eq!(found.0, [1, 22, 3, 4, 5]);
+        for bad in ["", " ,\n", "0", "1,x", "-1", "2147483648"] {
+            assert!(ids(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn durations_take_a_unit_or_are_milliseconds() {
+        for (text, nanos) in [
+            ("100", 100_000_000),
+            (" 0.5\r\n", 500_000),
+            ("7ns", 7),
+            ("250us", 250_000),
+            ("250µs", 250_000),
+            ("250μs", 250_000),
+            ("0.25 MS", 250_000),
+            ("1.5s", 1_500_000_000),
+            (".5s", 500_000_000),
+            ("2m", 120_000_000_000),
+            ("2M", 120_000_000_000),
+            ("1m30s", 90_000_000_000),
+        ] {
+            assert_eq!(duration(text), Ok(nanos), "{text}");
+        }
+        for bad in ["", "s", "-1", "-1s", "1,5s", "inf", "nan", "5x", "999y"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
     }
 }

@@ -1,18 +1,24 @@
 //! Where the trace goes.
 
 mod background;
+mod file_id;
+mod private_file;
+mod whole_lines;
 
 use std::fmt;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub use background::write_in_background;
+pub use file_id::FileId;
+pub use private_file::PRIVATE_MODE;
+use whole_lines::WholeLines;
 
 #[derive(Clone, Debug)]
 pub enum Destination {
@@ -39,14 +45,13 @@ impl Destination {
         }
     }
 
-    pub fn is_same_file(&self, other: &Path) -> bool {
-        let identity = |path: &Path| {
-            fs::metadata(path)
-                .ok()
-                .filter(|file| file.is_file())
-                .map(|file| (file.dev(), file.ino()))
-        };
-        matches!(self, Destination::File(path) if identity(path).is_some() && identity(path) == identity(other))
+    /// The regular file that is already there, if any.
+    pub fn existing_file(&self) -> Option<FileId> {
+        match self {
+            Destination::Stdout => FileId::of_stream(io::stdout()),
+            Destination::Stderr => FileId::of_stream(io::stderr()),
+            Destination::File(path) => FileId::at(path),
+        }
     }
 
     /// What the file holds stays until [`Output::clear`] or the first write, so a run that fails to
@@ -62,22 +67,17 @@ impl Destination {
             Destination::File(path) if is_stream(path, io::stderr()) => {
                 return Destination::Stderr.open();
             }
-            Destination::File(path) => open_private(path),
+            Destination::File(path) => private_file::open(path),
         };
         let file = file.with_context(|| format!("cannot open {self}"))?;
         let stale = matches!(self, Destination::File(_))
             && file
                 .metadata()
                 .is_ok_and(|file| file.is_file() && file.len() > 0);
-        let is_stream = !matches!(self, Destination::File(_));
-        let shared_pipe = is_stream
-            && file
-                .metadata()
-                .is_ok_and(|file| file.file_type().is_fifo() || file.file_type().is_socket());
         Ok(Output {
+            whole_lines: WholeLines::for_file(&file),
             file,
             stale,
-            shared_pipe,
             name: self.to_string(),
         })
     }
@@ -88,26 +88,6 @@ fn is_stream(path: &Path, stream: impl AsFd) -> bool {
         return false;
     };
     !file.file_type().is_char_device() && (file.dev(), file.ino()) == (stream.st_dev, stream.st_ino)
-}
-
-/// A trace holds whatever the target read and wrote, so only the user who asked for it may read it.
-fn open_private(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    options.write(true).mode(0o600);
-    match options.clone().create_new(true).open(path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            options.create(true).open(path)
-        }
-        created => created.inspect(give_to_sudo_user),
-    }
-}
-
-fn give_to_sudo_user(file: &File) {
-    let id = |name: &str| std::env::var(name).ok()?.parse().ok();
-    if nix::unistd::getuid().is_root() {
-        // Where the filesystem refuses, the file stays root's.
-        let _ = fchown(file, id("SUDO_UID"), id("SUDO_GID"));
-    }
 }
 
 impl fmt::Display for Destination {
@@ -123,8 +103,8 @@ impl fmt::Display for Destination {
 pub struct Output {
     file: File,
     stale: bool,
-    /// Others may write to it too, and only a write of up to `PIPE_BUF` bytes stays in one piece.
-    shared_pipe: bool,
+    /// Only for a pipe or a socket, where the command's writes could land inside a line.
+    whole_lines: Option<WholeLines>,
     name: String,
 }
 
@@ -158,12 +138,8 @@ impl AsFd for Output {
 impl Write for Output {
     fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
         self.clear()?;
-        if self.shared_pipe
-            && let Some(end) = bytes
-                .get(..libc::PIPE_BUF)
-                .and_then(|front| front.iter().rposition(|&byte| byte == b'\n'))
-        {
-            bytes = &bytes[..=end];
+        if let Some(whole_lines) = &mut self.whole_lines {
+            bytes = whole_lines.next_write(self.file.as_fd(), bytes);
         }
         loop {
             match self.file.write(bytes) {

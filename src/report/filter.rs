@@ -11,12 +11,13 @@ use rustc_hash::FxHashMap;
 use super::paths::{Patterns, Resolver};
 use super::spell::whole_call;
 use super::{Format, Options, style};
-use crate::select::{Outcome, Selection};
+use crate::select::{HighNumbers, Outcome, Selection};
 use crate::timeline::{CallEvent, Event};
 use crate::wire::{Record, StreamInfo, TaskBody, flag, kind};
 
 pub struct Filter {
     selection: Selection,
+    high_numbers: HighNumbers,
     outcome: Outcome,
     min_duration: u64,
     paths: Option<(Patterns, Resolver)>,
@@ -35,6 +36,7 @@ impl Filter {
         };
         Ok(Filter {
             selection: options.selection.clone(),
+            high_numbers: options.high_numbers.clone(),
             outcome: options.outcome.clone(),
             min_duration: options.min_duration,
             paths: Patterns::new(&options.paths)?.map(|patterns| (patterns, Resolver::default())),
@@ -79,6 +81,7 @@ impl Filter {
     fn call_passes(&mut self, event: &CallEvent) -> bool {
         let call = &event.call;
         self.selection.selects(call)
+            && self.high_numbers.allows(call.nr)
             && has_outcome(call, &self.outcome)
             && event.known_time >= self.min_duration
             && (!self.needs_evidence || event.why.is_some())

@@ -11,6 +11,7 @@ mod output;
 mod paths;
 mod perfetto;
 mod replay;
+mod signals_and_exits;
 mod spell;
 mod stack;
 mod summary;
@@ -46,7 +47,7 @@ pub enum Flow {
 trait View {
     fn event(&mut self, event: &Event, out: &mut Vec<u8>);
 
-    /// Takes a call that the filters reject, which may end one that they passed while in progress.
+    /// Takes an event that is not shown, which may end a call that was shown while in progress.
     fn pass_over(&mut self, _event: &Event) {}
 
     /// Says what could not be said before the end. `loss` is that of the whole stream.
@@ -153,11 +154,7 @@ fn views(options: &Options, info: &StreamInfo, out: &mut Vec<u8>) -> Vec<Box<dyn
             Format::Perfetto => Box::new(perfetto::Perfetto::new(options, style(), clock, out)),
             _ => Box::new(lines::Lines::new(options, style(), clock)),
         };
-        views.push(if options.shows_signals_and_exits() {
-            trace
-        } else {
-            Box::new(CallsOnly(trace))
-        });
+        views.push(signals_and_exits::choose_for(trace, options));
     }
     if let Some(summary) = options.summary {
         views.push(Box::new(summary::Summary::new(summary, options, style())));
@@ -166,25 +163,6 @@ fn views(options: &Options, info: &StreamInfo, out: &mut Vec<u8>) -> Vec<Box<dyn
         views.push(Box::new(tree::Tree::new(style(), views.is_empty())));
     }
     views
-}
-
-/// Keeps signals and exits from a view.
-struct CallsOnly(Box<dyn View>);
-
-impl View for CallsOnly {
-    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
-        if !matches!(event, Event::Signal { .. } | Event::Exit { .. }) {
-            self.0.event(event, out);
-        }
-    }
-
-    fn pass_over(&mut self, event: &Event) {
-        self.0.pass_over(event);
-    }
-
-    fn finish(&mut self, loss: Loss, out: &mut Output) -> std::io::Result<()> {
-        self.0.finish(loss, out)
-    }
 }
 
 fn style(options: &Options, info: &StreamInfo, dialect: Dialect) -> Style {

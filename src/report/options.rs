@@ -2,7 +2,7 @@
 
 use regex::bytes::Regex;
 
-use crate::select::{Outcome, Selection};
+use crate::select::{HighNumbers, Outcome, Selection, Signals};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -41,6 +41,11 @@ pub struct WhyOptions {
 #[derive(Clone, Debug)]
 pub struct Options {
     pub selection: Selection,
+    pub high_numbers: HighNumbers,
+    /// `None` without `-e signal=`.
+    pub signals: Option<Signals>,
+    /// False under `-qq`.
+    pub exits: bool,
     pub outcome: Outcome,
     /// In nanoseconds; 0 for any.
     pub min_duration: u64,
@@ -74,6 +79,9 @@ impl Default for Options {
     fn default() -> Self {
         Options {
             selection: Selection::ALL,
+            high_numbers: HighNumbers::default(),
+            signals: None,
+            exits: true,
             outcome: Outcome::Any,
             min_duration: 0,
             paths: Vec::new(),
@@ -110,7 +118,7 @@ impl Options {
                 .map_or(!self.tree, |summary| summary.with_trace)
     }
 
-    /// Signals and exits pass no filter that is about calls.
+    /// Unless `-e signal=` asks for them, signals and exits pass no filter that is about calls.
     pub fn shows_signals_and_exits(&self) -> bool {
         self.outcome == Outcome::Any
             && self.min_duration == 0

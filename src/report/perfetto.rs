@@ -164,6 +164,9 @@ impl View for Perfetto {
 
     fn pass_over(&mut self, event: &Event) {
         self.unfinished.update(event);
+        if let Event::Exit { stamp, .. } = event {
+            self.names.remove(&stamp.tid);
+        }
     }
 
     fn finish(&mut self, _: Loss, output: &mut Output) -> io::Result<()> {

@@ -413,6 +413,56 @@ fn perfetto_keeps_apart_the_exits_before_any_selected_call() {
     );
 }
 
+/// The lines under `-e close`, from the id on.
+fn lines_under_a_selection(stream: &Stream) -> Vec<String> {
+    let options = Options {
+        selection: crate::select::Selection::parse(&["close".into()]).unwrap(),
+        ..Options::default()
+    };
+    let text = print_stream(&stream.bytes, options);
+    let start = |line: &str| {
+        let words = line.split_once('/').unwrap().1.split(' ');
+        Vec::from_iter(words.take(3)).join(" ")
+    };
+    text.lines().map(start).collect()
+}
+
+#[test]
+fn a_reused_pid_does_not_inherit_the_calls_of_its_last_owner() {
+    for exit_is_lost in [false, true] {
+        let mut stream = Stream::default();
+        stream.process(7, 1, MS, b"a\0");
+        stream.call(kind::CALL, 0, CLOSE, 0, [MS, MS]);
+        let mut expected = vec!["7 close(fd: 9)"];
+        if !exit_is_lost {
+            stream.exit(7, MS, 0);
+            expected.push("7 +++ exited");
+        }
+        stream.process(7, 1, MS, b"b\0");
+        stream.exit(7, MS, 0);
+        assert_eq!(lines_under_a_selection(&stream), expected);
+    }
+}
+
+#[test]
+fn a_fatal_signal_shows_once_even_if_it_comes_before_the_first_call() {
+    let mut info = [0; 48];
+    info[0] = libc::SIGTERM as u8;
+    for signal_comes_again in [false, true] {
+        let mut stream = Stream::default();
+        stream.push(kind::SIGNAL, 0, 7, MS, &[&info]);
+        stream.call(kind::CALL, flag::NO_RETURN, CLOSE, 0, [MS, MS]);
+        if signal_comes_again {
+            stream.push(kind::SIGNAL, 0, 7, MS, &[&info]);
+        }
+        stream.exit(7, MS, libc::SIGTERM);
+        assert_eq!(
+            lines_under_a_selection(&stream),
+            ["7 close(fd: 9)", "7 --- SIGTERM", "7 +++ killed"]
+        );
+    }
+}
+
 fn assert_printable(lines: &[u8], is_json: bool) {
     let text = str::from_utf8(lines).unwrap();
     assert!(text.ends_with('\n') && !text.contains(|c: char| c.is_control() && c != '\n'));

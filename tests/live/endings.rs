@@ -15,7 +15,7 @@ fn process_whose_last_thread_is_a_kernel_worker() {
         "for i in 0 1 2 3 4 5 6 7 8 9; do {} polling_thread; done; exit 0",
         fixture("endings").display()
     );
-    let text = trace(&["-e", "none"], &["sh", "-c", &script]).text;
+    let text = trace(&["-e", "none", "-e", "signal=all"], &["sh", "-c", &script]).text;
     assert_eq!(
         matching_lines(&text, "+++ exited with 3 +++").len(),
         10,

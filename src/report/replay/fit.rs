@@ -1,9 +1,10 @@
 //! Holds what is asked of a recording against what it captured.
 
-use rtrace_beauty::{Abi, errno_name};
+use rtrace_beauty::{Abi, errno_name, syscall};
 
+use crate::arch;
 use crate::report::{Options, WhyOptions};
-use crate::select::{Outcome, Selection};
+use crate::select::{FIRST_HIGH_NUMBER, Outcome, Selection};
 use crate::wire::Content;
 
 /// `asked`, with the recording's own options wherever it is silent. The error says what is lacking.
@@ -37,6 +38,9 @@ fn lack(options: &Options, held: &Content) -> Option<(String, String)> {
     if let Some(name) = missing_syscall(&options.selection, &held.selection) {
         return Some((format!("calls of {name}"), "with a wider -e".into()));
     }
+    if lacks_a_number(&options.selection, &held.selection) {
+        return Some(("calls of that number".into(), "with a wider -e".into()));
+    }
     if !covers(&held.outcome, &options.outcome) {
         let flag = outcome_flag(&held.outcome);
         return Some(("calls with that outcome".into(), format!("without {flag}")));
@@ -68,6 +72,14 @@ fn missing_syscall(asked: &Selection, held: &Selection) -> Option<&'static str> 
                 .find(|syscall| !held.contains(abi, syscall.nr() as i32));
             Some(missing?.name())
         })
+}
+
+/// Looks at the numbers that have no name. A negated list has them all, without asking for any.
+fn lacks_a_number(asked: &Selection, held: &Selection) -> bool {
+    let mut nameless =
+        (0..=FIRST_HIGH_NUMBER as i32).filter(|&nr| syscall(arch::NATIVE, nr).is_none());
+    !nameless.clone().all(|nr| asked.contains(arch::NATIVE, nr))
+        && nameless.any(|nr| asked.contains(arch::NATIVE, nr) && !held.contains(arch::NATIVE, nr))
 }
 
 fn covers(held: &Outcome, asked: &Outcome) -> bool {
