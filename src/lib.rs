@@ -5,6 +5,7 @@ mod btf;
 mod capture;
 mod check;
 mod cli;
+mod explain;
 mod list;
 mod notice;
 mod output;

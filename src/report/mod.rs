@@ -19,7 +19,7 @@ mod summary;
 mod tests;
 mod tree;
 mod unfinished;
-mod why;
+pub mod why;
 
 use std::io::Write;
 

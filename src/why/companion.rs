@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::evidence::{Body, Evidence};
-use super::trigger::{Capture, FAILURE_RECORD, Failure, Trigger, flag};
+use super::trigger::{FAILURE_RECORD, Failure, RunningEngine, Trigger, flag};
 use super::{Engine, Options, probes, pt};
 use crate::arch;
 use crate::capture::{Companion, Core, Progress};
 use crate::notice::notice;
 use crate::select::Outcome;
+use crate::wire::evidence::{Body, Evidence};
 use crate::wire::{Content, Head, Record, kind, push_blob};
 
 /// How long to wait for the record of the last failed call, which a full ring may have dropped.
@@ -41,7 +41,7 @@ pub(crate) struct Why {
     /// Empty for any.
     errnos: Vec<u16>,
     verbose: bool,
-    running: Option<(Box<dyn Capture>, Trigger)>,
+    running: Option<(Box<dyn RunningEngine>, Trigger)>,
     /// The occurrences that are still to come.
     wanted: BTreeSet<u32>,
     /// Failures whose calls' own records are still to come.
@@ -77,13 +77,13 @@ impl Why {
         }
     }
 
-    fn start(&self, engine: Engine, core: &Core) -> Result<(Box<dyn Capture>, Trigger)> {
+    fn start(&self, engine: Engine, core: &Core) -> Result<(Box<dyn RunningEngine>, Trigger)> {
         supported()?;
         let load =
             |prefixes: &[&str]| Trigger::load(core, prefixes, &self.wanted, self.options.stop);
         if engine == Engine::Pt {
             let (tracing, trigger) =
-                pt::Tracing::start(load, self.options.snapshot_size, self.wanted.len())?;
+                pt::IntelPt::start(load, self.options.snapshot_size, self.wanted.len())?;
             return Ok((Box::new(tracing), trigger));
         }
         let (probes, trigger) =

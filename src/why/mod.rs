@@ -1,22 +1,15 @@
-//! The failure mode: which kernel function made the error that a syscall returned.
+//! Captures what the kernel did during a failed call, for `--why`.
 //!
-//! While tracing, `Why` has an engine turn each wanted failure into evidence, which travels in the
-//! stream. `write_report` explains evidence, and needs nothing of the machine that made it.
+//! One of two engines turns each wanted failure into evidence, which travels in the record stream.
+//! `crate::explain` later finds the origin of the error in that evidence.
 
-mod codec;
 mod companion;
-mod evidence;
 mod kernel;
 mod probes;
 mod pt;
-mod report;
-#[cfg(test)]
-mod testing;
-mod tree;
 mod trigger;
 
 pub(crate) use companion::{Why, check};
-pub(crate) use report::write_report;
 
 /// The largest window: a sample holds it and 24 bytes more, and its size has 16 bits.
 pub(crate) const MAX_SNAPSHOT_SIZE: u32 = 65_504;
@@ -39,11 +32,4 @@ pub(crate) struct Options {
     pub stop: bool,
     pub engine: Engine,
     pub snapshot_size: u32,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct View {
-    pub json: bool,
-    pub branches: bool,
-    pub verbose: bool,
 }

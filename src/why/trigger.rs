@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use bytemuck::{Pod, Zeroable};
 use libbpf_rs::OpenObject;
 
-use super::evidence::Body;
 use crate::capture::{BpfObject, Core, Link};
+use crate::wire::evidence::Body;
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/why.bpf.o"));
 
@@ -40,8 +40,8 @@ impl Failure {
     }
 }
 
-/// An engine that is running.
-pub(super) trait Capture {
+/// What an engine does once it has started.
+pub(super) trait RunningEngine {
     /// Makes evidence of a failure's record, of which `rest` is the engine's own part.
     fn evidence(&mut self, failure: &Failure, rest: &[u8]) -> Result<Body>;
 }

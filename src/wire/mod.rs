@@ -3,6 +3,7 @@
 pub mod arguments;
 pub mod control;
 pub mod descriptor;
+pub mod evidence;
 pub mod frames;
 mod info;
 pub mod recording;

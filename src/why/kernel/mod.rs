@@ -1,9 +1,11 @@
 //! What the running kernel tells of itself: symbols, machine code and types.
 
-mod symbols;
-mod text;
+mod kallsyms;
+mod kcore;
 mod types;
 
-pub(super) use symbols::{Symbol, Symbols};
-pub(super) use text::{Kcore, Text, constant};
-pub(super) use types::{Returns, TypeKey, Types};
+#[cfg(test)]
+pub(super) use kallsyms::parse_kallsyms;
+pub(super) use kallsyms::read_symbols;
+pub(super) use kcore::Kcore;
+pub(super) use types::{TypeKey, Types};

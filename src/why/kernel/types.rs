@@ -5,45 +5,14 @@ use std::hash::{BuildHasher, Hash};
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Symbol;
 use crate::btf::{Btf, BtfFile, DIRECTORY, KERNEL, Type, kind};
+use crate::wire::evidence::{Returns, Symbol};
 
 /// Stands for a struct or a signature, alike in the kernel and in every module.
 pub(in crate::why) type TypeKey = u64;
 
 fn key(parts: impl Hash) -> TypeKey {
     FxBuildHasher.hash_one(parts)
-}
-
-/// How to read a function's return register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::why) enum Returns {
-    Nothing,
-    Bool,
-    Byte,
-    Short,
-    Int,
-    Long,
-    Pointer,
-    /// BTF does not describe the function.
-    Unknown,
-}
-
-impl Returns {
-    pub const ALL: [Self; 8] = [
-        Self::Nothing,
-        Self::Bool,
-        Self::Byte,
-        Self::Short,
-        Self::Int,
-        Self::Long,
-        Self::Pointer,
-        Self::Unknown,
-    ];
-
-    pub fn can_be_error(self) -> bool {
-        matches!(self, Self::Int | Self::Long | Self::Pointer | Self::Unknown)
-    }
 }
 
 #[derive(Clone)]

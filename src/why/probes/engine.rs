@@ -9,12 +9,11 @@ use libbpf_rs::libbpf_sys::{BPF_TRACE_FENTRY, BPF_TRACE_FEXIT};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attach::{self, BtfTarget, Mechanism};
-use super::log::{CallLog, Function, LoggedCall};
-use super::reach::{Candidate, Kernel, Reach};
+use super::call_graph::{CallGraph, Candidate, Kernel};
 use crate::notice::notice;
-use crate::why::evidence::Body;
-use crate::why::kernel::{Kcore, Symbols, Types};
-use crate::why::trigger::{Capture, Failure, Trigger, flag};
+use crate::why::kernel::{Kcore, Types, read_symbols};
+use crate::why::trigger::{Failure, RunningEngine, Trigger, flag};
+use crate::wire::evidence::{Body, CallLog, Function, LoggedCall};
 
 /// `COOKIE_ENTRY_POINT` of `why/probes.h`.
 const COOKIE_ENTRY_POINT: u64 = 0x10000;
@@ -38,7 +37,7 @@ struct RawCall {
 pub(in crate::why) fn check() -> Result<String> {
     let mechanism = Mechanism::detect()?;
     Kcore::open()?;
-    Symbols::of_running_kernel()?;
+    read_symbols()?;
     Ok(mechanism.name().into())
 }
 
@@ -60,11 +59,7 @@ impl Probes {
     ) -> Result<(Self, Trigger)> {
         let began = Instant::now();
         let mechanism = Mechanism::detect()?;
-        let (text, symbols, types) = (
-            Kcore::open()?,
-            Symbols::of_running_kernel()?,
-            Types::of_running_kernel()?,
-        );
+        let (text, symbols, types) = (Kcore::open()?, read_symbols()?, Types::of_running_kernel()?);
         let (prefix, explored) = match mechanism {
             Mechanism::KprobeMulti => (
                 "multi_",
@@ -72,7 +67,7 @@ impl Probes {
             ),
             Mechanism::Fentry => ("fentry_", FENTRY_EXPLORED),
         };
-        let reach = Reach::explore(
+        let graph = CallGraph::explore(
             Kernel {
                 symbols: &symbols,
                 types: &types,
@@ -81,7 +76,7 @@ impl Probes {
             syscalls,
             explored,
         );
-        let candidates = reach.candidates(errnos);
+        let candidates = graph.candidates(errnos);
         ensure!(
             !candidates.is_empty(),
             "this kernel has no traceable entry point for the selected syscalls"
@@ -91,7 +86,7 @@ impl Probes {
         let trigger = load(&["probes_", prefix])?;
         let mut attacher = Attacher {
             trigger: &trigger,
-            reach: &reach,
+            graph: &graph,
             candidates: &candidates,
             links: Vec::new(),
             probed: Vec::new(),
@@ -115,14 +110,14 @@ impl Probes {
             .collect();
         let mut direct_calls = FxHashSet::default();
         for (&symbol, &caller) in &numbers {
-            let callees = reach.callees(symbol).iter();
+            let callees = graph.callees(symbol).iter();
             direct_calls.extend(callees.filter_map(|callee| Some((caller, *numbers.get(callee)?))));
         }
         let symbols: FxHashSet<usize> = numbers.into_keys().collect();
         let describe = |number: usize| {
             (
                 number as u32,
-                reach.describe(candidates[number].symbol, &symbols, errnos),
+                graph.describe(candidates[number].symbol, &symbols, errnos),
             )
         };
         Ok((
@@ -138,7 +133,7 @@ impl Probes {
 
 struct Attacher<'a> {
     trigger: &'a Trigger,
-    reach: &'a Reach<'a, Kcore>,
+    graph: &'a CallGraph<'a, Kcore>,
     candidates: &'a [Candidate],
     links: Vec<OwnedFd>,
     /// Indices into `candidates`.
@@ -159,7 +154,7 @@ impl Attacher<'_> {
     fn multi(&mut self, numbers: std::ops::Range<usize>) -> Result<()> {
         let probe = |number: usize| {
             (
-                self.reach.symbol(self.candidates[number].symbol).address,
+                self.graph.symbol(self.candidates[number].symbol).address,
                 self.cookie(number),
             )
         };
@@ -200,11 +195,11 @@ impl Attacher<'_> {
         );
         let modules = attach::module_btf();
         for (number, candidate) in self.candidates.iter().enumerate() {
-            let Some(id) = self.reach.btf_id(candidate.symbol) else {
+            let Some(id) = self.graph.btf_id(candidate.symbol) else {
                 continue;
             };
             let module = self
-                .reach
+                .graph
                 .symbol(candidate.symbol)
                 .module
                 .as_ref()
@@ -226,7 +221,7 @@ impl Attacher<'_> {
     }
 }
 
-impl Capture for Probes {
+impl RunningEngine for Probes {
     fn evidence(&mut self, failure: &Failure, rest: &[u8]) -> Result<Body> {
         ensure!(
             !failure.has(flag::NO_LOG),

@@ -1,14 +1,9 @@
 //! The probes engine: real return values, from BPF probes on the entry and exit of kernel functions.
 
 mod attach;
-mod code;
+mod call_graph;
+mod disassembly;
 mod engine;
-mod indirect;
-mod log;
-mod origin;
-mod reach;
+mod pointer_calls;
 
 pub(super) use engine::{Probes, check};
-pub(super) use log::CallLog;
-#[cfg(test)]
-pub(super) use log::{Function, LoggedCall};

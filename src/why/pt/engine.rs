@@ -3,16 +3,15 @@
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use super::cut::Slices;
-use super::events::Recorder;
+use super::perf_events::CpuTracers;
 use super::pmu::Pmu;
-use super::snapshot::Snapshot;
 use crate::capture::Link;
+use crate::explain::pt::make_snapshot;
 use crate::why::MAX_SNAPSHOT_SIZE;
-use crate::why::codec::Reader;
-use crate::why::evidence::Body;
-use crate::why::kernel::{Kcore, Symbols};
-use crate::why::trigger::{Capture, Failure, Trigger};
+use crate::why::kernel::{Kcore, read_symbols};
+use crate::why::trigger::{Failure, RunningEngine, Trigger};
+use crate::wire::evidence::codec::Reader;
+use crate::wire::evidence::{Body, Slices};
 
 const MAX_SLICES: usize = 24;
 
@@ -46,18 +45,18 @@ impl PastSlices {
 pub(in crate::why) fn check() -> Result<String> {
     let pmu = Pmu::of_running_kernel()?;
     Kcore::open()?;
-    Symbols::of_running_kernel()?;
-    Recorder::start(&pmu, MAX_SNAPSHOT_SIZE, 1)?;
+    read_symbols()?;
+    CpuTracers::start(&pmu, MAX_SNAPSHOT_SIZE, 1)?;
     Ok("Intel PT".into())
 }
 
-pub(in crate::why) struct Tracing {
-    recorder: Recorder,
+pub(in crate::why) struct IntelPt {
+    tracers: CpuTracers,
     text: Kcore,
     _switches: Link,
 }
 
-impl Tracing {
+impl IntelPt {
     /// Prepares for `count` snapshots of `size` bytes. `load` loads the programs with the given prefixes.
     pub fn start(
         load: impl FnOnce(&[&str]) -> Result<Trigger>,
@@ -66,19 +65,19 @@ impl Tracing {
     ) -> Result<(Self, Trigger)> {
         let pmu = Pmu::of_running_kernel()?;
         let text = Kcore::open()?;
-        Symbols::of_running_kernel()?;
+        read_symbols()?;
         // Attaching patches the kernel's text, which must not change under a trace.
         let trigger = load(&["pt_"])?;
         let switches = trigger.object.program("pt_switch")?.attach()?;
-        let recorder = Recorder::start(&pmu, size.min(MAX_SNAPSHOT_SIZE), count)?;
-        for (cpu, sampler) in recorder.samplers() {
+        let tracers = CpuTracers::start(&pmu, size.min(MAX_SNAPSHOT_SIZE), count)?;
+        for (cpu, sampler) in tracers.samplers() {
             trigger
                 .object
                 .set_word("pt_samplers", cpu, sampler as u32)?;
         }
         Ok((
             Self {
-                recorder,
+                tracers,
                 text,
                 _switches: switches,
             },
@@ -87,17 +86,15 @@ impl Tracing {
     }
 }
 
-impl Capture for Tracing {
+impl RunningEngine for IntelPt {
     fn evidence(&mut self, failure: &Failure, rest: &[u8]) -> Result<Body> {
         let slices = Reader(rest)
             .pod::<PastSlices>()?
             .before(failure.cpu, failure.count);
-        let trace = self.recorder.take_trace(failure.cpu, failure.occurrence)?;
+        let trace = self.tracers.take_trace(failure.cpu, failure.occurrence)?;
         // Read now, since the call may have loaded a module.
-        let symbols = Symbols::of_running_kernel()?;
-        Ok(Body::Pt(Snapshot::capture(
-            trace, slices, &self.text, &symbols,
-        )))
+        let symbols = read_symbols()?;
+        Ok(Body::Pt(make_snapshot(trace, slices, &self.text, &symbols)))
     }
 }
 

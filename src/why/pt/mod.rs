@@ -1,17 +1,10 @@
-//! The Intel PT engine. A snapshot goes through `decode`, `cut`, `flow` and `infer`, in that order.
+//! The Intel PT engine: each CPU traces the kernel's branches, and a failure takes a snapshot.
 
-mod calls;
-mod cut;
-mod decode;
 mod engine;
-mod events;
-mod flow;
-mod infer;
+mod perf_events;
 mod pmu;
-mod ring;
-mod snapshot;
+mod samples;
 #[cfg(test)]
 mod tests;
 
-pub(super) use engine::{Tracing, check};
-pub(super) use snapshot::Snapshot;
+pub(super) use engine::{IntelPt, check};

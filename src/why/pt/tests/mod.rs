@@ -1,10 +1,9 @@
 //! No machine that ran these has Intel PT. They prove what can be proved without it.
 
-mod debugger;
-mod events;
-mod recorded;
-mod stepped;
-mod synthetic;
+mod encoder;
+mod gdb_client;
+mod perf_events;
+mod stepped_kernel;
 mod windows;
 
 use std::io::Write;

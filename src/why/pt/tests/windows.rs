@@ -3,11 +3,10 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::synthetic::{Synthetic, USER, evidence, report, synthesize};
-use crate::why::View;
-use crate::why::evidence::{Body, Evidence};
-use crate::why::pt::cut::Slices;
-use crate::why::testing::{Program, call_log};
+use super::encoder::{Synthetic, USER, evidence, report, synthesize};
+use crate::explain::testing::{Program, call_log};
+use crate::report::why::Form;
+use crate::wire::evidence::{Body, Evidence, Slices};
 
 const WHOLE: &str = "  origin: check (inferred)
     do_syscall_64
@@ -91,7 +90,7 @@ impl Kernel {
         report(
             &self.evidence(window, earlier, migrated),
             -22,
-            View::default(),
+            Form::default(),
         )
     }
 }
@@ -104,14 +103,14 @@ fn other_tasks_interrupts_and_thunks_are_set_aside() {
         .before
         .splice(8..8, [interrupted, handler, handler + 5]);
     let evidence = kernel.evidence(&kernel.trace(&kernel.other, 4096).bytes, &[2], false);
-    assert_eq!(report(&evidence, -22, View::default()), WHOLE);
+    assert_eq!(report(&evidence, -22, Form::default()), WHOLE);
     assert_eq!(
         report(
             &evidence,
             -22,
-            View {
+            Form {
                 verbose: true,
-                ..View::default()
+                ..Form::default()
             }
         ),
         format!("{WHOLE}        __switch_to_asm\n")
@@ -120,9 +119,9 @@ fn other_tasks_interrupts_and_thunks_are_set_aside() {
     let branches = report(
         &evidence,
         -22,
-        View {
+        Form {
             branches: true,
-            ..View::default()
+            ..Form::default()
         },
     );
     assert!(
@@ -136,7 +135,7 @@ fn other_tasks_interrupts_and_thunks_are_set_aside() {
     let json = report(
         &evidence,
         -22,
-        View {
+        Form {
             json: true,
             branches: true,
             verbose: false,
@@ -229,9 +228,9 @@ proptest! {
         for (index, byte) in edits {
             *index.get_mut(&mut bytes) = byte;
         }
-        let text = report(&bytes, ret, View { json: false, branches: true, verbose: true });
+        let text = report(&bytes, ret, Form { json: false, branches: true, verbose: true });
         prop_assert!(text.starts_with("  origin: ") && text.bytes().all(|byte| byte == b'\n' || byte >= b' '));
-        let json = report(&bytes, ret, View { json: true, branches: true, verbose: false });
+        let json = report(&bytes, ret, Form { json: true, branches: true, verbose: false });
         prop_assert!(serde_json::from_str::<serde_json::Value>(&json).is_ok(), "{json}");
     }
 }

@@ -10,13 +10,13 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::cannot_run;
-use super::debugger::Debugger;
-use super::synthetic::{USER, evidence, report, synthesize};
-use crate::why::View;
-use crate::why::evidence::{Body, Evidence};
-use crate::why::kernel::Symbols;
-use crate::why::pt::cut::Slices;
-use crate::why::pt::decode::Step;
+use super::encoder::{USER, evidence, report, synthesize};
+use super::gdb_client::Debugger;
+use crate::explain::pt::decode::Step;
+use crate::explain::pt::execution;
+use crate::report::why::Form;
+use crate::why::kernel::parse_kallsyms;
+use crate::wire::evidence::{Body, Evidence, Slices, Symbols};
 
 const ORIGINS: &str = include_str!(concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -113,8 +113,7 @@ fn decoded(evidence: &[u8]) -> Vec<u64> {
         Step::Interrupt => None,
         other => panic!("{other:?} in the trace"),
     };
-    snapshot
-        .execution()
+    execution(&snapshot)
         .steps
         .into_iter()
         .filter_map(address)
@@ -136,7 +135,7 @@ fn a_synthetic_trace_of_a_real_kernel_gives_its_instructions_and_the_origins_of_
     let directory = tempfile::tempdir().unwrap();
     let directory = directory.path();
     let mut guest = boot(directory, cases.iter().map(|case| case[0]));
-    let symbols = Symbols::parse(&fs::read_to_string(directory.join("kallsyms")).unwrap());
+    let symbols = parse_kallsyms(&fs::read_to_string(directory.join("kallsyms")).unwrap());
     let debugger = Debugger::connect(&directory.join("gdb"));
     fs::write(directory.join("go"), "").unwrap();
 
@@ -155,7 +154,7 @@ fn a_synthetic_trace_of_a_real_kernel_gives_its_instructions_and_the_origins_of_
             "{}: other instructions came back",
             case[0]
         );
-        let text = report(&whole, -i64::from(errno), View::default());
+        let text = report(&whole, -i64::from(errno), Form::default());
         println!(
             "{}: {} instructions in {} bytes\n{text}",
             case[0],
@@ -190,7 +189,7 @@ fn a_synthetic_trace_of_a_real_kernel_gives_its_instructions_and_the_origins_of_
             instructions.ends_with(&trace.executed)
                 && trace.executed.repeat(2).ends_with(&instructions)
         );
-        assert_eq!(report(&late, -i64::from(errno), View::default()), text);
+        assert_eq!(report(&late, -i64::from(errno), Form::default()), text);
     }
     debugger.detach();
     assert!(wrong.is_empty(), "wrong reports for {wrong:?}");

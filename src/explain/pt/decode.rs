@@ -8,13 +8,13 @@ use libipt::insn::InsnDecoder;
 use libipt::status::Status;
 use rustc_hash::FxHashMap;
 
-use crate::why::kernel::Text;
+use crate::explain::Text;
 
 /// Well above what 64 KiB of trace holds. A loop without a condition needs no packets at all.
 const MAX_STEPS: usize = 1 << 22;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub enum Step {
     /// The instruction at this address ran.
     Ran(u64),
     /// An interrupt or an exception came.
@@ -28,7 +28,7 @@ pub(super) enum Step {
 }
 
 #[derive(Default)]
-pub(super) struct Execution {
+pub struct Execution {
     pub steps: Vec<Step>,
     /// The instruction of every `Step::Ran`.
     pub code: FxHashMap<u64, Instruction>,
@@ -36,7 +36,7 @@ pub(super) struct Execution {
 
 /// The CPU that made a trace, as CPUID's leaf 1 names it. libipt works around its errata.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Signature(pub u32);
+pub struct Signature(pub u32);
 
 impl Signature {
     pub fn of_this_cpu() -> Self {
@@ -54,7 +54,7 @@ impl Signature {
 }
 
 /// Makes one of libipt's decoders or its encoder, for `with` to use on `buffer`.
-pub(super) fn over<T: PtEncoderDecoder, R>(
+pub fn with_libipt<T: PtEncoderDecoder, R>(
     buffer: &mut [u8],
     signature: Signature,
     with: impl FnOnce(&mut T) -> R,
@@ -66,9 +66,9 @@ pub(super) fn over<T: PtEncoderDecoder, R>(
 }
 
 /// Decodes from the first synchronisation point on, so `trace` may start anywhere.
-pub(super) fn decode(trace: &[u8], signature: Signature, text: &impl Text) -> Execution {
+pub fn decode(trace: &[u8], signature: Signature, text: &impl Text) -> Execution {
     let mut execution = Execution::default();
-    let outcome = over(
+    let outcome = with_libipt(
         &mut trace.to_vec(),
         signature,
         |decoder: &mut InsnDecoder| {

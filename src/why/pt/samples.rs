@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 
-use crate::why::codec::Reader;
+use crate::wire::evidence::codec::Reader;
 
 const HEADER_SIZE: usize = 8;
 
@@ -14,7 +14,7 @@ pub(super) struct Sample {
 }
 
 /// The samples between the positions `tail` and `head`, which count bytes for ever.
-pub(super) fn samples(ring: &[u8], tail: u64, head: u64) -> Result<Vec<Sample>> {
+pub(super) fn read(ring: &[u8], tail: u64, head: u64) -> Result<Vec<Sample>> {
     let len = head.wrapping_sub(tail) as usize;
     ensure!(len <= ring.len(), "the perf ring was overrun");
     let (before, from_tail) = ring.split_at(tail as usize % ring.len());

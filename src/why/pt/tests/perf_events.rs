@@ -7,7 +7,7 @@ use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType, libbpf_sys as sys};
 use perf_event_open_sys::bindings as perf;
 
 use super::cannot_run;
-use crate::why::pt::events::Event;
+use crate::why::pt::perf_events::Event;
 use crate::why::pt::pmu::{self, Pmu};
 
 /// What Linux's PT driver shows for a Skylake core, a line for each file.

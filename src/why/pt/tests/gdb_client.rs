@@ -7,8 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::why::kernel::Text;
-use crate::why::testing::from_hex;
+use crate::explain::Text;
+use crate::explain::testing::from_hex;
 
 const BLOCK: u64 = 1024;
 

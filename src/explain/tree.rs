@@ -1,14 +1,14 @@
 //! What both engines find: a tree of kernel calls, and the one that made the error.
 
-pub(super) const MAX_ERRNO: i64 = 4095;
+const MAX_ERRNO: i64 = 4095;
 
 /// The errno that `value` stands for, if it is one negated.
-pub(super) fn errno_in(value: i64) -> Option<u16> {
+pub fn errno_in(value: i64) -> Option<u16> {
     (-MAX_ERRNO..0).contains(&value).then(|| -value as u16)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Returned {
+pub enum Returned {
     Unknown,
     Error(u16),
     Number(i64),
@@ -17,7 +17,7 @@ pub(super) enum Returned {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Call<'a> {
+pub struct Call<'a> {
     pub function: &'a str,
     pub depth: usize,
     pub returned: Returned,
@@ -25,7 +25,7 @@ pub(super) struct Call<'a> {
 
 /// Calls in the order in which they began. A call's descendants follow it, with greater depths.
 #[derive(Default)]
-pub(super) struct Tree<'a>(pub Vec<Call<'a>>);
+pub struct Tree<'a>(pub Vec<Call<'a>>);
 
 impl Tree<'_> {
     /// The index just past the last descendant of `call`.
@@ -59,7 +59,7 @@ impl Tree<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct Explanation<'a> {
+pub struct Explanation<'a> {
     pub tree: Tree<'a>,
     pub origin: Option<usize>,
     /// Calls off the origin's own path that handed its error on.
@@ -73,13 +73,13 @@ pub(super) struct Explanation<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub struct Place<'a> {
     pub address: u64,
     pub function: &'a str,
     pub offset: u64,
 }
 
-pub(super) struct NamedBranch<'a> {
+pub struct NamedBranch<'a> {
     pub from: Place<'a>,
     pub to: Place<'a>,
 }

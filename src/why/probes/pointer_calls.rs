@@ -6,11 +6,15 @@
 
 use rustc_hash::FxHashSet;
 
-use super::code::Load;
+use super::disassembly::PointerSource;
 use crate::why::kernel::{TypeKey, Types};
 
 /// The signatures that a call through `load` may have, in a function that handles `known` structs.
-pub(super) fn signatures(types: &Types, load: Load, known: &FxHashSet<TypeKey>) -> Vec<TypeKey> {
+pub(super) fn signatures(
+    types: &Types,
+    load: PointerSource,
+    known: &FxHashSet<TypeKey>,
+) -> Vec<TypeKey> {
     let Some(slots) = load.offset.and_then(|offset| types.callbacks.get(&offset)) else {
         return Vec::new();
     };

@@ -1,7 +1,7 @@
 //! Builds the call tree from branches.
 
-use crate::why::kernel::{Symbol, Symbols};
-use crate::why::tree::{Call, Returned, Tree};
+use crate::explain::{Call, Returned, Tree};
+use crate::wire::evidence::{Symbol, Symbols};
 
 pub(super) const UNKNOWN_FUNCTION: &str = "[unknown]";
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 const MAX_NAME: usize = 512;
 
 #[derive(Default)]
-pub(super) struct Writer(pub Vec<u8>);
+pub struct Writer(pub Vec<u8>);
 
 impl Writer {
     pub fn u8(&mut self, value: u8) {
@@ -37,7 +37,7 @@ impl Writer {
 }
 
 /// Reads untrusted bytes: it allocates only in proportion to what it has really read.
-pub(super) struct Reader<'a>(pub &'a [u8]);
+pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     pub fn take(&mut self, len: usize) -> Result<&'a [u8]> {

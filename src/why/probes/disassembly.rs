@@ -2,8 +2,8 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use crate::why::kernel::{Symbols, Text, constant};
-use crate::why::tree::errno_in;
+use crate::explain::{Text, constant, errno_in};
+use crate::wire::evidence::Symbols;
 
 const MAX_FUNCTION_SIZE: u64 = 64 << 10;
 /// How many instructions after a condition became a number may still be turning it into an errno.
@@ -15,7 +15,7 @@ const REGISTER_NAMES: [&str; 16] = [
 
 /// Where a pointer was loaded from. For `file->f_op->open`, the offsets of `open` and of `f_op`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Load {
+pub(super) struct PointerSource {
     pub offset: Option<u32>,
     pub table_offset: Option<u32>,
 }
@@ -28,7 +28,7 @@ pub(super) struct Code {
     pub callees: Vec<usize>,
     /// The symbols whose address it takes.
     pub callbacks: Vec<usize>,
-    pub indirect_calls: Vec<Load>,
+    pub indirect_calls: Vec<PointerSource>,
     /// The errnos that stand in it as constants.
     pub errors: Vec<u16>,
 }
@@ -47,7 +47,7 @@ pub(super) fn scan(function: usize, symbols: &Symbols, text: &impl Text) -> Code
         symbols,
         text,
         parts: vec![function],
-        loads: [Load::default(); 16],
+        loads: [PointerSource::default(); 16],
         condition_age: u8::MAX,
         mask: 0,
         code: Code::default(),
@@ -97,7 +97,7 @@ struct Scan<'a, T> {
     /// The function, and the cold part that the compiler split from it.
     parts: Vec<usize>,
     /// What each register was last loaded from, in address order: a guess, blind to control flow.
-    loads: [Load; 16],
+    loads: [PointerSource; 16],
     condition_age: u8,
     /// What the last condition was masked with.
     mask: i64,
@@ -125,23 +125,23 @@ impl<T: Text> Scan<'_, T> {
         }
     }
 
-    fn load_in(&self, register: Register) -> Load {
+    fn load_in(&self, register: Register) -> PointerSource {
         if register.is_gpr64() {
             self.loads[register.number()]
         } else {
-            Load::default()
+            PointerSource::default()
         }
     }
 
-    fn source(&self, instruction: &Instruction, operand: u32) -> Load {
+    fn source(&self, instruction: &Instruction, operand: u32) -> PointerSource {
         let base = instruction.memory_base();
         match instruction.op_kind(operand) {
             OpKind::Register => self.load_in(instruction.op_register(operand)),
-            OpKind::Memory if base.is_gpr64() && base != Register::RSP => Load {
+            OpKind::Memory if base.is_gpr64() && base != Register::RSP => PointerSource {
                 offset: instruction.memory_displacement64().try_into().ok(),
                 table_offset: self.load_in(base).offset,
             },
-            _ => Load::default(),
+            _ => PointerSource::default(),
         }
     }
 
@@ -240,7 +240,7 @@ impl<T: Text> Scan<'_, T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::why::testing::Program;
+    use crate::explain::testing::Program;
 
     #[test]
     fn finds_callees_slots_and_errors_in_both_parts_of_a_function() {
@@ -263,7 +263,7 @@ mod tests {
         assert_eq!(code.callees, [symbols.index_at(callee).unwrap()]);
         assert_eq!(
             code.indirect_calls,
-            [Load {
+            [PointerSource {
                 offset: Some(0x20),
                 table_offset: Some(0x28)
             }]

@@ -2,9 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::why::codec::{Reader, Writer};
-use crate::why::kernel::Returns;
-use crate::why::tree::{Returned, errno_in};
+use super::codec::{Reader, Writer};
 
 /// More than the kernel ever logs. It bounds the work that a crafted recording can cause.
 const MAX_CALLS: usize = 4096;
@@ -12,8 +10,39 @@ const MAX_CALLS: usize = 4096;
 const RETURNED: u8 = 1;
 const DIRECT: u8 = 2;
 
+/// How to read a function's return register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Returns {
+    Nothing,
+    Bool,
+    Byte,
+    Short,
+    Int,
+    Long,
+    Pointer,
+    /// BTF does not describe the function.
+    Unknown,
+}
+
+impl Returns {
+    const ALL: [Self; 8] = [
+        Self::Nothing,
+        Self::Bool,
+        Self::Byte,
+        Self::Short,
+        Self::Int,
+        Self::Long,
+        Self::Pointer,
+        Self::Unknown,
+    ];
+
+    pub fn can_be_error(self) -> bool {
+        matches!(self, Self::Int | Self::Long | Self::Pointer | Self::Unknown)
+    }
+}
+
 #[derive(Clone)]
-pub(in crate::why) struct Function {
+pub struct Function {
     pub name: String,
     pub returns: Returns,
     /// The errnos that stand in its code as constants.
@@ -23,7 +52,7 @@ pub(in crate::why) struct Function {
     pub calls_pointers: bool,
 }
 
-pub(in crate::why) struct LoggedCall {
+pub struct LoggedCall {
     /// An index into the log's functions.
     pub function: usize,
     pub depth: u8,
@@ -35,7 +64,7 @@ pub(in crate::why) struct LoggedCall {
 }
 
 #[derive(Default)]
-pub(in crate::why) struct CallLog {
+pub struct CallLog {
     pub functions: Vec<Function>,
     /// In the order in which they began.
     pub calls: Vec<LoggedCall>,
@@ -46,24 +75,6 @@ pub(in crate::why) struct CallLog {
 }
 
 impl Function {
-    pub fn read(&self, register: u64) -> Returned {
-        let number = match self.returns {
-            Returns::Nothing => return Returned::Unknown,
-            Returns::Bool => return Returned::Bool(register as u8 != 0),
-            Returns::Byte => (register as u8).into(),
-            Returns::Short => (register as u16).into(),
-            Returns::Int => (register as i32).into(),
-            Returns::Unknown if register >> 32 == 0 => (register as i32).into(),
-            Returns::Long | Returns::Pointer | Returns::Unknown => register as i64,
-        };
-        match (errno_in(number), self.returns) {
-            (Some(errno), _) => Returned::Error(errno),
-            (None, Returns::Pointer) => Returned::Pointer(register),
-            (None, Returns::Unknown) => Returned::Unknown,
-            (None, _) => Returned::Number(number),
-        }
-    }
-
     fn encode(&self, out: &mut Writer) {
         out.bytes(self.name.as_bytes());
         out.u8(self.returns as u8);
@@ -86,7 +97,7 @@ impl Function {
 }
 
 impl CallLog {
-    pub fn encode(&self, out: &mut Writer) {
+    pub(super) fn encode(&self, out: &mut Writer) {
         out.list(self.functions.iter(), |out, function| function.encode(out));
         out.list(self.calls.iter(), |out, call| {
             out.u32(call.function as u32);
@@ -98,7 +109,7 @@ impl CallLog {
         out.u8(self.overflowed.into());
     }
 
-    pub fn decode(input: &mut Reader) -> Result<Self> {
+    pub(super) fn decode(input: &mut Reader) -> Result<Self> {
         let functions = input.list(Function::decode)?;
         let calls = input.list(|input| {
             let (function, depth) = (input.u32()? as usize, input.u8()?);
@@ -124,19 +135,32 @@ impl CallLog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::why::testing::call_log;
 
     #[test]
     fn what_is_known_of_each_call_survives_encoding() {
-        let mut log = call_log(&[("sys", -22), (" lost", 0), (" far", 0)]);
-        (log.calls[1].value, log.calls[2].direct) = (None, false);
+        let function = Function {
+            name: "check".into(),
+            returns: Returns::Int,
+            errors: vec![22],
+            unprobed: Vec::new(),
+            calls_pointers: false,
+        };
+        let call = |(value, direct)| LoggedCall {
+            function: 0,
+            depth: 0,
+            value,
+            direct,
+        };
+        let expected = [(Some(0xffff_ffea), true), (None, true), (Some(0), false)];
+        let log = CallLog {
+            functions: vec![function],
+            calls: expected.map(call).into(),
+            ..CallLog::default()
+        };
         let mut out = Writer::default();
         log.encode(&mut out);
         let calls = CallLog::decode(&mut Reader(&out.0)).unwrap().calls;
         let known: Vec<_> = calls.iter().map(|call| (call.value, call.direct)).collect();
-        assert_eq!(
-            known,
-            [(Some(0xffff_ffea), true), (None, true), (Some(0), false)]
-        );
+        assert_eq!(known, expected);
     }
 }

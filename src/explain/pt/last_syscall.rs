@@ -3,7 +3,7 @@
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 use super::decode::{Execution, Step};
-use crate::why::kernel::{Symbol, Symbols};
+use crate::wire::evidence::{Slices, Symbol, Symbols};
 
 /// The functions that call a syscall's entry point, and store what it returns.
 const DISPATCHERS: [&str; 5] = [
@@ -17,18 +17,8 @@ const DISPATCHERS: [&str; 5] = [
 const SAVED_AX: u64 = 0x50;
 const CONTEXT_SWITCH: &str = "__switch_to_asm";
 
-/// When the thread ran on this CPU. A slice is the time between two context switches; the last one
-/// is number 0, the one before it 1, and so on.
-#[derive(Clone, Default)]
-pub(in crate::why) struct Slices {
-    /// The thread's earlier slices, latest first.
-    pub earlier: Vec<u32>,
-    /// Whether it ran on another CPU before those.
-    pub migrated: bool,
-}
-
 #[derive(Default)]
-pub(super) struct Cut {
+pub(super) struct Syscall {
     /// From the call of the entry point to where its result is stored. Empty if that is not there.
     pub steps: Vec<Step>,
     pub partial: Vec<&'static str>,
@@ -42,9 +32,9 @@ fn stores_result(instruction: &Instruction) -> bool {
 }
 
 /// Walks backwards from the snapshot.
-pub(super) fn cut(execution: &Execution, symbols: &Symbols, slices: &Slices) -> Cut {
+pub(super) fn find(execution: &Execution, symbols: &Symbols, slices: &Slices) -> Syscall {
     let named = |names: &[&str], symbol: &Symbol| names.contains(&symbol.source_name());
-    let mut cut = Cut::default();
+    let mut syscall = Syscall::default();
     let mut earlier = slices.earlier.iter();
     let (mut slice, mut own_slice) = (0, 0);
     let mut lost_after = false;
@@ -53,7 +43,7 @@ pub(super) fn cut(execution: &Execution, symbols: &Symbols, slices: &Slices) -> 
         let Some(&step) = steps.next() else {
             break Some("the call began before the window, which --snapshot-size sets");
         };
-        let found_end = !cut.steps.is_empty();
+        let found_end = !syscall.steps.is_empty();
         let address = match step {
             Step::Overflow | Step::Undecodable if !found_end => {
                 lost_after = true;
@@ -64,7 +54,7 @@ pub(super) fn cut(execution: &Execution, symbols: &Symbols, slices: &Slices) -> 
             Step::Undecodable => break Some("part of the trace does not match the kernel's code"),
             Step::LeftKernel if slice == own_slice => break None,
             Step::Interrupt if slice == own_slice && found_end => {
-                cut.steps.push(step);
+                syscall.steps.push(step);
                 continue;
             }
             Step::LeftKernel | Step::Interrupt => continue,
@@ -75,7 +65,7 @@ pub(super) fn cut(execution: &Execution, symbols: &Symbols, slices: &Slices) -> 
             let instruction = &execution.code[&address];
             let in_dispatcher = symbol.is_some_and(|symbol| named(&DISPATCHERS, symbol));
             if found_end || in_dispatcher && stores_result(instruction) {
-                cut.steps.push(step);
+                syscall.steps.push(step);
             }
             let calls = matches!(
                 instruction.flow_control(),
@@ -98,11 +88,12 @@ pub(super) fn cut(execution: &Execution, symbols: &Symbols, slices: &Slices) -> 
             slice += 1;
         }
     };
-    cut.steps.reverse();
-    cut.partial.extend(missing_start);
+    syscall.steps.reverse();
+    syscall.partial.extend(missing_start);
     if lost_after {
-        cut.partial
+        syscall
+            .partial
             .push("trace was lost just before the snapshot, so this may be an earlier call");
     }
-    cut
+    syscall
 }

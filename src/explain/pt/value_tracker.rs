@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use rustc_hash::FxHashMap;
 
-use super::calls::{BranchKind, CallId};
-use crate::why::kernel::constant;
+use super::call_tree::{BranchKind, CallId};
+use crate::explain::constant;
 
 const RAX: usize = 0;
 const RSP: usize = 4;
@@ -41,7 +41,7 @@ struct Value {
     source: Source,
 }
 
-pub(super) struct Machine {
+pub(super) struct ValueTracker {
     error: i64,
     registers: [Value; 16],
     memory: FxHashMap<(u32, u64), Value>,
@@ -56,10 +56,10 @@ fn slot(register: Register) -> Option<usize> {
     register.is_gpr().then(|| register.full_register().number())
 }
 
-impl Machine {
+impl ValueTracker {
     /// `error` is what the syscall returned.
     pub fn new(error: i64) -> Self {
-        let mut machine = Self {
+        let mut tracker = Self {
             error,
             registers: Default::default(),
             memory: FxHashMap::default(),
@@ -68,8 +68,8 @@ impl Machine {
             now: Source::default(),
             info: InstructionInfoFactory::new(),
         };
-        machine.registers = std::array::from_fn(|_| machine.unknown());
-        machine
+        tracker.registers = std::array::from_fn(|_| tracker.unknown());
+        tracker
     }
 
     /// Where the value in the return register came from, if from an instruction that was seen.
@@ -292,12 +292,12 @@ mod tests {
 
     #[test]
     fn endless_calls_keep_only_the_innermost_frames() {
-        let mut machine = Machine::new(-22);
+        let mut tracker = ValueTracker::new(-22);
         let mut repeat = |kind| {
             for _ in 0..3 * MAX_CALLERS {
-                machine.execute(&Instruction::default(), Some(kind), 0);
+                tracker.execute(&Instruction::default(), Some(kind), 0);
             }
-            (machine.callers.len(), machine.stack_top().1)
+            (tracker.callers.len(), tracker.stack_top().1)
         };
         assert_eq!(repeat(BranchKind::Call).0, MAX_CALLERS);
         assert_eq!(repeat(BranchKind::Return), (0, 0));

@@ -5,12 +5,12 @@ use libipt::packet::{
     Compression, Encoder, Exec, Fup, Mode, Payload, Psb, Psbend, Tip, TipPgd, TipPge, Tnt8,
 };
 
-use crate::why::evidence::{Body, Evidence};
-use crate::why::kernel::{Symbols, Text};
-use crate::why::pt::cut::Slices;
-use crate::why::pt::decode::{Signature, over};
-use crate::why::pt::{Snapshot, ring};
-use crate::why::{View, write_report};
+use crate::explain::Text;
+use crate::explain::pt::decode::{Signature, with_libipt};
+use crate::explain::pt::make_snapshot;
+use crate::report::why::{Form, write_report};
+use crate::why::pt::samples;
+use crate::wire::evidence::{Body, Evidence, Slices, Symbols};
 
 pub const USER: u64 = 0x40_0000;
 
@@ -119,7 +119,7 @@ impl Packets<'_> {
 pub fn synthesize(path: &[u64], text: &impl Text, period: usize) -> Synthetic {
     let mut made = Synthetic::default();
     let mut buffer = vec![0; 64 * path.len()];
-    let len = over(&mut buffer, Signature::default(), |encoder| {
+    let len = with_libipt(&mut buffer, Signature::default(), |encoder| {
         let mut packets = Packets {
             encoder,
             conditions: Vec::new(),
@@ -167,10 +167,10 @@ pub fn evidence(window: &[u8], slices: Slices, text: &impl Text, symbols: &Symbo
     ring.resize(1 << 16, 0);
     ring.rotate_left(40);
     let tail = 3 * ring.len() as u64 - 40;
-    let sample = ring::samples(&ring, tail, tail + 24 + len as u64)
+    let sample = samples::read(&ring, tail, tail + 24 + len as u64)
         .unwrap()
         .remove(0);
-    let body = Body::Pt(Snapshot::capture(sample.trace, slices, text, symbols));
+    let body = Body::Pt(make_snapshot(sample.trace, slices, text, symbols));
     Evidence {
         occurrence: sample.occurrence,
         body,
@@ -178,8 +178,8 @@ pub fn evidence(window: &[u8], slices: Slices, text: &impl Text, symbols: &Symbo
     .encode()
 }
 
-pub fn report(evidence: &[u8], ret: i64, view: View) -> String {
+pub fn report(evidence: &[u8], ret: i64, form: Form) -> String {
     let mut out = Vec::new();
-    write_report(evidence, ret, &view, &mut out);
+    write_report(evidence, ret, &form, &mut out);
     String::from_utf8(out).unwrap()
 }

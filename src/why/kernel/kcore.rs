@@ -5,15 +5,11 @@ use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, anyhow};
-use iced_x86::{Instruction, Mnemonic, OpKind};
 use object::elf::{FileHeader64, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, ReadCache};
 
-pub(in crate::why) trait Text {
-    /// Fills `buffer` with the bytes at `address`, if they are all there.
-    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()>;
-}
+use crate::explain::Text;
 
 struct Segment {
     address: u64,
@@ -58,28 +54,4 @@ impl Text for Kcore {
             .read_exact_at(buffer, segment.offset + (address - segment.address))
             .ok()
     }
-}
-
-/// The signed number that an instruction brings to its result: negated for `sub`, and the
-/// displacement for `lea`.
-pub(in crate::why) fn constant(instruction: &Instruction) -> Option<i64> {
-    if instruction.mnemonic() == Mnemonic::Lea {
-        return Some((instruction.memory_displacement32() as i32).into());
-    }
-    if instruction.op_count() != 2 {
-        return None;
-    }
-    let value = match instruction.op1_kind() {
-        OpKind::Immediate32 => (instruction.immediate32() as i32).into(),
-        OpKind::Immediate8to32
-        | OpKind::Immediate8to64
-        | OpKind::Immediate32to64
-        | OpKind::Immediate64 => instruction.immediate(1) as i64,
-        _ => return None,
-    };
-    Some(if instruction.mnemonic() == Mnemonic::Sub {
-        value.wrapping_neg()
-    } else {
-        value
-    })
 }

@@ -2,78 +2,94 @@
 
 use std::cmp::Reverse;
 
-use super::log::{CallLog, Function};
-use crate::why::kernel::Returns;
-use crate::why::tree::{Call, Explanation, Returned, Tree};
+use super::{Call, Explanation, Returned, Tree, errno_in};
+use crate::wire::evidence::{CallLog, Function, Returns};
 
 /// How many unprobed functions a report names.
 const NAMED_CALLEES: usize = 3;
 const MAX_CARRIERS: usize = 8;
 
-impl CallLog {
-    pub fn explain(&self, errno: u16) -> Explanation<'_> {
-        let calls = self.calls.iter().map(|call| {
-            let function = &self.functions[call.function];
-            let returned = call
-                .value
-                .map_or(Returned::Unknown, |value| function.read(value));
-            Call {
-                function: &function.name,
-                depth: call.depth.into(),
-                returned,
-            }
-        });
-        let mut found = Explanation {
-            tree: Tree(calls.collect()),
-            ..Explanation::default()
-        };
-        if self.thinned {
-            found
-                .partial
-                .push("the call was long, so later functions that succeeded are left out");
-        }
-        if self.overflowed {
-            found
-                .partial
-                .push("the call was too long or too deep for the log, so functions are missing");
-        }
-        let search = Search {
-            log: self,
-            tree: &found.tree,
-            errno,
-        };
-        let outer_calls = found.tree.children(None);
-        let Some(outermost) = search.last_failure(&outer_calls) else {
-            found.deeper = search.missed_return(outer_calls);
-            if found.deeper.is_none() {
-                found.notes.push(
-                    "no probed function returned this error: seccomp refused the call, the kernel \
-                     does not have it, or it began before tracing did"
-                        .into(),
-                );
-            }
-            return found;
-        };
-        let (origin, carriers) = search.follow_carriers(search.descend(outermost));
-        found.deeper = search.doubt(origin, &carriers);
-        if let Some(handled) = search.last_failure(&found.tree.children(Some(origin))) {
-            let (callee, origin) = (
-                found.tree.0[handled].function,
-                found.tree.0[origin].function,
-            );
-            found.notes.push(format!(
-                "{callee} returned the same error earlier, but {origin} seems to have carried on"
-            ));
-        }
-        if let Some(&last) = carriers.first() {
-            let carrier = found.tree.0[last].function;
-            found.notes.push(format!(
-                "the error was stored, and {carrier} returned it later"
-            ));
-        }
-        (found.origin, found.carriers) = (Some(origin), carriers);
-        found
+/// What a function's return register means.
+fn returned(returns: Returns, register: u64) -> Returned {
+    let number = match returns {
+        Returns::Nothing => return Returned::Unknown,
+        Returns::Bool => return Returned::Bool(register as u8 != 0),
+        Returns::Byte => (register as u8).into(),
+        Returns::Short => (register as u16).into(),
+        Returns::Int => (register as i32).into(),
+        Returns::Unknown if register >> 32 == 0 => (register as i32).into(),
+        Returns::Long | Returns::Pointer | Returns::Unknown => register as i64,
+    };
+    match (errno_in(number), returns) {
+        (Some(errno), _) => Returned::Error(errno),
+        (None, Returns::Pointer) => Returned::Pointer(register),
+        (None, Returns::Unknown) => Returned::Unknown,
+        (None, _) => Returned::Number(number),
     }
+}
+
+pub(super) fn explain(log: &CallLog, errno: u16) -> Explanation<'_> {
+    let calls = log.calls.iter().map(|call| {
+        let function = &log.functions[call.function];
+        let returned = call
+            .value
+            .map_or(Returned::Unknown, |value| returned(function.returns, value));
+        Call {
+            function: &function.name,
+            depth: call.depth.into(),
+            returned,
+        }
+    });
+    let mut found = Explanation {
+        tree: Tree(calls.collect()),
+        ..Explanation::default()
+    };
+    if log.thinned {
+        found
+            .partial
+            .push("the call was long, so later functions that succeeded are left out");
+    }
+    if log.overflowed {
+        found
+            .partial
+            .push("the call was too long or too deep for the log, so functions are missing");
+    }
+    let search = Search {
+        log,
+        tree: &found.tree,
+        errno,
+    };
+    let outer_calls = found.tree.children(None);
+    let Some(outermost) = search.last_failure(&outer_calls) else {
+        found.deeper = search.missed_return(outer_calls);
+        if found.deeper.is_none() {
+            found.notes.push(
+                "no probed function returned this error: seccomp refused the call, the kernel \
+                     does not have it, or it began before tracing did"
+                    .into(),
+            );
+        }
+        return found;
+    };
+    let (origin, carriers) = search.follow_carriers(search.descend(outermost));
+    found.deeper = search.doubt(origin, &carriers);
+    if let Some(handled) = search.last_failure(&found.tree.children(Some(origin))) {
+        let (callee, origin) = (
+            found.tree.0[handled].function,
+            found.tree.0[origin].function,
+        );
+        found.notes.push(format!(
+            "{callee} returned the same error earlier, but {origin} seems to have carried on"
+        ));
+    }
+    if let Some(&last) = carriers.first() {
+        let carrier = found.tree.0[last].function;
+        found.notes.push(format!(
+            "the error was stored, and {carrier} returned it later"
+        ));
+    }
+    (found.origin, found.carriers) = (Some(origin), carriers);
+    found
 }
 
 struct Search<'a> {
@@ -199,10 +215,10 @@ impl Search<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::why::testing::call_log;
+    use crate::explain::testing::call_log;
 
     fn origin(log: &CallLog) -> &str {
-        let found = log.explain(22);
+        let found = explain(log, 22);
         found.tree.0[found.origin.unwrap()].function
     }
 
@@ -216,7 +232,7 @@ mod tests {
             (" put", 0),
         ]);
         assert_eq!(origin(&log), "leaf");
-        assert_eq!(log.explain(22).deeper, None);
+        assert_eq!(explain(&log, 22).deeper, None);
     }
 
     #[test]
@@ -229,7 +245,7 @@ mod tests {
         let log = call_log(&[("sys*", -22), (" fast*", -22), (" slow*", 0)]);
         assert_eq!(origin(&log), "sys");
         assert_eq!(
-            log.explain(22).notes,
+            explain(&log, 22).notes,
             ["fast returned the same error earlier, but sys seems to have carried on"]
         );
     }
@@ -244,7 +260,7 @@ mod tests {
             (" finish", -22),
         ]);
         assert_eq!(origin(&log), "check");
-        assert_eq!(log.explain(22).carriers, [4, 3]);
+        assert_eq!(explain(&log, 22).carriers, [4, 3]);
     }
 
     #[test]
@@ -252,11 +268,11 @@ mod tests {
         let mut log = call_log(&[("sys", -22), (" leaf*", -22)]);
         log.functions[1].unprobed.push("hidden".into());
         assert_eq!(
-            log.explain(22).deeper.unwrap(),
+            explain(&log, 22).deeper.unwrap(),
             "leaf can call code that has no probe (hidden)"
         );
-        assert!(call_log(&[("sys", -22)]).explain(22).deeper.is_some());
-        assert_eq!(call_log(&[]).explain(22).origin, None);
+        assert!(explain(&call_log(&[("sys", -22)]), 22).deeper.is_some());
+        assert_eq!(explain(&call_log(&[]), 22).origin, None);
     }
 
     #[test]
@@ -264,7 +280,7 @@ mod tests {
         let mut log = call_log(&[("get_tree*", -22), (" fill_super*", -22), (" sync*", 0)]);
         log.calls[2].direct = false;
         assert_eq!(origin(&log), "fill_super");
-        assert!(log.explain(22).notes.is_empty());
+        assert!(explain(&log, 22).notes.is_empty());
     }
 
     #[test]
@@ -276,14 +292,14 @@ mod tests {
             (" lookup", -22),
         ]);
         assert_eq!(origin(&log), "copy");
-        let found = log.explain(22);
+        let found = explain(&log, 22);
         assert_eq!(found.carriers, [3]);
         assert!(found.deeper.unwrap().starts_with("copy computed the error"));
     }
 
     #[test]
     fn a_missed_return_is_admitted_if_it_could_change_the_origin() {
-        let explain = |missed: usize| {
+        let doubt = |missed: usize| {
             let mut log = call_log(&[
                 ("sys", -22),
                 (" before", 0),
@@ -292,12 +308,12 @@ mod tests {
                 (" after", 0),
             ]);
             log.calls[missed].value = None;
-            log.explain(22).deeper
+            explain(&log, 22).deeper
         };
-        assert_eq!(explain(1), None);
+        assert_eq!(doubt(1), None);
         for (missed, name) in [(0, "sys"), (3, "inner"), (4, "after")] {
             assert_eq!(
-                explain(missed),
+                doubt(missed),
                 Some(format!("the return of {name} was missed"))
             );
         }
@@ -308,7 +324,7 @@ mod tests {
         let mut log = call_log(&[("connect", -22)]);
         log.functions[0].calls_pointers = true;
         assert_eq!(
-            log.explain(22).deeper.unwrap(),
+            explain(&log, 22).deeper.unwrap(),
             "connect computed the error, or took it from code that was not probed; \
              connect can call code that has no probe (targets of function pointers)"
         );

@@ -2,9 +2,9 @@
 
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 
-use super::calls::BranchKind;
+use super::call_tree::BranchKind;
 use super::decode::{Execution, Step};
-use crate::why::kernel::{Symbol, Symbols};
+use crate::wire::evidence::{Symbol, Symbols};
 
 /// An instruction, and where it took control if not to the next one.
 pub(super) struct Executed<'a> {
@@ -48,7 +48,7 @@ fn without_interrupts(steps: &[Step], execution: &Execution) -> Vec<u64> {
     addresses
 }
 
-pub(super) fn straighten<'a>(
+pub(super) fn source_flow<'a>(
     steps: &[Step],
     execution: &'a Execution,
     symbols: &Symbols,

@@ -1,21 +1,26 @@
-//! All that a report needs, as the bytes that travel in the stream and in recordings.
+//! What `--why` captures of a failed call, and the bytes that carry it in the stream and in recordings.
+
+mod call_log;
+pub mod codec;
+mod snapshot;
+mod symbols;
 
 use anyhow::{Result, bail, ensure};
 
-use super::codec::{Reader, Writer};
-use super::probes::CallLog;
-use super::pt::Snapshot;
-use super::tree::Explanation;
+pub use call_log::{CallLog, Function, LoggedCall, Returns};
+use codec::{Reader, Writer};
+pub use snapshot::{Slices, Snapshot, TEXT_CHUNK, TextChunks};
+pub use symbols::{Symbol, Symbols};
 
 const VERSION: u8 = 1;
 
-pub(super) struct Evidence {
+pub struct Evidence {
     /// Which of the selected failures this is, from 1.
     pub occurrence: u32,
     pub body: Body,
 }
 
-pub(super) enum Body {
+pub enum Body {
     Probes(CallLog),
     Pt(Snapshot),
     /// The failure came, but its capture went wrong, for this reason.
@@ -59,20 +64,5 @@ impl Evidence {
             other => bail!("its engine is unknown ({other})"),
         };
         Ok(Self { occurrence, body })
-    }
-
-    pub fn explain(&self, errno: u16, with_branches: bool) -> Explanation<'_> {
-        let mut found = match &self.body {
-            Body::Probes(log) => log.explain(errno),
-            Body::Pt(snapshot) => return snapshot.explain(errno, with_branches),
-            Body::Missing(reason) => Explanation {
-                partial: vec![reason],
-                ..Explanation::default()
-            },
-        };
-        if with_branches {
-            found.notes.push("only Intel PT records branches".into());
-        }
-        found
     }
 }

@@ -13,7 +13,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_mmap_page};
 
 use super::pmu::{self, Pmu};
-use super::ring::{self, Sample};
+use super::samples::{self, Sample};
 use crate::capture::own_fd;
 
 const PAGE: usize = 4096;
@@ -92,7 +92,7 @@ impl Event {
                 .add(PAGE)
                 .copy_to_nonoverlapping(copy.as_mut_ptr(), copy.len())
         };
-        ring::samples(&copy, tail.swap(head, Ordering::AcqRel), head)
+        samples::read(&copy, tail.swap(head, Ordering::AcqRel), head)
     }
 }
 
@@ -119,13 +119,13 @@ impl Group {
 }
 
 /// Traces the kernel on every CPU, for as long as it lives.
-pub(in crate::why) struct Recorder {
+pub(in crate::why) struct CpuTracers {
     groups: Vec<Group>,
     /// Samples that were read together with an earlier one.
     waiting: Vec<Sample>,
 }
 
-impl Recorder {
+impl CpuTracers {
     /// Starts tracing, with room for `count` snapshots of `size` bytes.
     pub fn start(pmu: &Pmu, size: u32, count: usize) -> Result<Self> {
         let ring = (count.min(MAX_WAITING) + 1).next_power_of_two() * LARGEST_SAMPLE;

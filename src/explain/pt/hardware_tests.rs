@@ -1,26 +1,24 @@
-//! Recordings of real hardware, which are kept beside the checkout and not in it.
+//! Tests on recordings of real hardware. Those belong to other projects and are not in this one,
+//! so these tests run only under `--ignored`, with `RTRACE_PT_DATA` naming the recordings' folder.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use libipt::packet::{Packet, PacketDecoder};
 
-use super::say_skipped;
-use crate::why::kernel::{Symbol, Symbols};
-use crate::why::pt::calls::{BranchKind, TreeBuilder};
-use crate::why::pt::decode::{Signature, over};
+use super::call_tree::{BranchKind, TreeBuilder};
+use super::decode::{Signature, with_libipt};
+use crate::wire::evidence::{Symbol, Symbols};
 
-fn recording(name: &str) -> Option<Vec<u8>> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../shared/pt")
-        .join(name);
-    std::fs::read(&path)
-        .inspect_err(|_| say_skipped(&format!("{} is absent", path.display())))
-        .ok()
+fn recording(name: &str) -> Vec<u8> {
+    let folder = std::env::var_os("RTRACE_PT_DATA").expect("RTRACE_PT_DATA is not set");
+    let path = Path::new(&folder).join(name);
+    std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
 /// The recordings are from Google's perf_data_converter; perf's own decoder gives the same counts.
 #[test]
+#[ignore = "needs the recordings that RTRACE_PT_DATA names"]
 fn the_packets_of_a_hardware_recording_are_counted_right() {
     const CORE_M7_6Y75: Signature = Signature(0x406e3);
     let expected = [
@@ -31,9 +29,7 @@ fn the_packets_of_a_hardware_recording_are_counted_right() {
         ),
     ];
     for (name, expected) in expected {
-        let Some(mut bytes) = recording(name) else {
-            return;
-        };
+        let mut bytes = recording(name);
         let mut counts = [0; 9];
         let count = |decoder: &mut PacketDecoder<()>| {
             decoder.sync_forward().unwrap();
@@ -52,17 +48,16 @@ fn the_packets_of_a_hardware_recording_are_counted_right() {
                 }] += 1;
             }
         };
-        over(&mut bytes, CORE_M7_6Y75, count).unwrap();
+        with_libipt(&mut bytes, CORE_M7_6Y75, count).unwrap();
         assert_eq!(counts, expected, "{name}");
     }
 }
 
 /// The branch list is from Jane Street's magic-trace, and so is the tree that it must give.
 #[test]
+#[ignore = "needs the recordings that RTRACE_PT_DATA names"]
 fn the_branches_of_a_real_page_fault_give_its_call_tree() {
-    let Some(bytes) = recording("kernel-branches/page_fault.perf") else {
-        return;
-    };
+    let bytes = recording("kernel-branches/page_fault.perf");
     let hex = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap();
     let mut functions = BTreeMap::new();
     let mut branches = Vec::new();

@@ -1,18 +1,18 @@
 //! Small kernels and call logs for tests.
 
-use super::kernel::{Returns, Symbol, Symbols, Text};
-use super::probes::{CallLog, Function, LoggedCall};
+use super::Text;
+use crate::wire::evidence::{CallLog, Function, LoggedCall, Returns, Symbol, Symbols};
 
 const BASE: u64 = 0xffff_ffff_8100_0000;
 
 /// Machine code with symbols, written in hex.
 #[derive(Default)]
-pub(super) struct Program {
+pub struct Program {
     code: Vec<u8>,
     symbols: Vec<Symbol>,
 }
 
-pub(super) fn from_hex(hex: &str) -> Vec<u8> {
+pub fn from_hex(hex: &str) -> Vec<u8> {
     let digits = hex.replace(' ', "");
     (0..digits.len())
         .step_by(2)
@@ -65,7 +65,7 @@ impl Text for Program {
 }
 
 /// Calls to functions that return `int`, indented by depth. Those marked `*` hold -EINVAL.
-pub(super) fn call_log(calls: &[(&str, i32)]) -> CallLog {
+pub fn call_log(calls: &[(&str, i32)]) -> CallLog {
     let mut log = CallLog::default();
     for (function, &(name, value)) in calls.iter().enumerate() {
         let depth = (name.len() - name.trim_start().len()) as u8;

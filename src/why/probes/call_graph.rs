@@ -5,10 +5,11 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::code::{self, Code};
-use super::indirect;
-use super::log::Function;
-use crate::why::kernel::{Returns, Symbol, Symbols, Text, TypeKey, Types};
+use super::disassembly::{self, Code};
+use super::pointer_calls;
+use crate::explain::Text;
+use crate::why::kernel::{TypeKey, Types};
+use crate::wire::evidence::{Function, Returns, Symbol, Symbols};
 
 /// Prefixes of what is never probed or entered.
 #[rustfmt::skip]
@@ -48,7 +49,7 @@ pub(super) struct Candidate {
 }
 
 /// The explored part of the kernel's call graph.
-pub(super) struct Reach<'a, T> {
+pub(super) struct CallGraph<'a, T> {
     kernel: Kernel<'a, T>,
     by_name: FxHashMap<&'a str, usize>,
     by_signature: FxHashMap<TypeKey, Vec<usize>>,
@@ -92,10 +93,10 @@ fn entry_names(syscall: &str) -> impl Iterator<Item = (String, u32)> {
     })
 }
 
-impl<'a, T: Text> Reach<'a, T> {
+impl<'a, T: Text> CallGraph<'a, T> {
     /// Reads the `limit` functions nearest to `syscalls`, and every entry point.
     pub fn explore(kernel: Kernel<'a, T>, syscalls: &[&str], limit: usize) -> Self {
-        let mut reach = Self::index(kernel);
+        let mut graph = Self::index(kernel);
         // Each item is a distance, a function, and the caller that it was found from.
         let mut queue = BinaryHeap::new();
         // These never return, so nothing would end their logs.
@@ -103,37 +104,37 @@ impl<'a, T: Text> Reach<'a, T> {
             .iter()
             .filter(|&&name| name != "exit" && name != "exit_group");
         for (name, distance) in returning.flat_map(|syscall| entry_names(syscall)) {
-            let symbols = reach.kernel.symbols;
-            let named = reach
+            let symbols = graph.kernel.symbols;
+            let named = graph
                 .by_name
                 .get(name.as_str())
                 .map(|&alias| symbols.all()[alias].address);
             if let Some(entry) = named.and_then(|address| symbols.index_at(address)) {
-                reach.entries.insert(entry);
+                graph.entries.insert(entry);
                 queue.push(Reverse((distance, entry, entry)));
             }
         }
         let mut nearest: FxHashMap<usize, u32> = FxHashMap::default();
         while let Some(Reverse((distance, function, caller))) = queue.pop() {
-            if reach.code.len() >= limit && distance > DETOUR_COST {
+            if graph.code.len() >= limit && distance > DETOUR_COST {
                 break;
             }
-            if reach.code.contains_key(&function) {
+            if graph.code.contains_key(&function) {
                 continue;
             }
-            let code = code::scan(function, reach.kernel.symbols, reach.kernel.text);
-            for (callee, cost) in reach.edges(function, caller, &code) {
+            let code = disassembly::scan(function, graph.kernel.symbols, graph.kernel.text);
+            for (callee, cost) in graph.edges(function, caller, &code) {
                 let known = nearest.entry(callee).or_insert(u32::MAX);
                 if distance + cost < *known {
                     *known = distance + cost;
                     queue.push(Reverse((*known, callee, function)));
                 }
             }
-            reach.code.insert(function, code);
-            reach.caller.insert(function, caller);
-            reach.order.push((distance, function));
+            graph.code.insert(function, code);
+            graph.caller.insert(function, caller);
+            graph.order.push((distance, function));
         }
-        reach
+        graph
     }
 
     fn index(kernel: Kernel<'a, T>) -> Self {
@@ -242,7 +243,7 @@ impl<'a, T: Text> Reach<'a, T> {
             .collect();
         let slots = code.indirect_calls.iter();
         let mut found: FxHashSet<TypeKey> = slots
-            .flat_map(|&load| indirect::signatures(self.kernel.types, load, &known))
+            .flat_map(|&load| pointer_calls::signatures(self.kernel.types, load, &known))
             .collect();
         // Dispatchers, such as the security hooks, pass their own arguments on.
         found.extend(prototype(function).map(|own| own.signature));
