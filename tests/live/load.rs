@@ -7,7 +7,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::lifecycle::assert_every_child_has_its_name;
-use crate::support::{Running, assert_line, fixture, in_guest, program, rtrace, rtrace_path, run};
+use crate::support::{
+    Outcome, Running, assert_line, fixture, in_guest, program, rtrace, rtrace_path, run, shell,
+};
 
 /// These tests fill the machine, so they take turns.
 fn turn() -> MutexGuard<'static, ()> {
@@ -116,6 +118,45 @@ fn shown_plus_lost_equals_made() {
             &format!("rtrace: `*`{lost} calls`*``-m|--spool-limit``*`"),
         );
     }
+}
+
+/// Starts a trace of `command` with its spool on a disk of 16 MiB. Nothing reads it until `busy` is done.
+fn with_small_disk(command: &str, then: &str) -> Outcome {
+    let _turn = turn();
+    shell(&format!(
+        r#"mkdir disk; mount -t tmpfs -o size=16M small disk; mkfifo pipe; cp {:?} busy
+        used() {{ df -k --output=used disk | tail -1 | tr -d ' '; }}
+        TMPDIR=disk "$RTRACE" -e getppid {command} >pipe 2>log & tracer=$!
+        exec 3<pipe; wait_for 'busy: done' log
+        {then}"#,
+        fixture("busy")
+    ))
+}
+
+#[test]
+fn spool_leaves_room_on_its_disk_and_counts_the_loss() {
+    let outcome = with_small_disk(
+        "-m 1M -o - ./busy 1 1000000",
+        "head -c 7M /dev/zero >disk/needed; grep -c getppid <&3; wait $tracer; cat log >&2",
+    )
+    .success();
+    let lost = 1_000_000 - outcome.stdout.trim().parse::<u64>().unwrap();
+    assert_line(&outcome.stderr, &format!("rtrace: lost {lost} calls`*`"));
+    assert_line(
+        &outcome.stderr,
+        "the spool could not grow: it leaves the rest of its filesystem`*`TMPDIR`*`",
+    );
+}
+
+#[test]
+fn spool_gives_its_disk_back_once_it_has_caught_up() {
+    let then = r#"
+        until [ $(used) -gt 0 ]; do sleep 0.05; done
+        cat <&3 >/dev/null &
+        for _ in {1..600}; do [ $(used) = 0 ] && break; sleep 0.05; done
+        used; kill $tracer"#;
+    let outcome = with_small_disk("-o - sh -c './busy 1 200000; exec sleep 1000'", then);
+    assert_eq!(outcome.success().stdout, "0\n");
 }
 
 /// rtrace's peak resident memory in megabytes, by GNU time.
