@@ -9,6 +9,7 @@ mod explain;
 mod list;
 mod notice;
 mod output;
+mod process;
 mod report;
 mod select;
 mod session;
@@ -20,14 +21,14 @@ mod worker;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::os::fd::{AsRawFd, IntoRawFd};
 
 use anyhow::Result;
+use nix::sys::signal::SigSet;
 
-use capture::{CannotRun, OWN_FAILURE, signals};
 use cli::{Action, Config};
 use notice::notice;
 use output::Destination;
+use process::{CannotRun, OWN_FAILURE, WholeProcess, signals};
 #[doc(hidden)]
 pub use report::fuzz;
 
@@ -35,9 +36,30 @@ const USAGE_ERROR: u8 = 2;
 
 /// Runs the `rtrace` command with these words, its own name first, and returns its exit status.
 ///
-/// It forks and installs signal handlers, so call it once, from a process with one thread.
+/// It forks and takes over signals, so call it once, from a process with one thread. The caller's
+/// descriptors stay open, and a launched command that dies by SIGINT gives the status 130.
 pub fn run(words: &[OsString]) -> u8 {
-    occupy_closed_streams();
+    let mask = SigSet::thread_get_mask();
+    let status = run_in(None, words);
+    // These fail only for a bad argument.
+    let _ = mask.and_then(|mask| mask.thread_set_mask());
+    status
+}
+
+/// [`run`] for the `rtrace` program. It leaves the inherited descriptors to a launched command, and
+/// dies by SIGINT if that does.
+///
+/// # Safety
+///
+/// Nothing in the process may own or borrow a descriptor.
+#[doc(hidden)]
+pub unsafe fn run_as_program(words: &[OsString]) -> u8 {
+    // SAFETY: the caller makes the same promise.
+    run_in(Some(unsafe { WholeProcess::claim() }), words)
+}
+
+fn run_in(whole_process: Option<WholeProcess>, words: &[OsString]) -> u8 {
+    process::occupy_closed_streams();
     let config = match cli::parse(words) {
         Ok(config) => config,
         Err(error) => {
@@ -45,7 +67,7 @@ pub fn run(words: &[OsString]) -> u8 {
             return USAGE_ERROR;
         }
     };
-    act(config).unwrap_or_else(|error| {
+    act(config, whole_process).unwrap_or_else(|error| {
         if output::is_broken_pipe(&error) {
             return 0;
         }
@@ -54,10 +76,10 @@ pub fn run(words: &[OsString]) -> u8 {
     })
 }
 
-fn act(config: Config) -> Result<u8> {
+fn act(config: Config, whole_process: Option<WholeProcess>) -> Result<u8> {
     capture::set_verbose(config.verbose);
     match config.action {
-        Action::Trace(live) => return session::run(*live, config.verbose),
+        Action::Trace(live) => return session::run(*live, config.verbose, whole_process),
         Action::Replay {
             input,
             destination,
@@ -85,17 +107,4 @@ fn act(config: Config) -> Result<u8> {
 fn print(text: &[u8]) -> Result<()> {
     signals::ignore_write_signals()?;
     Ok(Destination::Stdout.open()?.write_all(text)?)
-}
-
-/// Keeps rtrace's own descriptors from being taken for standard streams. These close on exec, so
-/// the command finds the streams closed, as they were.
-fn occupy_closed_streams() {
-    while let Ok(null) = std::fs::File::options()
-        .read(true)
-        .write(true)
-        .open("/dev/null")
-        && null.as_raw_fd() <= libc::STDERR_FILENO
-    {
-        let _kept_open = null.into_raw_fd();
-    }
 }

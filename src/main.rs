@@ -4,5 +4,7 @@
 // SAFETY: with `no_main`, nothing else defines this symbol.
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {
-    rtrace::run(&std::env::args_os().collect::<Vec<_>>()).into()
+    let words: Vec<_> = std::env::args_os().collect();
+    // SAFETY: the program has only just started, so nothing owns a descriptor.
+    unsafe { rtrace::run_as_program(&words) }.into()
 }

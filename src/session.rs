@@ -1,21 +1,48 @@
 //! One live trace: records from the tracer, through the companions, to a report or a recording.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
 
-use crate::capture::{Child, Companion, OWN_FAILURE, Popped, Progress, Tracer, signals};
+use crate::capture::{Companion, Popped, Progress, Targets, Tracer};
 use crate::cli::Live;
 use crate::notice::notice;
-use crate::output::{Output, is_broken_pipe, reader_has_gone};
+use crate::output::{Destination, Output, is_broken_pipe, reader_has_gone};
+use crate::process::{
+    Child, Job, OWN_FAILURE, Role, WholeProcess, Witness, ctrl_c_reaches_rtrace, signals,
+};
 use crate::report::{Flow, Report};
 use crate::stacks::Stacks;
 use crate::why::Why;
-use crate::wire::{Loss, recording, records};
+use crate::wire::{Loss, StreamInfo, recording, records};
 
 const IDLE: Duration = Duration::from_millis(100);
+/// How long a recording's reader gets to die of a signal that it shared with rtrace.
+const READERS_END: Duration = Duration::from_millis(50);
+
+/// A consumer that has not touched the output yet.
+enum Prepared {
+    Report(Box<Report>),
+    Recording(Output, StreamInfo),
+}
+
+impl Prepared {
+    /// Empties a file that was there before.
+    fn begin(self) -> Result<Consumer> {
+        let mut consumer = match self {
+            Prepared::Report(report) => Consumer::Report(report),
+            Prepared::Recording(mut output, info) => {
+                output.clear()?;
+                Consumer::Recording(recording::Writer::new(output, &info)?)
+            }
+        };
+        consumer.flush().map(|()| consumer)
+    }
+}
 
 enum Consumer {
     Report(Box<Report>),
@@ -38,18 +65,25 @@ impl Consumer {
     }
 
     /// Returns the loss that matters to the output: a report may have ended before the stream.
-    fn finish(self, captured_loss: Loss) -> Result<Loss> {
+    fn finish(self, captured_loss: Loss, output: BorrowedFd) -> Result<Loss> {
         match self {
             Consumer::Report(report) => report.finish(),
-            Consumer::Recording(writer) => Ok(writer.finish().map(|()| captured_loss)?),
+            Consumer::Recording(mut writer) => {
+                writer.flush()?;
+                // The last write would succeed if it came just before the reader's death.
+                if signals::asked_to_end() && is_pipe(output) {
+                    std::thread::sleep(READERS_END);
+                }
+                Ok(writer.finish().map(|()| captured_loss)?)
+            }
         }
     }
 }
 
 /// Returns the status to exit with.
-pub fn run(live: Live, verbose: bool) -> Result<u8> {
+pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -> Result<u8> {
     let Live {
-        request,
+        mut request,
         command,
         destination,
         report,
@@ -64,36 +98,59 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
         companions.push(Box::new(Why::new(options, &request.content, verbose)));
     }
     let child = command.as_ref().map(Child::fork).transpose()?.map(Arc::new);
-    let own_session = command.is_some_and(|command| command.own_session);
+    let role = match request.targets {
+        Targets::Attach { .. } => Role::Timer,
+        _ => Role::Target,
+    };
+    let records_at_terminal = report.is_none() && ctrl_c_reaches_rtrace();
+    let witness = (child.is_some() || records_at_terminal)
+        .then(|| Witness::fork(child.as_ref().map(|child| child.pid())))
+        .transpose()?;
+    let witness_pid = witness.as_ref().map(|it| it.pid().as_raw() as u32);
+    request.filtered_pids.extend(witness_pid);
 
     let mut tracer = Tracer::load(request, child.clone())?;
-    let mut output = destination.open()?;
-    // Only now, so that Ctrl-C still ends the wait for a FIFO's reader.
-    signals::install(child.as_ref().map(|child| child.pidfd()), own_session)?;
+    let replaces_file = matches!(&destination, Destination::File(path) if path.is_file());
+    let output = destination.open()?;
     let watched = output.as_fd().try_clone_to_owned()?;
+    let shield_reader = records_at_terminal && is_pipe(watched.as_fd());
+    // Only now, so that Ctrl-C still ends the wait for a FIFO's reader.
+    let job = Job::start(child.clone(), role, witness, shield_reader)?;
+    if let Some(process) = whole_process.as_mut().filter(|_| child.is_some()) {
+        process.leave_descriptors_to_command();
+    }
     let shows_lines = report
         .as_ref()
         .is_some_and(|report| report.shows_calls() && report.min_duration == 0);
     let show_blocked = shows_lines && nix::unistd::isatty(&watched).unwrap_or(false);
     tracer.attach(watched.as_fd(), show_blocked, &mut companions)?;
-    output.clear()?;
-    let mut consumer = match &report {
-        Some(options) => Consumer::Report(Box::new(Report::new(
-            options,
-            &tracer.stream_info(),
-            Box::new(output),
-        )?)),
-        None => Consumer::Recording(recording::Writer::new(output, &tracer.stream_info())?),
+    let info = tracer.stream_info();
+    let prepared = match &report {
+        Some(options) => Prepared::Report(Box::new(Report::new(options, &info, Box::new(output))?)),
+        None => Prepared::Recording(output, info),
     };
-    tracer.start()?;
-    if verbose {
-        notice("tracing");
-    }
+    let consumer = if let Some(child) = child.as_ref().filter(|_| replaces_file) {
+        tracer.start()?;
+        // A trace of a failed execve is not worth what the file holds.
+        child.await_exec()?;
+        prepared.begin()
+    } else {
+        let consumer = prepared.begin()?;
+        tracer.start()?;
+        Ok(consumer)
+    };
 
-    let pumped = pump(&tracer, &mut companions, &mut consumer, watched.as_fd());
-    let detached = tracer.detach();
-    let leave_target = matches!(pumped, Ok(Progress::LeaveTarget));
-    let finished = pumped.and(detached).and_then(|loss| consumer.finish(loss));
+    let mut leave_target = false;
+    let finished = consumer.and_then(|mut consumer| {
+        if verbose {
+            notice("tracing");
+        }
+        let progress = pump(&tracer, &mut companions, &mut consumer, watched.as_fd())?;
+        leave_target = progress == Progress::LeaveTarget;
+        consumer.finish(tracer.detach()?, watched.as_fd())
+    });
+    // After a failure it is still attached, and that failure is the one to report.
+    let _ = tracer.detach();
     companions
         .iter_mut()
         .for_each(|companion| companion.finish());
@@ -102,7 +159,16 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
             report_loss(&loss, tracer.spool_error());
             false
         }
-        Err(error) if is_broken_pipe(&error) => false,
+        Err(error) if is_broken_pipe(&error) && (report.is_some() || !signals::asked_to_end()) => {
+            false
+        }
+        Err(error) if is_broken_pipe(&error) => {
+            notice(
+                "the recording is incomplete, because the signal ended its reader too; \
+                 record to a file, or start the reader with `setsid`",
+            );
+            true
+        }
         Err(error) => {
             notice(format_args!("{error:#}"));
             true
@@ -113,10 +179,27 @@ pub fn run(live: Live, verbose: bool) -> Result<u8> {
     if let Some(status) = signals::forced_status() {
         return Ok(status);
     }
-    let status = child
-        .filter(|_| !leave_target)
-        .map_or(Some(0), |child| child.wait());
-    Ok(status.filter(|_| !failed).unwrap_or(OWN_FAILURE))
+    let Some(child) = child.filter(|_| !leave_target) else {
+        return Ok(if failed { OWN_FAILURE } else { 0 });
+    };
+    child.await_exec()?;
+    let status = child.wait();
+    drop(job);
+    let fatal_signal = status.and_then(|status| status.signal());
+    // A shell leaves its loop only for a child that died by SIGINT, and not for a status of 130.
+    if fatal_signal == Some(libc::SIGINT) && whole_process.is_some() {
+        signals::take_default_action(Signal::SIGINT);
+    }
+    let code = status.and_then(|status| status.code().or(fatal_signal.map(|signal| 128 + signal)));
+    Ok(code
+        .filter(|_| !failed)
+        .map_or(OWN_FAILURE, |code| code as u8))
+}
+
+/// Some shells join a pipeline with sockets.
+fn is_pipe(output: BorrowedFd) -> bool {
+    nix::sys::stat::fstat(output)
+        .is_ok_and(|file| matches!(file.st_mode & libc::S_IFMT, libc::S_IFIFO | libc::S_IFSOCK))
 }
 
 fn pump(

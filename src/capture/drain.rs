@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
-use super::launch::Child;
+use super::clock;
 use super::program::{TaskWalk, skipped_runs};
 use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::spool::{BATCH, Spool};
-use super::{clock, signals};
+use crate::process::{Child, signals};
 use crate::wire::control::{Counter, LAST_SWEEP};
 use crate::wire::{Head, Loss, kind, push_record};
 

@@ -1,1 +1,138 @@
-//! Tests.
+//! The launched command: its descriptors are its own, and what happens if it cannot be executed.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::process::Command;
+
+use nix::sys::signal::SigSet;
+
+use crate::support::{assert_line, run, shell};
+
+/// Goes on until the test has seen what it waits for.
+const LINGER: &str = "until [ -e seen ]; do sleep 0.05; done";
+
+#[test]
+fn reader_gets_end_of_file_when_the_command_closes_its_end() {
+    for (fd, redirection) in [(1, ""), (7, "7>&1 >/dev/null")] {
+        let script = format!(
+            r#""$RTRACE" -o trace sh -c 'echo words >&{fd}; exec {fd}>&-; {LINGER}' {redirection} |
+                {{ timeout 30 cat || echo no end; touch seen; }}"#
+        );
+        assert_eq!(shell(&script).success().stdout, "words\n", "{fd}");
+    }
+}
+
+#[test]
+fn writer_gets_an_error_when_the_command_closes_its_input() {
+    let script = format!(
+        r#"{{ timeout 30 yes || echo $? >status; touch seen; }} |
+            "$RTRACE" -o trace sh -c 'exec <&-; {LINGER}'
+        cat status"#
+    );
+    let by_sigpipe = 128 + libc::SIGPIPE;
+    assert_eq!(shell(&script).success().stdout, format!("{by_sigpipe}\n"));
+}
+
+#[test]
+fn output_may_be_an_inherited_descriptor() {
+    let script = r#"
+        rtrace -o /dev/fd/7 "$MARK" here 7>&1 >/dev/null | grep -c 'chdir.*here'
+        rtrace -o /dev/stdout "$MARK" here | grep -c 'chdir.*here'
+        rtrace -o >(grep -c 'chdir.*here') "$MARK" here | cat"#;
+    assert_eq!(shell(script).success().stdout, "1\n1\n1\n");
+}
+
+#[test]
+fn library_leaves_its_caller_alive_with_its_descriptors_and_mask() {
+    const IS_CALLER: &str = "RTRACE_TEST_IS_CALLER";
+    if env::var_os(IS_CALLER).is_none() {
+        // The call takes over signals, so it gets a process of its own.
+        let mut caller = Command::new(env::current_exe().unwrap());
+        let name = std::thread::current().name().unwrap().to_owned();
+        let outcome = run(caller.args(["--exact", &name]).env(IS_CALLER, "1")).success();
+        return assert_line(&outcome.stdout, "test result: ok. 1 passed`*`");
+    }
+    // A duplicate survives an exec, as an inherited descriptor does.
+    let mut owned = File::from(nix::unistd::dup(File::open("/dev/zero").unwrap()).unwrap());
+    let mask = SigSet::thread_get_mask().unwrap();
+    let words = ["rtrace", "-o", "/dev/null", "sh", "-c", "kill -INT $$"];
+    assert_eq!(rtrace::run(&words.map(OsString::from)), 130);
+    owned.read_exact(&mut [0]).unwrap();
+    assert!(SigSet::thread_get_mask().unwrap().iter().eq(mask.iter()));
+}
+
+/// Each makes a `./program` that is found, and that the kernel then refuses.
+const REFUSED: [(&str, i32, &str); 7] = [
+    (
+        r"printf '#!/bin/sh\r\necho\r\n' >program",
+        127,
+        r"its #! interpreter '/bin/sh\r' is missing, because the script has Windows (CRLF) line endings`*`",
+    ),
+    (
+        "echo '#! /no/python -u' >program",
+        127,
+        "its #! interpreter '/no/python' is missing",
+    ),
+    (
+        "sed 's,/ld-linux,/no-linux,' /bin/true >program",
+        127,
+        "its ELF loader '`*`/no-linux`*`' is missing",
+    ),
+    (
+        "echo '#!/no/python' >inner; chmod +x inner; echo '#!./inner' >program",
+        127,
+        "the #! interpreter '/no/python' of './inner' is missing",
+    ),
+    (
+        "touch plain; echo '#!./plain' >program",
+        126,
+        "its #! interpreter './plain' cannot run: Permission denied",
+    ),
+    (
+        "cp /bin/true program; exec 7>>program",
+        126,
+        "Text file busy",
+    ),
+    (
+        "cp /bin/true program; flags='--run-as 65534:65534'",
+        126,
+        "Permission denied",
+    ),
+];
+
+#[test]
+fn refusal_names_its_cause() {
+    for (setup, status, cause) in REFUSED {
+        let script = format!("{setup}; chmod 700 program; rtrace ${{flags-}} -o trace ./program");
+        let outcome = shell(&script).exits_with(status);
+        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+        assert_line(
+            &outcome.stderr,
+            &format!("rtrace: cannot run './program': {cause}"),
+        );
+    }
+}
+
+#[test]
+fn refusal_leaves_an_older_output_as_it_was() {
+    for (setup, status, _) in [REFUSED[0], REFUSED[5], REFUSED[6]] {
+        let script = format!(
+            "{setup}; chmod 700 program; echo precious >old
+            for flag in -o --record; do
+                rtrace ${{flags-}} $flag old ./program || echo $?; cat old
+            done"
+        );
+        assert_eq!(
+            shell(&script).success().stdout,
+            format!("{status}\nprecious\n").repeat(2)
+        );
+    }
+}
+
+#[test]
+fn older_output_is_replaced_even_by_an_empty_trace() {
+    let script = "echo stale >old; rtrace --errno EDOM -o old true; cat old";
+    assert_eq!(shell(script).success().stdout, "");
+}

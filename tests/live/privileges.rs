@@ -30,13 +30,16 @@ fn run_as_takes_ids_that_have_no_name() {
 }
 
 #[test]
-fn no_room_for_a_thread_is_an_error() {
+fn no_room_for_a_process_or_a_thread_is_an_error() {
     let caps = "+bpf,+perfmon";
-    let script = format!(
-        r#"cp "$RTRACE" .; setpriv --reuid 54323 --inh-caps {caps} --ambient-caps {caps} prlimit --nproc=2 ./rtrace true"#
-    );
-    let outcome = shell(&script).exits_with(125);
-    assert_line(&outcome.stderr, "rtrace: cannot start a thread`*`");
+    // rtrace, the command and the witness of its signals come before any thread.
+    for (limit, step) in [(2, "fork"), (3, "start a thread"), (4, "start a thread")] {
+        let script = format!(
+            r#"cp "$RTRACE" .; setpriv --reuid 5433{limit} --inh-caps {caps} --ambient-caps {caps} prlimit --nproc={limit} ./rtrace true"#
+        );
+        let outcome = shell(&script).exits_with(125);
+        assert_line(&outcome.stderr, &format!("rtrace: cannot {step}`*`"));
+    }
 }
 
 /// `rtrace` is how a user with CAP_BPF and CAP_PERFMON runs a copy of it.

@@ -1,7 +1,10 @@
 //! rtrace's exit status, what it does on signals, and what the command inherits.
 
+mod once;
+mod terminal;
+
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, killpg};
 
@@ -78,13 +81,14 @@ fn ctrl_c_works_under_load() {
     let mut process = Running::start(&mut command);
     process.wait_for("busy: started");
     killpg(process.pid(), Signal::SIGINT).unwrap();
-    process.finish().exits_with(130);
+    process.finish().exits_with(-libc::SIGINT);
 }
 
 #[test]
-fn second_ctrl_c_ends_rtrace_and_not_the_command() {
-    let mut tracer =
-        script("trap 'echo caught' INT; echo ready; until read line; do :; done; echo survived");
+fn second_ctrl_c_ends_rtrace_and_not_a_command_that_only_times_the_trace() {
+    let target = Running::start(Command::new("sleep").arg("1000"));
+    let timer = "trap 'echo caught' INT; echo ready; until read line; do :; done; echo survived";
+    let mut tracer = Tracer::launch(&["-p", &target.pid().to_string()], &["sh", "-c", timer]);
     tracer.process.wait_for("ready");
     let input = tracer.process.child.stdin.take().unwrap();
     press_ctrl_c(&tracer);
@@ -98,6 +102,45 @@ fn second_ctrl_c_ends_rtrace_and_not_the_command() {
     wait_until("the command goes on", || {
         tracer.process.stdout().contains("survived")
     });
+}
+
+#[test]
+fn second_ctrl_c_ends_a_blocked_rtrace_once_the_command_has_gone() {
+    let mut command = rtrace();
+    command.args(["-o", "-"]).arg(fixture("busy"));
+    let unread = Some(Stdio::piped());
+    let mut process = Running::start_writing_to(command.args(["1", "100000"]), unread);
+    process.wait_for("busy: done");
+    wait_until("rtrace ends", || {
+        killpg(process.pid(), Signal::SIGINT).unwrap();
+        process.has_ended()
+    });
+    let outcome = process.finish().exits_with(130);
+    assert_line(&outcome.stderr, "rtrace: ended at once`*`");
+}
+
+#[test]
+fn rtrace_dies_by_sigint_after_its_output_if_the_command_did() {
+    let tracer = Tracer::launch(&["-S"], &["sh", "-c", "kill -INT $$"]);
+    let Trace { text, outcome } = tracer.finish();
+    outcome.exits_with(-libc::SIGINT);
+    assert_lines_in_order(&text, &["+++ killed by SIGINT +++", " kill `*`"]);
+    script("exit 130").finish().outcome.exits_with(130);
+}
+
+#[test]
+fn recording_whose_reader_goes_away_is_an_error_only_after_a_signal() {
+    let record = |first_step: &str| {
+        shell(&format!(
+            r#"command='{first_step}; touch ready; until [ -e gone ]; do sleep 0.05; done; exit 5'
+            rtrace --record - sh -c "$command" |
+                {{ until [ -e ready ]; do sleep 0.05; done; exec <&-; touch gone; }}"#
+        ))
+    };
+    assert_eq!(record("true").exits_with(5).stderr, "");
+    let signalled = r#"trap "got=1" TERM; kill $PPID; until [ "$got" ]; do sleep 0.05; done"#;
+    let outcome = record(signalled).exits_with(125);
+    assert_line(&outcome.stderr, "rtrace: the recording is incomplete`*`");
 }
 
 #[test]

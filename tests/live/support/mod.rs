@@ -7,6 +7,7 @@ mod pattern;
 mod process;
 mod shell;
 mod tasks;
+mod terminal;
 mod trace;
 
 pub use fixture::{compile, fixture, repository};
@@ -16,4 +17,5 @@ pub use pattern::{Pattern, assert_line, assert_lines_in_order, matching_lines, u
 pub use process::{Outcome, Running, run, scratch, wait_until};
 pub use shell::shell;
 pub use tasks::{Line, Tasks, align, exact_syscalls};
+pub use terminal::{CTRL_C, CTRL_Z, Terminal};
 pub use trace::{Trace, Tracer, json_lines, rtrace, rtrace_path, trace};

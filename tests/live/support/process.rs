@@ -14,7 +14,7 @@ use tempfile::{NamedTempFile, TempDir};
 use super::pattern::tail;
 
 /// Long enough for a guest on a loaded machine: only a hang should reach it.
-const PATIENCE: Duration = Duration::from_secs(600);
+pub(super) const PATIENCE: Duration = Duration::from_secs(600);
 
 /// A temporary directory that every user can write to.
 pub fn scratch() -> TempDir {
@@ -32,7 +32,7 @@ pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
     );
 }
 
-fn poll(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+pub(super) fn poll(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
         if start.elapsed() > limit {

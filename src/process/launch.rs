@@ -2,21 +2,26 @@
 
 use std::ffi::{CString, OsStr, OsString};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::{env, fs, ptr};
+use std::process::ExitStatus;
+use std::sync::{Mutex, PoisonError};
+use std::{env, ptr};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use nix::errno::Errno;
+use nix::sys::signal::Signal;
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{
-    AccessFlags, ForkResult, Gid, Pid, Uid, access, fork, getgid, getuid, initgroups, setgid,
-    setgroups, setsid, setuid,
+    ForkResult, Gid, Pid, Uid, fork, getgid, getpgid, getuid, initgroups, setgid, setgroups,
+    setpgid, setsid, setuid,
 };
 
-use super::descriptor::own_fd;
-use crate::notice::notice;
+use super::cannot_run::{CannotRun, runnable, status_for};
+use super::signals;
+use crate::capture::own_fd;
 
 /// The exit status for a failure of rtrace itself, in the parent or in the child.
 pub const OWN_FAILURE: u8 = 125;
@@ -40,63 +45,57 @@ pub struct Identity {
     pub name: Option<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot run '{name}': {}", if *.errno == Errno::ENOENT { "command not found" } else { .errno.desc() })]
-pub struct CannotRun {
-    name: String,
-    errno: Errno,
-}
-
-impl CannotRun {
-    pub fn status(&self) -> u8 {
-        status_for(self.errno)
-    }
-}
-
-fn status_for(errno: Errno) -> u8 {
-    if errno == Errno::ENOENT { 127 } else { 126 }
-}
-
 pub struct Child {
     pid: Pid,
     pidfd: OwnedFd,
+    program: PathBuf,
+    own_session: bool,
     /// Closing this with nothing written makes the child leave without running the command.
     go: PipeWriter,
-    status: OnceLock<u8>,
+    /// A successful exec closes this. Otherwise it gives the error's number, or 0 and a message.
+    failure: PipeReader,
+    status: Mutex<Option<ExitStatus>>,
 }
 
 impl Child {
     /// Must be called while rtrace has one thread.
     pub fn fork(command: &Command) -> Result<Child> {
         let name = &command.argv[0];
-        let path = find_program(name).map_err(|errno| CannotRun {
-            name: name.to_string_lossy().into(),
-            errno,
-        })?;
-        let path = CString::new(path.as_os_str().as_bytes())?;
+        let program = find_program(name).map_err(|errno| CannotRun::at_search(name, errno))?;
+        let path = CString::new(program.as_os_str().as_bytes())?;
         let argv = command
             .argv
             .iter()
             .map(|word| CString::new(word.as_bytes()))
             .collect::<Result<Vec<_>, _>>()?;
         let (wait, go) = io::pipe().context("cannot make a pipe")?;
+        let (failure, mut report) = io::pipe().context("cannot make a pipe")?;
         // SAFETY: with one thread, the child may do anything that the parent could.
         match unsafe { fork() }.context("cannot fork")? {
             ForkResult::Child => {
                 drop(go);
-                let status = become_command(command, &path, &argv, wait);
+                let (status, words) = match become_command(command, &path, &argv, wait) {
+                    Ok(errno) => (status_for(errno), vec![errno as u8]),
+                    Err(error) => (OWN_FAILURE, format!("\0{error:#}").into_bytes()),
+                };
+                let _ = report.write_all(&words);
                 // SAFETY: ends the child without running the parent's exit handlers.
                 unsafe { libc::_exit(status.into()) }
             }
             ForkResult::Parent { child } => {
+                // While SIGCHLD is ignored, the kernel keeps no status.
+                signals::restore_default(Signal::SIGCHLD);
                 // SAFETY: pidfd_open takes no pointer.
                 let pidfd =
                     own_fd(unsafe { libc::syscall(libc::SYS_pidfd_open, child.as_raw(), 0) });
                 Ok(Child {
                     pid: child,
                     pidfd: pidfd.context("cannot open a pidfd")?,
+                    program,
+                    own_session: command.own_session,
                     go,
-                    status: OnceLock::new(),
+                    failure,
+                    status: Mutex::new(None),
                 })
             }
         }
@@ -115,30 +114,84 @@ impl Child {
         let _ = (&self.go).write_all(&[1]);
     }
 
+    /// After [`Child::release`], waits until the command has been executed, or says why it was not.
+    pub fn await_exec(&self) -> Result<()> {
+        let mut words = Vec::new();
+        (&self.failure).read_to_end(&mut words)?;
+        let error = match words[..] {
+            [] => return Ok(()),
+            [0, ref message @ ..] => anyhow!("{}", String::from_utf8_lossy(message)),
+            [errno, ..] => CannotRun::at_exec(&self.program, Errno::from_raw(errno.into())).into(),
+        };
+        self.wait();
+        Err(error)
+    }
+
     pub fn has_exited(&self) -> bool {
-        self.reap(libc::WNOHANG).is_some()
+        self.reap().is_some()
     }
 
-    /// The status as a shell gives it.
-    pub fn wait(&self) -> Option<u8> {
-        self.reap(0)
+    pub fn wait(&self) -> Option<ExitStatus> {
+        // Another thread may reap it first, and then this fails.
+        while self.peek(WaitPidFlag::WEXITED) == Err(Errno::EINTR) {}
+        self.reap()
     }
 
-    fn reap(&self, options: libc::c_int) -> Option<u8> {
-        if let Some(&status) = self.status.get() {
-            return Some(status);
+    /// The signal that has stopped it, if it is stopped now.
+    pub(super) fn stopped_by(&self) -> Option<Signal> {
+        match self.peek(WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG) {
+            Ok(WaitStatus::Stopped(_, signal)) => Some(signal),
+            _ => None,
         }
-        let mut status = 0;
-        // SAFETY: `status` outlives the call.
-        if unsafe { libc::waitpid(self.pid.as_raw(), &mut status, options) } > 0 {
-            let code = if libc::WIFSIGNALED(status) {
-                128 + libc::WTERMSIG(status)
-            } else {
-                libc::WEXITSTATUS(status)
-            };
-            self.status.get_or_init(|| code as u8);
+    }
+
+    pub(super) fn has_own_session(&self) -> bool {
+        self.own_session
+    }
+
+    /// Its process group, while it runs.
+    pub(super) fn group(&self) -> Option<Pid> {
+        getpgid(Some(self.pid)).ok().filter(|_| !self.has_exited())
+    }
+
+    /// Works only before [`Child::release`].
+    pub(super) fn join_group(&self, group: Pid) {
+        // It fails only for a child that has ended, and its status says so.
+        let _ = setpgid(self.pid, group);
+    }
+
+    /// Does nothing once it has gone.
+    pub(super) fn signal(&self, signal: i32) {
+        let pidfd = self.pidfd.as_raw_fd();
+        // SAFETY: no memory is passed.
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, signal, 0usize, 0) };
+    }
+
+    /// The same, for a signal that carries a value.
+    pub(super) fn queue_signal(&self, signal: i32, value: u64) {
+        let sival_ptr = ptr::without_provenance_mut(value as usize);
+        // The lock keeps it from being reaped, so the pid is still its own.
+        let status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        if status.is_none() {
+            // SAFETY: the value is only copied, and never followed as a pointer.
+            unsafe { libc::sigqueue(self.pid.as_raw(), signal, libc::sigval { sival_ptr }) };
         }
-        self.status.get().copied()
+    }
+
+    fn peek(&self, flags: WaitPidFlag) -> nix::Result<WaitStatus> {
+        waitid(Id::PIDFd(self.pidfd()), flags | WaitPidFlag::WNOWAIT)
+    }
+
+    fn reap(&self) -> Option<ExitStatus> {
+        let mut status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut raw = 0;
+        // SAFETY: `raw` outlives the call.
+        if status.is_none()
+            && unsafe { libc::waitpid(self.pid.as_raw(), &mut raw, libc::WNOHANG) } > 0
+        {
+            *status = Some(ExitStatus::from_raw(raw));
+        }
+        *status
     }
 }
 
@@ -164,24 +217,15 @@ fn find_program(name: &OsStr) -> Result<PathBuf, Errno> {
     Err(error)
 }
 
-fn runnable(path: &Path) -> Result<(), Errno> {
-    access(path, AccessFlags::X_OK)?;
-    if fs::metadata(path).is_ok_and(|file| file.is_dir()) {
-        Err(Errno::EISDIR)
-    } else {
-        Ok(())
-    }
-}
-
-/// Returns only on failure, with the status to exit with.
-fn become_command(command: &Command, path: &CString, argv: &[CString], mut wait: PipeReader) -> u8 {
-    if wait.read_exact(&mut [0]).is_err() {
-        return OWN_FAILURE;
-    }
-    if let Err(error) = take_identity(command) {
-        notice(format_args!("{error:#}"));
-        return OWN_FAILURE;
-    }
+/// Returns only on failure: with the error of the exec, if it came that far.
+fn become_command(
+    command: &Command,
+    path: &CString,
+    argv: &[CString],
+    mut wait: PipeReader,
+) -> Result<Errno> {
+    wait.read_exact(&mut [0])?;
+    take_identity(command)?;
     let pointers: Vec<_> = argv
         .iter()
         .map(|word| word.as_ptr())
@@ -190,13 +234,7 @@ fn become_command(command: &Command, path: &CString, argv: &[CString], mut wait:
     // SAFETY: the strings and the NULL-terminated vector outlive the call. The path has a slash, so
     // execvp searches nothing; it is used because it hands a script without `#!` to the shell.
     unsafe { libc::execvp(path.as_ptr(), pointers.as_ptr()) };
-    let errno = Errno::last();
-    notice(format_args!(
-        "cannot run '{}': {}",
-        path.to_string_lossy(),
-        errno.desc()
-    ));
-    status_for(errno)
+    Ok(Errno::last())
 }
 
 fn take_identity(command: &Command) -> Result<()> {

@@ -1,0 +1,19 @@
+//! rtrace as a process among others: the command that it launches, signals, the terminal, and the
+//! readers of its output.
+
+mod cannot_run;
+mod descriptors;
+mod job;
+pub mod launch;
+pub mod readers;
+mod relay;
+pub mod signals;
+mod terminal;
+mod witness;
+
+pub use cannot_run::CannotRun;
+pub use descriptors::{WholeProcess, occupy_closed_streams};
+pub use job::{Job, Role};
+pub use launch::{Child, OWN_FAILURE};
+pub use terminal::ctrl_c_reaches_rtrace;
+pub use witness::Witness;
