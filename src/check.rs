@@ -3,34 +3,45 @@
 use std::fmt::Write;
 
 use anyhow::{Context, Result};
+use nix::sys::utsname::uname;
 
-use crate::capture::kernel::{self, Kernel};
+use crate::btf::{Btf, BtfFile, KERNEL};
+use crate::capture::kernel::{self, Preemption};
 use crate::capture::{Attachment, Request, Targets, Tracer};
 use crate::select::{Outcome, Selection};
 use crate::wire::Content;
 
 /// The findings, and whether tracing works.
 pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
-    let kernel = Kernel::running()?;
-    let needed = [
-        (
-            "kernel",
-            kernel
-                .check_version()
-                .map(|()| format!("Linux {}", kernel.release)),
-        ),
-        ("BTF", kernel::check_btf()),
-        ("privilege", privilege()),
-        (
-            "BPF programs",
-            load(chosen).map(|()| "they load".to_owned()),
-        ),
-    ];
-    let works = needed.iter().all(|(_, finding)| finding.is_ok());
-    let optional = [
-        ("attachment", attachment(&kernel, chosen)),
-        ("priority", priority()),
-    ];
+    let file = kernel::check_btf().and_then(|_| BtfFile::open(KERNEL));
+    let types = file
+        .as_ref()
+        .ok()
+        .map(|file| file.parse(None))
+        .transpose()?;
+    let privilege = kernel::check_privilege();
+    let is_allowed = privilege.is_ok();
+    let mut findings = vec![("BTF", kernel::check_btf())];
+    findings.extend(types.as_ref().map(|types| ("kernel", features(types))));
+    findings.push((
+        "privilege",
+        privilege.map(|()| "CAP_BPF and CAP_PERFMON".to_owned()),
+    ));
+    // The rest can only be tried with the privilege.
+    if is_allowed {
+        let lockdown =
+            kernel::check_lockdown().map(|()| "BPF may read the kernel's memory".to_owned());
+        findings.push(("kernel memory", lockdown));
+    }
+    findings.push((
+        "BPF programs",
+        load(chosen).map(|()| "they load".to_owned()),
+    ));
+    let works = findings.iter().all(|(_, finding)| finding.is_ok());
+    if let Some(types) = types.filter(|_| is_allowed) {
+        findings.push(("attachment", attachment(&types, chosen)));
+    }
+    findings.push(("priority", priority()));
 
     let engines = crate::why::check().into_iter().map(|(engine, finding)| {
         (
@@ -38,9 +49,8 @@ pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
             finding.map_err(anyhow::Error::msg),
         )
     });
-    let findings = needed
+    let findings = findings
         .into_iter()
-        .chain(optional)
         .map(|(subject, finding)| (subject.to_owned(), finding));
 
     let mut text = String::new();
@@ -53,16 +63,10 @@ pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
     Ok((text, works))
 }
 
-fn privilege() -> Result<String> {
-    kernel::check_privilege()
-        .map(|()| "CAP_BPF and CAP_PERFMON".to_owned())
-        .map_err(|missing| {
-            let program = std::env::current_exe().unwrap_or("rtrace".into());
-            anyhow::anyhow!(
-                "{missing}: run with sudo, or `sudo setcap cap_bpf,cap_perfmon,cap_sys_nice+ep {}`",
-                program.display()
-            )
-        })
+fn features(types: &Btf) -> Result<String> {
+    kernel::check_features(types)?;
+    let names = uname().context("cannot ask for the kernel's name")?;
+    Ok(format!("Linux {}", names.release().display()))
 }
 
 fn load(chosen: Option<Attachment>) -> Result<()> {
@@ -98,8 +102,8 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
     Tracer::load(request, None).map(drop)
 }
 
-fn attachment(kernel: &Kernel, chosen: Option<Attachment>) -> Result<String> {
-    let safest = Attachment::safest(kernel);
+fn attachment(types: &Btf, chosen: Option<Attachment>) -> Result<String> {
+    let safest = Attachment::safest(Preemption::new(Preemption::seems_possible(), types));
     let used = chosen.unwrap_or(safest);
     used.check().context(if chosen.is_some() {
         "as chosen"

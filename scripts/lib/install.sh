@@ -92,10 +92,13 @@ need_pythons() {
     export RTRACE_PYTHONS=${found#:}
 }
 
+# The kernels that the tests boot, with the longest runs first.
+guest_series=(6.1 6.12 7.3 6.1-rt 6.18)
+
 need_guests() {
     need_packages qemu-system-x86 busybox-static kmod zstd xz-utils
     local series
-    for series in 6.1 6.12; do
+    for series in "${guest_series[@]}"; do
         [[ -e $cache/linux-$series/ready ]] && continue
         have apt-get && update_package_lists
         "$repository/scripts/guest" "$series" --path >/dev/null || say "the tests that need Linux $series will fail"

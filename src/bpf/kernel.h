@@ -30,12 +30,10 @@ typedef _Bool bool;
 #define BPF_MAP_TYPE_LRU_HASH 9
 #define BPF_MAP_TYPE_ARRAY_OF_MAPS 12
 #define BPF_MAP_TYPE_RINGBUF 27
-#define BPF_MAP_TYPE_TASK_STORAGE 29
 #define BPF_ANY 0
 #define BPF_NOEXIST 1
 #define BPF_F_NO_PREALLOC 1
 #define BPF_F_MMAPABLE 1024
-#define BPF_LOCAL_STORAGE_GET_F_CREATE 1
 #define BPF_RB_NO_WAKEUP 1
 #define BPF_RB_FORCE_WAKEUP 2
 #define BPF_RB_AVAIL_DATA 0
@@ -136,7 +134,10 @@ struct task_struct {
 	struct sigpending pending;
 	struct seccomp seccomp;
 	struct css_set *cgroups;
+	__u64 self_exec_id;
 };
+struct trace_event_raw_sys_enter { long id; };
+struct trace_event_raw_sys_exit { long ret; };
 struct bpf_iter__task { struct task_struct *task; };
 
 #pragma clang attribute pop

@@ -8,8 +8,17 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile struct settings settings SEC(".rodata.settings") = {};
 
-/* Sized to keep struct task_state in an 8 KiB slab object, the most that BPF can allocate. */
+/* Sized to keep struct task_state in an 8 KiB slab object. */
 #define STAGE_SIZE 7296
+#define MAX_TASKS (128 * 1024)
+#define RESERVE_TASKS 128
+
+enum {
+	TASK_NEW,
+	TASK_TRACED,
+	TASK_MUTED, /* in pids_filtered; followed only for its children's sake */
+	TASK_GONE,
+};
 
 struct task_state {
 	__u32 mode;
@@ -23,6 +32,7 @@ struct task_state {
 	__u8 phase;    /* SOURCE_AT_EXIT or 0 */
 	__u8 skipped;  /* the step flags that this run skips */
 	__u8 fresh_fds; /* this call filled slots, which are valid only if it is delivered */
+	__u8 launching; /* the command has yet to exec, so its other calls are rtrace's own */
 	__u64 task;
 	__u64 exit_time; /* set early by a companion, so that all agree on a duration */
 	__u64 blocked_since; /* if its first call was found in progress: when tracing began */
@@ -37,15 +47,33 @@ struct task_state {
 	struct inner_ids inner;
 	__u64 has_fatal_signal;
 	__u8 fatal_signal[48];
+	__u64 exec_id;       /* the kernel's number for the last exec that was reported */
+	__u64 python_thread; /* for stacks: the task's PyThreadState, as last found */
 };
 
-/* Keyed by task, so an exec from a thread or a reused pid cannot confuse it. */
+/*
+ * Keyed by the task's address, so an exec from a thread or a reused pid cannot confuse it. Task
+ * storage would not do: a look-up fails on Linux 6.1 while a preempted task is using any storage,
+ * and real-time kernels cannot allocate it where preemption is off.
+ */
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
+	__uint(max_entries, MAX_TASKS);
+	__type(key, __u64);
 	__type(value, struct task_state);
 } pids_to_trace SEC(".maps");
+
+/*
+ * For tasks that pids_to_trace had no memory for. A real-time kernel refills BPF's allocator from a
+ * thread, which a target of higher priority keeps from running.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, RESERVE_TASKS);
+	__type(key, __u64);
+	__type(value, struct task_state);
+} reserve_states SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -93,7 +121,12 @@ static __always_inline struct plan *find_plan(bool compat, __s32 nr)
 
 static __always_inline struct task_state *find_state(struct task_struct *task)
 {
-	return bpf_task_storage_get(&pids_to_trace, task, NULL, 0);
+	struct task_state *state = bpf_map_lookup_elem(&pids_to_trace, &task);
+	struct counters *totals;
+
+	if (state || !(totals = get_counters()) || !totals->reserve_used)
+		return state;
+	return bpf_map_lookup_elem(&reserve_states, &task);
 }
 
 static __always_inline struct task_state *traced_state(struct task_struct *task)
@@ -116,11 +149,36 @@ static __always_inline struct task_state *traced_state(struct task_struct *task)
 		return 0;                                                         \
 	}                                                                         \
 	SEC("tracepoint/raw_syscalls/" #point)                                    \
-	int body##_classic(__u64 *ctx)                                            \
+	int body##_classic(struct trace_event_raw_##point *ctx)                   \
 	{                                                                         \
 		long regs = bpf_task_pt_regs(bpf_get_current_task_btf());         \
-		body(ctx, (struct pt_regs *)regs, ctx[CLASSIC_VALUE_##point]);    \
+		body(ctx, (struct pt_regs *)regs, ctx->CLASSIC_VALUE_##point);    \
 		return 1;                                                         \
 	}
-#define CLASSIC_VALUE_sys_enter 1
-#define CLASSIC_VALUE_sys_exit 2
+#define CLASSIC_VALUE_sys_enter id
+#define CLASSIC_VALUE_sys_exit ret
+
+#define PROGRAM_COPIES 3
+
+/*
+ * Defines a program on a BTF tracepoint, and spare copies that the loader keeps where programs can be
+ * preempted. While one copy is preempted the kernel skips it on that CPU, and the next does the work.
+ * So `body`, a function of (__u64 *ctx, __u32 copy), must do nothing if another copy has run.
+ */
+#define PROGRAM_WITH_SPARES(point, name, body)  \
+	PROGRAM_COPY(point, name, body, 0)          \
+	PROGRAM_COPY(point, spare1_##name, body, 1) \
+	PROGRAM_COPY(point, spare2_##name, body, 2)
+#define PROGRAM_COPY(point, name, body, copy) \
+	SEC("tp_btf/" #point)                 \
+	int name(__u64 *ctx)                  \
+	{                                     \
+		body(ctx, copy);              \
+		return 0;                     \
+	}
+
+/*
+ * Programs for new tasks attach here and not to sched_process_fork. The parent holds the scheduler's
+ * lock, so they cannot be preempted, and the child cannot run yet. The kernel's workers come too.
+ */
+#define NEW_TASK_SECTION "tp_btf/sched_wakeup_new"

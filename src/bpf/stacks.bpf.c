@@ -20,6 +20,11 @@ GLOBAL int send_stack(void)
 
 	if (!state || !scratch)
 		return 0;
+	/* On BTF tracepoints, the other syscall program may have been preempted while it was using this. */
+	if (__sync_lock_test_and_set(&scratch->in_use, true)) {
+		state->broken = true;
+		return 0;
+	}
 	fill_head(&scratch->record.head, RECORD_STACK, state, task);
 	scratch->used = 0;
 	stack = &scratch->record.stack;
@@ -29,7 +34,7 @@ GLOBAL int send_stack(void)
 	set_registers(stack, &scratch->regs);
 	if (space && !space->lost) {
 		stack->changed = space->changed;
-		capture_python(scratch, space);
+		capture_python(scratch, space, &state->python_thread);
 		if (stack_settings.frame_pointers)
 			capture_links(scratch);
 		capture_memory(scratch);
@@ -39,6 +44,8 @@ GLOBAL int send_stack(void)
 	size = sizeof(struct record_head) + sizeof(*stack) + at_most(scratch->used, MAX_STACK_DATA);
 	if (!send_record(&scratch->record.head, size, false))
 		state->broken = true;
+	barrier();
+	scratch->in_use = false;
 	return 0;
 }
 
@@ -51,7 +58,7 @@ static __always_inline void stack_at_entry(void *ctx __attribute__((unused)),
 	struct task_state *state;
 	struct plan *plan;
 
-	if (role_of(compat, nr) != ROLE_LEAVES_STACK || !(state = traced_state(task)) || !tracing())
+	if (!leaves_stack(compat, nr) || !(state = traced_state(task)) || !tracing())
 		return;
 	plan = find_plan(compat, nr);
 	if (plan && plan->flags & PLAN_SELECTED && in_scope(state->task))
@@ -64,7 +71,9 @@ static __always_inline void stack_at_exit(void *ctx __attribute__((unused)), str
 	bool compat = in_compat_call(bpf_get_current_task_btf());
 	struct task_state *state = delivered_call(regs, ret);
 
-	if (state && !(state->in_call && role_of(state->call.abi == ABI_I386, state->call.nr) == ROLE_LEAVES_STACK))
+	if (!ret && role_of(compat, call_number(regs)) == ROLE_EXECS)
+		follow_exec();
+	if (state && !(state->in_call && leaves_stack(state->call.abi == ABI_I386, state->call.nr)))
 		send_stack();
 	ret = widen_result(ret, compat);
 	if (!is_error(ret))

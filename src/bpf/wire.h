@@ -195,7 +195,9 @@ struct counters {
 	__u64 lost_events;
 	__u64 live_tasks;
 	__u64 adopted;      /* tasks that the attach iterator has taken in */
+	__u64 command;      /* the id of a launched command, until its execve */
 	__u64 sweep_before; /* the sweep shows calls that began before this time, or LAST_SWEEP */
+	__u64 reserve_used; /* some task's state has been put in reserve_states */
 };
 
 #define LAST_SWEEP (~0ULL)
@@ -205,12 +207,3 @@ enum { ROOT_PROCESS = 1, ROOT_THREAD = 2, ROOT_FOUND = 4 };
 
 /* Values of pids_filtered. */
 enum { FILTER_SELF = 1, FILTER_CHILDREN = 2 };
-
-/* The first word of a value of pids_to_trace. */
-enum {
-	TASK_NEW,
-	TASK_ARMED, /* a launched command before its execve */
-	TASK_TRACED,
-	TASK_MUTED, /* in pids_filtered; followed only for its children's sake */
-	TASK_GONE,
-};

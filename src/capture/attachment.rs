@@ -11,7 +11,7 @@ use nix::sys::stat::Mode;
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_TYPE_TRACEPOINT, perf_event_attr};
 
 use super::descriptor::own_fd;
-use super::kernel::Kernel;
+use super::kernel::Preemption;
 use super::program::{Link, Program};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,13 +23,11 @@ pub enum Attachment {
 }
 
 impl Attachment {
-    /// From Linux 7.2 a BTF tracepoint's program can be preempted, and the kernel then skips it for
-    /// every other task on that CPU.
-    pub fn safest(kernel: &Kernel) -> Attachment {
-        if kernel.version >= (7, 2) && kernel.preemptible {
-            Attachment::Classic
-        } else {
-            Attachment::Btf
+    /// The cheapest one whose programs the kernel does not skip.
+    pub fn safest(preemption: Preemption) -> Attachment {
+        match preemption {
+            Preemption::Everywhere => Attachment::Classic,
+            Preemption::Never | Preemption::OutsideSyscalls => Attachment::Btf,
         }
     }
 

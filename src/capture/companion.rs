@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use libbpf_rs::OpenObject;
 
 use super::attachment::Attachment;
+use super::kernel::Preemption;
 use super::object::BpfObject;
 use super::program::{Link, Program};
 use crate::btf::{BtfFile, KERNEL};
@@ -44,6 +45,7 @@ pub enum Progress {
 pub struct Core {
     pub settings: Settings,
     pub(super) attachment: Attachment,
+    pub(super) preemption: Preemption,
     pub(super) shared_maps: Vec<(&'static str, OwnedFd)>,
 }
 
@@ -60,8 +62,8 @@ impl Core {
         })
     }
 
-    /// Before loading: fills in the settings, shares the core's maps, and keeps one of the two forms
-    /// of each `SYSCALL_PROGRAM`.
+    /// Before loading: fills in the settings, shares the core's maps, keeps one of the two forms
+    /// of each `SYSCALL_PROGRAM`, and leaves spare copies out unless programs can be preempted.
     pub(super) fn prepare(&self, object: &mut OpenObject) -> Result<()> {
         for mut map in object.maps_mut() {
             if map.name() == ".rodata.settings" {
@@ -76,9 +78,10 @@ impl Core {
             }
         }
         for mut program in object.progs_mut() {
-            if syscall_point(&program.section().to_string_lossy())
-                .is_some_and(|(form, _)| form != self.attachment)
-            {
+            let is_other_form = syscall_point(&program.section().to_string_lossy())
+                .is_some_and(|(form, _)| form != self.attachment);
+            let is_spare = program.name().as_encoded_bytes().starts_with(b"spare");
+            if is_other_form || (is_spare && self.preemption == Preemption::Never) {
                 program.set_autoload(false);
             }
         }
@@ -93,9 +96,26 @@ impl Core {
         };
         object.programs.iter().filter_map(attach).collect()
     }
+
+    /// After loading: attaches the programs on all other BTF tracepoints.
+    pub fn attach_lifecycle_programs(&self, object: &BpfObject) -> Result<Vec<Link>> {
+        let is_lifecycle = |program: &&Program| {
+            program.section.starts_with("tp_btf/") && syscall_point(&program.section).is_none()
+        };
+        // No task may get a state before the program that frees it is there.
+        let mut programs: Vec<&Program> = object.programs.iter().filter(is_lifecycle).collect();
+        programs.sort_by_key(|program| !program.section.ends_with("sched_process_free"));
+        let mut links = programs
+            .into_iter()
+            .map(Program::attach)
+            .collect::<Result<Vec<_>>>()?;
+        // The kernel waits for a grace period to remove the first program of a tracepoint, but not the last.
+        links.reverse();
+        Ok(links)
+    }
 }
 
-pub(super) fn syscall_point(section: &str) -> Option<(Attachment, &'static str)> {
+fn syscall_point(section: &str) -> Option<(Attachment, &'static str)> {
     let point = ["sys_enter", "sys_exit"]
         .into_iter()
         .find(|point| section.ends_with(point))?;

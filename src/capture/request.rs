@@ -4,8 +4,9 @@ use anyhow::Result;
 use bytemuck::Zeroable;
 
 use super::attachment::Attachment;
-use super::kernel::{self, Kernel};
+use super::kernel;
 use super::targets::{Targets, cgroup_id};
+use crate::btf::Btf;
 use crate::select::Outcome;
 use crate::wire::Content;
 use crate::wire::control::*;
@@ -45,7 +46,7 @@ impl Request {
         })
     }
 
-    pub(super) fn settings(&self, kernel: &Kernel) -> Result<Settings> {
+    pub(super) fn settings(&self, types: &Btf) -> Result<Settings> {
         let content = &self.content;
         let mut settings = Settings {
             min_duration: content.min_duration,
@@ -61,7 +62,7 @@ impl Request {
                 },
             has_steps: (content.plans.memory || content.plans.paths).into(),
             describe_all: content.describe_all.into(),
-            can_cast: kernel.can_cast().into(),
+            can_cast: kernel::can_cast(types).into(),
             ..Settings::zeroed()
         };
         settings.outcome = match &content.outcome {

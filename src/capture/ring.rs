@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, anyhow};
 use libbpf_rs::libbpf_sys::bpf_map_create_opts;
-use libbpf_rs::{ErrorKind, MapHandle, MapType};
+use libbpf_rs::{MapHandle, MapType};
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::clock;
@@ -54,13 +54,7 @@ impl Ring {
             ..Default::default()
         };
         let map = MapHandle::create(MapType::RingBuf, Some("ring"), 0, 0, size as u32, &options)
-            .map_err(|error| match error.kind() {
-                ErrorKind::PermissionDenied => anyhow!(
-                    "cannot load BPF programs: permission denied, though rtrace has the capabilities. \
-                     They do not count in a user namespace, and a container's seccomp profile may forbid bpf()."
-                ),
-                _ => anyhow!("cannot create a ring of {size} bytes (-m): {error:#}"),
-            })?;
+            .map_err(|error| anyhow!("cannot create a ring of {size} bytes (-m): {error:#}"))?;
         let page = page_size();
         let data = MmapOptions::new()
             .offset(2 * page as u64)

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use rtrace_beauty::Layouts;
 
 use super::companion::Core;
-use super::kernel::{self, Kernel};
+use super::kernel::{self, Preemption};
 use super::object::BpfObject;
 use super::plans::Plans;
 use super::ring::Rings;
@@ -19,7 +19,13 @@ use crate::worker::Worker;
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/core.bpf.o"));
 
 /// What companions use besides the first ring.
-const SHARED_MAPS: [&str; 4] = ["pids_to_trace", "beauty_map", "counters", "rings"];
+const SHARED_MAPS: [&str; 5] = [
+    "pids_to_trace",
+    "reserve_states",
+    "beauty_map",
+    "counters",
+    "rings",
+];
 const FOR_RUNNING_TASKS: [&str; 2] = ["adopt_targets", "snapshot_targets"];
 
 pub struct Loaded {
@@ -30,35 +36,42 @@ pub struct Loaded {
 }
 
 pub fn load(request: &Request) -> Result<Loaded> {
-    let kernel = Kernel::running()?;
-    kernel.check_version()?;
+    try_to_load(request).map_err(|error| {
+        match kernel::check_privilege().and_then(|()| kernel::check_lockdown()) {
+            Ok(()) => error,
+            Err(obstacle) => anyhow!("cannot load BPF programs: {obstacle}."),
+        }
+    })
+}
+
+fn try_to_load(request: &Request) -> Result<Loaded> {
     kernel::check_btf()?;
-    kernel::check_privilege().map_err(|_| {
-        anyhow!(
-            "cannot load BPF programs: permission denied. Run with sudo, or see `rtrace --check`."
-        )
-    })?;
-    let mut core = Core {
-        settings: request.settings(&kernel)?,
-        attachment: request
-            .attachment
-            .unwrap_or_else(|| usable_attachment(&kernel)),
-        shared_maps: Vec::new(),
-    };
-    // The rings and the plans take a while, and nothing needs them at first.
+    // The rings, the trial and the plans take a while, and nothing needs them at first.
     thread::scope(|scope| {
         let rings = Worker::start(scope, || {
             Rings::new(request.ring_count(), request.ring_size())
         })?;
+        let trial = Worker::start(scope, Preemption::seems_possible)?;
         let file = BtfFile::open(KERNEL)?;
         let types = file.parse(None)?;
+        kernel::check_features(&types)?;
+        let settings = request.settings(&types)?;
         let layouts = if request.content.plans.memory {
             layouts::from_kernel(&types)
         } else {
             Layouts::default()
         };
-        let rings = rings.join()?;
         let plans = Worker::start(scope, || Plans::compile(&request.content, layouts))?;
+        let rings = rings.join()?;
+        let preemption = Preemption::new(trial.join(), &types);
+        let mut core = Core {
+            settings,
+            attachment: request
+                .attachment
+                .unwrap_or_else(|| usable_attachment(preemption)),
+            preemption,
+            shared_maps: Vec::new(),
+        };
         let attaching = !matches!(request.targets, Targets::Command);
         let object = load_object(&mut core, &types, &rings, attaching)?;
         let plans = plans.join()?;
@@ -99,13 +112,13 @@ fn load_object(core: &mut Core, types: &Btf, rings: &Rings, attaching: bool) -> 
     Ok(object)
 }
 
-fn usable_attachment(kernel: &Kernel) -> Attachment {
-    let safest = Attachment::safest(kernel);
+fn usable_attachment(preemption: Preemption) -> Attachment {
+    let safest = Attachment::safest(preemption);
     match safest.check() {
         Ok(()) => safest,
         Err(error) => {
             notice(format_args!(
-                "{error:#}; using BTF tracepoints, which this kernel may skip under load"
+                "{error:#}; using BTF tracepoints, on which this kernel may skip calls and stacks under load"
             ));
             Attachment::Btf
         }

@@ -1,16 +1,16 @@
 //! A live trace, from loading the programs to the last batch of records.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use libbpf_rs::{MapCore, MapFlags};
 use rtrace_beauty::Layouts;
 
-use super::companion::{Companion, Core, syscall_point};
+use super::companion::{Companion, Core};
 use super::drain::{Control, Drain, Lifetime};
 use super::launch::Child;
 use super::object::BpfObject;
@@ -85,17 +85,15 @@ impl Tracer {
     ) -> Result<()> {
         self.fill_filter(output)?;
         self.start_drain(show_blocked)?;
-        for program in &self.object.programs {
-            if program.section.starts_with("tp_btf/") && syscall_point(&program.section).is_none() {
-                self.lifecycle_links.push(program.attach()?);
-            }
+        if let Some(child) = &self.child {
+            self.counters.set(Counter::Command, child.pid().into());
         }
+        self.lifecycle_links = self.core.attach_lifecycle_programs(&self.object)?;
         match &self.request.targets {
             Targets::Command => {}
             Targets::Attach { processes, threads } => self.adopt(processes, threads)?,
             Targets::Everyone { .. } => self.walk_tasks("adopt_targets")?,
         }
-        self.arm_child()?;
         companions
             .iter_mut()
             .try_for_each(|companion| companion.attach(&self.core))?;
@@ -201,29 +199,16 @@ impl Tracer {
         Ok(())
     }
 
-    /// Its trace then starts at its `execve`.
-    fn arm_child(&self) -> Result<()> {
-        let Some(child) = &self.child else {
-            return Ok(());
-        };
-        let map = self.object.map("pids_to_trace")?;
-        let start = TaskStart {
-            mode: TASK_ARMED,
-            follow: self.core.settings.follow,
-            rest: [0; 3],
-        };
-        let mut state = bytemuck::bytes_of(&start).to_vec();
-        state.resize(map.value_size() as usize, 0);
-        let armed = map.update(
-            &child.pidfd().as_raw_fd().to_ne_bytes(),
-            &state,
-            MapFlags::ANY,
-        );
-        if child.has_exited() {
-            Ok(())
-        } else {
-            armed.context("cannot mark the command for tracing")
-        }
+    /// The programs whose skipped runs may be a loss. Of a program and its spares, only the last to run is.
+    fn last_programs(&self) -> Result<Vec<OwnedFd>> {
+        let programs = self.object.programs.iter();
+        let by_section: BTreeMap<&str, &Program> = programs
+            .map(|program| (&*program.section, program))
+            .collect();
+        let fds = by_section
+            .values()
+            .map(|program| program.as_fd().try_clone_to_owned());
+        Ok(fds.collect::<Result<_, _>>()?)
     }
 
     fn start_drain(&mut self, show_blocked: bool) -> Result<()> {
@@ -249,12 +234,7 @@ impl Tracer {
                 .map(Program::task_walk)
                 .transpose()?,
             show_blocked,
-            programs: self
-                .object
-                .programs
-                .iter()
-                .map(|program| program.as_fd().try_clone_to_owned())
-                .collect::<Result<_, _>>()?,
+            programs: self.last_programs()?,
         };
         self.drain = Some(
             thread::Builder::new()

@@ -36,9 +36,7 @@ impl Probe {
             .load(OBJECT, |object| configure(object, options))
             .context("cannot load the BPF programs for stacks")?;
         let mut links = core.attach_syscall_programs(&object)?;
-        for name in ["space_on_exit", "space_on_exec", "space_on_fork"] {
-            links.push(object.program(name)?.attach()?);
-        }
+        links.extend(core.attach_lifecycle_programs(&object)?);
         object.program("adopt_spaces")?.task_walk()?.run()?;
 
         // Every mapped file is held open. A launched command has been forked, and keeps its own limit.

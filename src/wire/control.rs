@@ -24,8 +24,6 @@ pub const ROOT_FOUND: u32 = 4;
 pub const FILTER_SELF: u32 = 1;
 pub const FILTER_CHILDREN: u32 = 2;
 
-pub const TASK_ARMED: u32 = 1;
-
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct PlanSlot {
@@ -53,15 +51,6 @@ pub struct Settings {
     pub reserved: [u8; 6],
 }
 
-/// How a value of `pids_to_trace` starts.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct TaskStart {
-    pub mode: u32,
-    pub follow: u8,
-    pub rest: [u8; 3],
-}
-
 /// The words of `struct counters`, in order.
 #[derive(Clone, Copy, Debug)]
 pub enum Counter {
@@ -72,6 +61,7 @@ pub enum Counter {
     LostEvents,
     LiveTasks,
     Adopted,
+    Command,
     SweepBefore,
 }
 

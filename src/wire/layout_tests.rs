@@ -52,7 +52,7 @@ fn claims() -> Vec<(String, usize)> {
     constants!(all, "", plan; MAX_STEPS MAX_RUN CALL_BUDGET);
     constants!(all, "", control; PLAN_SLOTS PLAN_SELECTED PLAN_WATCHED PLAN_FORKS PLAN_TAKES_STACK FOLLOW_THREADS
         FOLLOW_PROCESSES OUTCOME_ANY OUTCOME_FAILURE OUTCOME_SUCCESS OUTCOME_ERRNOS ROOT_PROCESS
-        ROOT_THREAD ROOT_FOUND FILTER_SELF FILTER_CHILDREN TASK_ARMED LAST_SWEEP);
+        ROOT_THREAD ROOT_FOUND FILTER_SELF FILTER_CHILDREN LAST_SWEEP);
 
     use Op::*;
     let ops = [
@@ -68,6 +68,7 @@ fn claims() -> Vec<(String, usize)> {
         LostEvents,
         LiveTasks,
         Adopted,
+        Command,
         SweepBefore,
     ];
     all.extend(counters.map(|counter| {

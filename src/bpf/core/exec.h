@@ -13,7 +13,7 @@ struct exec_buffer {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
+	__uint(max_entries, PROGRAM_COPIES);
 	__type(key, __u32);
 	__type(value, struct exec_buffer);
 } exec_scratch SEC(".maps");
@@ -39,13 +39,13 @@ static __always_inline bool send_exec(struct exec_buffer *buffer, __u64 filename
 }
 
 /* The current task has just started the program whose struct linux_binprm is at `program`. */
-static __always_inline void report_exec(struct task_state *state, struct task_struct *task, __u64 program)
+static __always_inline void report_exec(struct task_state *state, struct task_struct *task, __u64 program,
+					__u32 copy)
 {
 	struct exec_buffer *buffer;
 	__u64 filename;
-	__u32 zero = 0;
 
-	if (!(buffer = bpf_map_lookup_elem(&exec_scratch, &zero)))
+	if (!(buffer = bpf_map_lookup_elem(&exec_scratch, &copy)))
 		return;
 	/* A thread that execs takes over its leader's id, and the reader starts its slots afresh. */
 	buffer->record.old_tid = state->call.head.tid;

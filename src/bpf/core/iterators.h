@@ -28,11 +28,6 @@ struct {
 	__type(value, struct snapshot_buffers);
 } snapshot_scratch SEC(".maps");
 
-static __always_inline bool is_user_task(struct task_struct *task)
-{
-	return task && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING));
-}
-
 static __always_inline __u32 find_root(__u32 id)
 {
 	__u32 *root = bpf_map_lookup_elem(&attach_roots, &id);
@@ -61,16 +56,21 @@ static long check_ancestor(__u32 index __attribute__((unused)), struct ancestry 
 SEC("iter/task")
 int adopt_targets(struct bpf_iter__task *ctx)
 {
+	struct counters *totals = get_counters();
 	struct task_struct *task = ctx->task;
 	struct task_state *state;
 	struct ancestry walk = {};
 	__u64 address;
-	__u32 root;
+	__u32 root, tid;
 
-	if (!is_user_task(task))
+	if (!totals || !is_user_task(task))
 		return 0;
 	walk.task = address = address_of(task);
-	root = find_root(tid_in_ns(address, settings.pid_ns));
+	tid = tid_in_ns(address, settings.pid_ns);
+	/* A launched command is taken in at its execve. */
+	if (tid == totals->command)
+		return 0;
+	root = find_root(tid);
 	if (root & ROOT_PROCESS) {
 		/* -p with any thread's id means its process. */
 		__u32 pid = pid_in_ns(address, settings.pid_ns);
@@ -78,11 +78,11 @@ int adopt_targets(struct bpf_iter__task *ctx)
 		bpf_map_update_elem(&attach_roots, &pid, &root, BPF_ANY);
 	}
 	bpf_loop(MAX_ANCESTORS, check_ancestor, &walk, 0);
-	if (!(settings.everyone ? in_scope(address) : walk.chosen || root) || !(state = create_state(task)))
+	if (!(settings.everyone ? in_scope(address) : walk.chosen || root) || !(state = create_state(address)))
 		return 0;
 	if (settings.everyone || walk.chosen)
 		state->follow = settings.follow;
-	if (state->mode != TASK_NEW || !start_task(state, TASK_NEW, address, 0))
+	if (state->mode != TASK_NEW || !start_task(state, address, 0))
 		return 0;
 	COUNT(adopted);
 	/* It may have passed the exit tracepoint just before it had a state. */

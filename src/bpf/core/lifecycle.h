@@ -5,52 +5,70 @@
 #include "exec.h"
 #include "syscalls.h"
 
-SEC("tp_btf/sched_process_fork")
+SEC(NEW_TASK_SECTION)
 int on_fork(__u64 *ctx)
 {
-	struct task_struct *parent = (void *)ctx[0], *child = (void *)ctx[1];
-	struct task_state *maker = current_state(parent), *state;
+	struct task_struct *parent = bpf_get_current_task_btf(), *child = (void *)ctx[0];
 	bool is_thread = child->tgid == parent->tgid;
+	struct task_state *maker, *state;
+	__u64 address;
 
-	if (!maker || (maker->mode != TASK_TRACED && maker->mode != TASK_MUTED))
+	if (!is_user_task(child) || !(maker = current_state(parent, false)))
+		return 0;
+	if (maker->mode != TASK_TRACED && maker->mode != TASK_MUTED)
 		return 0;
 	if (!(maker->follow & (is_thread ? FOLLOW_THREADS : FOLLOW_PROCESSES)))
 		return 0;
+	address = address_of(child);
 	/* One that comes into scope later is taken in then. */
-	if (!maker->filter && !in_scope(address_of(child)))
-		return 0;
-	state = create_state(child);
-	if (!state)
+	if ((!maker->filter && !in_scope(address)) || !(state = create_state(address)))
 		return 0;
 	state->follow = maker->follow;
 	state->filter = maker->filter & FILTER_CHILDREN;
-	start_task(state, TASK_NEW, address_of(child), maker->task);
+	start_task(state, address, maker->task);
 	return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
-int on_exec(__u64 *ctx)
+static __always_inline void follow_exec(__u64 *ctx, __u32 copy)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_state *state = traced_state(task);
 
-	if (state)
-		report_exec(state, task, address_of((void *)ctx[2]));
-	return 0;
+	if (!state || state->exec_id == task->self_exec_id)
+		return;
+	state->exec_id = task->self_exec_id;
+	state->launching = false;
+	report_exec(state, task, address_of((void *)ctx[2]), copy);
 }
+PROGRAM_WITH_SPARES(sched_process_exec, on_exec, follow_exec)
 
-static __always_inline void send_exit(const struct task_state *state, struct task_struct *task, __u16 flags,
-				      bool urgent)
+/* `tid` is that of `task`; the state may be its leader's. */
+static __always_inline void send_exit(const struct task_state *state, struct task_struct *task, __u32 tid,
+				      __u16 flags, bool urgent)
 {
 	struct exit_record record = { .inner = state->inner, .status = task->exit_code, .group_status = -1 };
 
 	fill_head(&record.head, RECORD_EXIT, state, task);
 	record.head.flags = flags;
+	record.head.tid = tid;
 	if (task->signal->flags & SIGNAL_GROUP_EXIT)
 		record.group_status = task->signal->group_exit_code;
-	if (flags & FLAG_UNSEEN && task->pid != task->tgid)
-		record.head.tid = tid_in_ns(bpf_get_current_task(), settings.pid_ns);
 	send_event(&record.head, sizeof(record), urgent);
+}
+
+static __always_inline void announce_end(const struct task_state *state, struct task_struct *task,
+					 struct counters *totals)
+{
+	__u16 flags = 0;
+
+	/* Under -t the other threads' exits will not be seen. */
+	if (!task->signal->live.counter || (!state->follow && task->signal->flags & SIGNAL_GROUP_EXIT))
+		flags |= FLAG_LAST_THREAD;
+	if (!state->call.head.seq && !in_scope(state->task))
+		flags |= FLAG_UNSEEN;
+	/* Sent before the count falls, so a reader that sees no task left has every record. */
+	send_exit(state, task, state->call.head.tid, flags, totals->live_tasks == 1);
+	count_task_gone();
 }
 
 /* A call for which seccomp kills the thread fires neither tracepoint, and leaves only its registers. */
@@ -67,20 +85,19 @@ static __always_inline void recover_killed_call(struct task_state *state, struct
 	end_without_return(state, state->call.entry_time);
 }
 
-SEC("tp_btf/sched_process_exit")
-int on_exit(__u64 *ctx __attribute__((unused)))
+static __always_inline void follow_exit(__u64 *ctx __attribute__((unused)), __u32 copy __attribute__((unused)))
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_state *state = find_state(task);
 	bool last_thread = !task->signal->live.counter;
 	struct counters *totals = get_counters();
-	__u16 flags = 0;
 
 	if (!state) {
 		/* A traced process can end in a thread that is not traced, such as a worker of io_uring. */
 		if (last_thread && task->pid != task->tgid && (state = find_state(task->group_leader)))
-			send_exit(state, task, FLAG_LAST_THREAD | FLAG_UNSEEN, false);
-		return 0;
+			send_exit(state, task, tid_in_ns(bpf_get_current_task(), settings.pid_ns),
+				  FLAG_LAST_THREAD | FLAG_UNSEEN, false);
+		return;
 	}
 	if (state->mode == TASK_MUTED && (last_thread || task->pid != task->tgid)) {
 		/* The id may be reused. */
@@ -89,7 +106,7 @@ int on_exit(__u64 *ctx __attribute__((unused)))
 		bpf_map_delete_elem(&pids_filtered, &id);
 	}
 	if (!stop_task(state) || !totals)
-		return 0;
+		return;
 	if (state->in_call && totals->tracing) {
 		state->in_call = false;
 		barrier();
@@ -97,14 +114,28 @@ int on_exit(__u64 *ctx __attribute__((unused)))
 	} else if (totals->tracing && killed_by_seccomp(state->task)) {
 		recover_killed_call(state, task);
 	}
+	announce_end(state, task, totals);
+}
+PROGRAM_WITH_SPARES(sched_process_exit, on_exit, follow_exit)
 
-	/* Under -t the other threads' exits will not be seen. */
-	if (last_thread || (!state->follow && task->signal->flags & SIGNAL_GROUP_EXIT))
-		flags |= FLAG_LAST_THREAD;
-	if (!state->call.head.seq && !in_scope(state->task))
-		flags |= FLAG_UNSEEN;
-	/* Sent before the count falls, so a reader that sees no task left has every record. */
-	send_exit(state, task, flags, totals->live_tasks == 1);
-	count_task_gone();
+/*
+ * Runs in an RCU callback, so never twice at once on a CPU, and before the task's address can be used
+ * again. It also ends a task whose exit the kernel skipped, so that the trace does not wait for ever.
+ */
+SEC("tp_btf/sched_process_free")
+int on_free(__u64 *ctx)
+{
+	struct task_struct *task = (void *)ctx[0];
+	struct task_state *state = find_state(task);
+	struct counters *totals = get_counters();
+
+	if (!state || !totals)
+		return 0;
+	if (stop_task(state)) {
+		if (state->in_call && totals->tracing)
+			COUNT(lost_calls);
+		announce_end(state, task, totals);
+	}
+	delete_state(task);
 	return 0;
 }

@@ -16,12 +16,8 @@ static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_r
 
 	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED)))
 		return;
-	state = current_state(task);
-	if (!state || !(totals = get_counters()) || !totals->tracing)
-		return;
-	if (state->mode == TASK_ARMED && plan->flags & PLAN_WATCHED)
-		start_task(state, TASK_ARMED, bpf_get_current_task(), 0);
-	if (state->mode != TASK_TRACED)
+	state = current_state(task, plan->flags & PLAN_WATCHED);
+	if (!state || state->mode != TASK_TRACED || !(totals = get_counters()) || !totals->tracing)
 		return;
 	if (state->in_call) {
 		/* The kernel skipped the exit program. */
@@ -31,7 +27,7 @@ static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_r
 	}
 	if (!(plan->flags & PLAN_SELECTED))
 		return;
-	if (!in_scope(state->task)) {
+	if (!in_scope(state->task) || (state->launching && !(plan->flags & PLAN_WATCHED))) {
 		/* If this call brings the task into scope, its exit is no call of ours. */
 		state->skip_exit = true;
 		return;
@@ -121,12 +117,14 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 
 	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED)))
 		return;
-	state = current_state(task);
+	state = current_state(task, false);
 	if (!state || state->mode != TASK_TRACED || !tracing())
 		return;
 	now = state->exit_time ?: bpf_ktime_get_ns();
 	state->exit_time = 0;
 	ret = widen_result(ret, compat);
+	if (state->launching && plan->flags & PLAN_WATCHED && !ret)
+		state->launching = false;
 
 	if (state->in_call) {
 		state->in_call = false;

@@ -22,10 +22,10 @@ static __always_inline __u32 filter_of(__u32 id)
 }
 
 /*
- * Moves a state from `mode` to TASK_TRACED or TASK_MUTED, and announces the task. False if another
- * program got there first. `parent` is the task that made it, or 0 if it was found running.
+ * Moves a new state to TASK_TRACED or TASK_MUTED, and announces the task. False if another program
+ * got there first. `parent` is the task that made it, or 0 if it was found running.
  */
-GLOBAL int start_task(struct task_state *state, __u32 mode, __u64 task, __u64 parent)
+GLOBAL int start_task(struct task_state *state, __u64 task, __u64 parent)
 {
 	struct task_record record = {};
 
@@ -34,7 +34,7 @@ GLOBAL int start_task(struct task_state *state, __u32 mode, __u64 task, __u64 pa
 	state->task = task;
 	read_ids(state);
 	state->filter |= filter_of(state->call.head.pid) | filter_of(state->call.head.tid);
-	if (__sync_val_compare_and_swap(&state->mode, mode, state->filter ? TASK_MUTED : TASK_TRACED) != mode)
+	if (__sync_val_compare_and_swap(&state->mode, TASK_NEW, state->filter ? TASK_MUTED : TASK_TRACED))
 		return false;
 	if (state->filter)
 		return true;
@@ -69,34 +69,79 @@ static __always_inline void count_task_gone(void)
 		__sync_fetch_and_add(&totals->live_tasks, -1);
 }
 
-static __always_inline struct task_state *create_state(struct task_struct *task)
-{
-	struct task_state *state =
-		bpf_task_storage_get(&pids_to_trace, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+/* A value to start from, since one this large does not fit on the stack. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct task_state);
+} blank_state SEC(".maps");
 
-	/* Creation also fails when another CPU wins the race to do it. */
-	state = state ?: find_state(task);
-	if (!state)
+/* Gives the task a state unless it has one, or counts it as lost. */
+GLOBAL int add_state(__u64 task)
+{
+	struct counters *totals = get_counters();
+	struct task_state *blank;
+	__u32 zero = 0;
+
+	if (!totals || !(blank = bpf_map_lookup_elem(&blank_state, &zero)) || find_state((void *)task))
+		return 0;
+	/* The update also fails when another CPU wins the race to make it. */
+	if (!bpf_map_update_elem(&pids_to_trace, &task, blank, BPF_NOEXIST) || find_state((void *)task))
+		return 0;
+	totals->reserve_used = true;
+	if (bpf_map_update_elem(&reserve_states, &task, blank, BPF_NOEXIST) && !find_state((void *)task))
 		COUNT(lost_tasks);
-	return state;
+	return 0;
 }
 
-static __always_inline bool visible_in_scope(__u64 task)
+static __always_inline struct task_state *create_state(__u64 task)
 {
-	return in_scope(task) && tid_in_ns(task, settings.pid_ns);
+	add_state(task);
+	return find_state((void *)task);
 }
 
-/* The current task's state. Under -a, -u and -G, tasks are taken in as they show up. */
-static __always_inline struct task_state *current_state(struct task_struct *task)
+static __always_inline void delete_state(struct task_struct *task)
+{
+	if (bpf_map_delete_elem(&pids_to_trace, &task))
+		bpf_map_delete_elem(&reserve_states, &task);
+}
+
+/* The workers of io_uring are threads of a process, but make no calls. */
+static __always_inline bool is_user_task(struct task_struct *task)
+{
+	return task && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING));
+}
+
+/* Takes in a launched command at its execve and, under -a, -u and -G, any task that is in scope. */
+GLOBAL int take_current_task(bool at_exec)
+{
+	struct counters *totals = get_counters();
+	__u64 task = bpf_get_current_task();
+	struct task_state *state;
+	bool is_command;
+	__u32 tid;
+
+	if (!totals || !(totals->command || (settings.everyone && in_scope(task))))
+		return false;
+	if (!(tid = tid_in_ns(task, settings.pid_ns)))
+		return false;
+	is_command = tid == totals->command;
+	if (!(is_command ? at_exec : settings.everyone && in_scope(task)) || !(state = create_state(task)))
+		return false;
+	if (is_command)
+		totals->command = 0;
+	state->launching = is_command;
+	state->follow = settings.follow;
+	start_task(state, task, 0);
+	return true;
+}
+
+static __always_inline struct task_state *current_state(struct task_struct *task, bool at_exec)
 {
 	struct task_state *state = find_state(task);
 
-	if (state || !settings.everyone || !visible_in_scope(bpf_get_current_task()))
+	if (state || !(at_exec || settings.everyone) || !take_current_task(at_exec))
 		return state;
-	state = create_state(task);
-	if (state) {
-		state->follow = settings.follow;
-		start_task(state, TASK_NEW, bpf_get_current_task(), 0);
-	}
-	return state;
+	return find_state(task);
 }

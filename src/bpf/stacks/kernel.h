@@ -8,6 +8,7 @@
 #define PROT_EXEC 0x4
 #define MAP_ANONYMOUS 0x20
 #define USER32_CS 0x23
+#define X32_EXECVE 0x40000208
 #define BPF_RB_RING_SIZE 1
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -78,6 +79,7 @@ enum call_role {
 	ROLE_MAPS,
 	ROLE_PROTECTS,
 	ROLE_CHANGES_ROOT,
+	ROLE_EXECS,
 	ROLE_LEAVES_STACK, /* by the time it ends, the stack that made it is gone */
 };
 
@@ -90,10 +92,17 @@ static __always_inline enum call_role role_of(bool compat, __s32 nr)
 		return ROLE_PROTECTS;
 	if (IS(155, 217) || IS(161, 61) || IS(272, 310) || IS(308, 346)) /* pivot_root, chroot, unshare, setns */
 		return ROLE_CHANGES_ROOT;
-	if (IS(59, 11) || IS(322, 358) || IS(60, 1) || IS(231, 252)) /* execve, execveat, exit, exit_group */
+	if (IS(59, 11) || IS(322, 358) || nr == X32_EXECVE) /* execve, execveat */
+		return ROLE_EXECS;
+	if (IS(60, 1) || IS(231, 252)) /* exit, exit_group */
 		return ROLE_LEAVES_STACK;
 	if (IS(15, 173) || IS(15, 119)) /* rt_sigreturn, sigreturn */
 		return ROLE_LEAVES_STACK;
 #undef IS
 	return ROLE_NONE;
+}
+
+static __always_inline bool leaves_stack(bool compat, __s32 nr)
+{
+	return role_of(compat, nr) >= ROLE_EXECS;
 }

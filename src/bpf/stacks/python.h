@@ -10,14 +10,6 @@
 #define FIRST_SHIM_OWNER 3
 #define CODE_POINTER_TAGS 3ULL
 
-/* Each task's PyThreadState, as last found. */
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, __u64);
-} python_threads SEC(".maps");
-
 /* Starts a walk at `thread`, if that is a state of the calling thread and is running code. */
 static __always_inline bool start_walk(struct scratch *scratch)
 {
@@ -138,17 +130,16 @@ LOOP_BODY(walk_frame)
 	return false;
 }
 
-static __always_inline void capture_python(struct scratch *scratch, const struct space *space)
+/* `known` keeps the task's PyThreadState from one call to the next. */
+static __always_inline void capture_python(struct scratch *scratch, const struct space *space, __u64 *known)
 {
 	struct stack_head *stack = &scratch->record.stack;
 	struct interpreter *python = bpf_map_lookup_elem(&interpreters, &stack->process);
-	__u64 *known;
 
 	if (!python || python->born != space->born)
 		return;
 	scratch->python = *python;
-	known = bpf_task_storage_get(&python_threads, bpf_get_current_task_btf(), NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	scratch->thread = known ? *known : 0;
+	scratch->thread = *known;
 	if (!start_walk(scratch)) {
 		scratch->interpreter = user_word(scratch->python.runtime + scratch->python.layout.runtime_interpreters);
 		scratch->thread = 0;
@@ -160,6 +151,5 @@ static __always_inline void capture_python(struct scratch *scratch, const struct
 	if (scratch->frame && !(stack->flags & STACK_PYTHON_UNREADABLE))
 		stack->flags |= STACK_PYTHON_AT_LIMIT;
 	/* A state that has been freed can still bear this thread's id, so trust only one that led to code. */
-	if (known)
-		*known = scratch->last_code && !(stack->flags & STACK_PYTHON_UNREADABLE) ? scratch->thread : 0;
+	*known = scratch->last_code && !(stack->flags & STACK_PYTHON_UNREADABLE) ? scratch->thread : 0;
 }

@@ -31,6 +31,7 @@ struct scratch {
 	} record;
 	__u64 used; /* of record.data */
 	__u64 cursor, end;
+	__u64 in_use;
 	struct user_registers regs;
 
 	struct {

@@ -222,7 +222,7 @@ static __always_inline void follow_call(struct pt_regs *regs, bool compat, __s64
 	__u64 task = bpf_get_current_task(), args[6];
 	struct area area = {};
 
-	if (role == ROLE_NONE || role == ROLE_LEAVES_STACK)
+	if (role == ROLE_NONE || role >= ROLE_EXECS)
 		return;
 	call_arguments(regs, compat, args);
 	if ((role != ROLE_CHANGES_ROOT && !(args[2] & PROT_EXEC)) || !find_space(current_process()))
@@ -250,10 +250,10 @@ static __always_inline struct space *new_space(__u32 process, bool lost)
 	return find_space(process);
 }
 
-SEC("tp_btf/sched_process_fork")
+SEC(NEW_TASK_SECTION)
 int space_on_fork(__u64 *ctx)
 {
-	struct task_struct *parent = (void *)ctx[0], *child = (void *)ctx[1];
+	struct task_struct *parent = bpf_get_current_task_btf(), *child = (void *)ctx[0];
 	__u32 from = parent->tgid, process = child->tgid;
 	struct space *original = find_space(from), *copy;
 	struct interpreter *python, inherited;
@@ -269,9 +269,11 @@ int space_on_fork(__u64 *ctx)
 	return report(address_of(child), CHANGE_FORK, 0, 0);
 }
 
-/* The kernel maps the program, its loader and the vDSO; the loader does the rest by calls. */
-SEC("tp_btf/sched_process_exec")
-int space_on_exec(__u64 *ctx)
+/*
+ * The kernel maps the program, its loader and the vDSO; the loader does the rest by calls. This runs as
+ * the exec returns, so that one program alone uses file_scratch.
+ */
+GLOBAL int follow_exec(void)
 {
 	__u64 task = bpf_get_current_task(), mm = PEEK(task_struct, task, mm);
 	__u64 code_end = PEEK(mm_struct___stacks, mm, end_code);
@@ -280,7 +282,7 @@ int space_on_exec(__u64 *ctx)
 	struct area area = {};
 	struct space *space;
 
-	if (!find_space(process) && !traced_state((void *)ctx[0]))
+	if (!find_space(process) && !traced_state((void *)task))
 		return 0;
 	bpf_map_delete_elem(&interpreters, &process);
 	if (!(space = new_space(process, false)))
@@ -305,19 +307,18 @@ lost:
 	return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int space_on_exit(__u64 *ctx)
+static __always_inline void follow_exit(__u64 *ctx, __u32 copy __attribute__((unused)))
 {
 	struct task_struct *task = (void *)ctx[0];
 	__u32 process = task->tgid;
 
 	if (task->signal->live.counter || !find_space(process))
-		return 0;
+		return;
 	report(bpf_get_current_task(), CHANGE_END, 0, 0);
 	bpf_map_delete_elem(&spaces, &process);
 	bpf_map_delete_elem(&interpreters, &process);
-	return 0;
 }
+PROGRAM_WITH_SPARES(sched_process_exit, space_on_exit, follow_exit)
 
 /* Run once at attach, so that even a target's first stack has its Python frames. */
 SEC("iter/task")
