@@ -66,9 +66,10 @@ impl Layouts {
         out.0
     }
 
-    /// `None` if `bytes` are not what [`Layouts::to_bytes`] gives for names that are C identifiers.
+    /// `None` if `bytes` are not what [`Layouts::to_bytes`] gives for names that are C identifiers,
+    /// or are more than 256 KiB.
     pub fn from_bytes(bytes: &[u8]) -> Option<Layouts> {
-        let mut input = Reader(bytes);
+        let mut input = Reader(Some(bytes).filter(|bytes| bytes.len() <= MAX_BYTES)?);
         let structs = input.list(|input| {
             Some(StructLayout {
                 name: input.name()?,
@@ -85,6 +86,8 @@ impl Layouts {
     }
 }
 
+/// Layouts are searched for each call that is printed from them, so a file may not make them vast.
+const MAX_BYTES: usize = 256 << 10;
 const NOT_AN_ARRAY: u32 = u32::MAX;
 
 struct Writer(Vec<u8>);

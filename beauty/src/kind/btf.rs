@@ -68,8 +68,15 @@ impl<'a> Walk<'a> {
         for member in &layout.members {
             let at = base + u64::from(member.bit_offset);
             let width = u64::from(member.bits) * u64::from(member.count.unwrap_or(1));
-            if !self.spend() || width == 0 || at.saturating_add(width) > self.bytes.len() as u64 * 8
-            {
+            if !self.spend() {
+                return;
+            }
+            if out.cut_if_full() {
+                // An anonymous member shares its parent's group, which takes one such mark.
+                self.left = 0;
+                return;
+            }
+            if width == 0 || at.saturating_add(width) > self.bytes.len() as u64 * 8 {
                 continue;
             }
             if member.name.is_empty() {

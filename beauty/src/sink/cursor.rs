@@ -1,6 +1,6 @@
 //! The punctuation that all sinks share.
 
-use super::Group;
+use super::{Group, MAX_LINE};
 
 /// The state of one open group.
 #[derive(Clone, Copy, Default)]
@@ -21,6 +21,8 @@ pub struct Frame {
 pub struct Cursor<'a> {
     pub out: &'a mut Vec<u8>,
     pub frame: Frame,
+    /// The length of `out` at which the line is full.
+    end: usize,
 }
 
 /// What opens a group, parts its values, and closes it.
@@ -29,7 +31,26 @@ pub type Marks = [&'static str; 3];
 impl<'a> Cursor<'a> {
     pub fn new(out: &'a mut Vec<u8>) -> Self {
         let frame = Frame::default();
-        Cursor { out, frame }
+        let end = out.len() + MAX_LINE;
+        Cursor { out, frame, end }
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.out.len() >= self.end
+    }
+
+    /// Gives what follows the room of a whole line.
+    pub fn renew_room(&mut self) {
+        self.end = self.out.len() + MAX_LINE;
+    }
+
+    /// Says in text that the line is cut here.
+    #[cold]
+    pub fn push_full(&mut self) {
+        self.push("... /* line cut at ");
+        push_decimal(self.out, MAX_LINE >> 20);
+        self.push(" MiB */");
     }
 
     #[inline]

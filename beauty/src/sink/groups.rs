@@ -50,8 +50,15 @@ impl dyn Sink + '_ {
         mut write: impl FnMut(&mut Self, T),
     ) {
         self.list(|out| {
-            let shown = items.into_iter().map(|item| write(out, item)).count();
-            if (shown as u64) < total {
+            let mut shown = 0;
+            for item in items {
+                if out.cut_if_full() {
+                    return;
+                }
+                write(out, item);
+                shown += 1;
+            }
+            if shown < total {
                 out.more();
             }
         });
@@ -96,6 +103,16 @@ impl dyn Sink + '_ {
         } else {
             self.more();
         }
+    }
+
+    /// If the line is full, marks it as cut here and returns true. The caller then ends its group.
+    #[inline]
+    pub fn cut_if_full(&mut self) -> bool {
+        let is_full = self.is_full();
+        if is_full {
+            self.leaf(Leaf::Full);
+        }
+        is_full
     }
 
     pub fn more(&mut self) {

@@ -89,6 +89,7 @@ pub struct JsonSink<'a> {
     snapshot: &'a dyn Snapshot,
     fds: Mentions<'a, Descriptor, 64>,
     pids: Mentions<'a, [u8], 4>,
+    is_cut: bool,
 }
 
 impl<'a> JsonSink<'a> {
@@ -99,17 +100,19 @@ impl<'a> JsonSink<'a> {
             snapshot,
             fds: Mentions([None; _]),
             pids: Mentions([None; _]),
+            is_cut: false,
         }
     }
 
     /// Notes the descriptors and tasks that `decode` mentions, and drops its text.
     pub fn note(&mut self, decode: impl FnOnce(&mut dyn Sink)) {
         let length = self.cursor.out.len();
+        self.cursor.renew_room();
         decode(self);
         self.cursor.out.truncate(length);
     }
 
-    /// Appends the member `fds`, and `pids` if a task was named.
+    /// Appends the member `fds`, `pids` if a task was named, and `line_cut` if the line was full.
     pub fn write_mentions(mut self) {
         self.cursor.push(",\"fds\":");
         self.fds.write(self.cursor.out, push_descriptor);
@@ -117,6 +120,9 @@ impl<'a> JsonSink<'a> {
             self.cursor.push(",\"pids\":");
             self.pids
                 .write(self.cursor.out, |out, name| push_bytes(out, name, false));
+        }
+        if self.is_cut {
+            self.cursor.push(",\"line_cut\":true");
         }
     }
 
@@ -163,10 +169,13 @@ impl Sink for JsonSink<'_> {
     }
 
     fn leaf(&mut self, leaf: Leaf) {
-        if matches!(leaf, Leaf::More) && self.cursor.frame.named && !self.cursor.frame.keyed {
-            self.key("cut".into());
-            self.cursor.start_value();
-            return self.cursor.push("true");
+        if matches!(leaf, Leaf::More | Leaf::Full) {
+            self.is_cut |= matches!(leaf, Leaf::Full);
+            if self.cursor.frame.named && !self.cursor.frame.keyed {
+                self.key("cut".into());
+                self.cursor.start_value();
+                return self.cursor.push("true");
+            }
         }
         self.start_value();
         let out = &mut *self.cursor.out;
@@ -189,7 +198,7 @@ impl Sink for JsonSink<'_> {
                 let name = self.snapshot.task_name(pid).filter(|_| pid > 0);
                 self.pids.add(pid, name);
             }
-            Leaf::More => self.cursor.push("{\"cut\":true}"),
+            Leaf::More | Leaf::Full => self.cursor.push("{\"cut\":true}"),
         }
     }
 
@@ -208,6 +217,10 @@ impl Sink for JsonSink<'_> {
     fn close(&mut self, outer: Frame) {
         self.settle_key();
         self.cursor.close(outer);
+    }
+
+    fn is_full(&self) -> bool {
+        self.cursor.is_full()
     }
 
     fn shows(&self, part: Part) -> bool {

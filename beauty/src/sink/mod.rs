@@ -20,6 +20,10 @@ pub use cursor::{Frame, push_decimal, push_hex};
 pub use descriptor::AT_FDCWD;
 pub(crate) use remarks::members;
 
+/// The text of a call's arguments is cut once it is this long, and so is that of its result.
+/// Vectors can name one buffer a million times, so the limit on what is captured is not enough.
+pub const MAX_LINE: usize = 4 << 20;
+
 pub trait Sink {
     /// Names the next value, in a record or among a call's arguments.
     fn key(&mut self, key: Key);
@@ -28,6 +32,8 @@ pub trait Sink {
     fn open(&mut self, group: Group) -> Frame;
     fn close(&mut self, outer: Frame);
     fn shows(&self, part: Part) -> bool;
+    /// Whether it has written [`MAX_LINE`] bytes. Every loop of a decoder ends once it has.
+    fn is_full(&self) -> bool;
 }
 
 /// The name of a field or an argument: a C identifier. `"port"`, or `("port", "sin_port")`.
@@ -85,6 +91,8 @@ pub enum Leaf<'a> {
     Pid(i32),
     /// Elements or fields were left out here.
     More,
+    /// The same, because the sink is full.
+    Full,
 }
 
 #[derive(Clone, Copy)]

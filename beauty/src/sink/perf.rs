@@ -136,6 +136,7 @@ impl Sink for PerfSink<'_> {
             Leaf::Fd(fd, role) => self.fd(fd, role),
             Leaf::Pid(pid) => self.pid(pid),
             Leaf::More => self.cursor.push("..."),
+            Leaf::Full => self.cursor.push_full(),
         }
     }
 
@@ -151,6 +152,10 @@ impl Sink for PerfSink<'_> {
 
     fn close(&mut self, outer: Frame) {
         self.cursor.close(outer);
+    }
+
+    fn is_full(&self) -> bool {
+        self.cursor.is_full()
     }
 
     fn shows(&self, part: Part) -> bool {

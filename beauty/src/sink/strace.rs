@@ -95,6 +95,7 @@ impl Sink for StraceSink<'_> {
             Leaf::Fd(fd, role) => self.fd(fd, role),
             Leaf::Pid(pid) => push_decimal(out, pid),
             Leaf::More => self.cursor.push("..."),
+            Leaf::Full => self.cursor.push_full(),
         }
     }
 
@@ -104,6 +105,10 @@ impl Sink for StraceSink<'_> {
 
     fn close(&mut self, outer: Frame) {
         self.cursor.close(outer);
+    }
+
+    fn is_full(&self) -> bool {
+        self.cursor.is_full()
     }
 
     fn shows(&self, part: Part) -> bool {

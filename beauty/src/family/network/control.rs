@@ -68,6 +68,9 @@ pub fn write(cx: &Context, when: When, address: u64, length: u64, out: &mut dyn 
     out.list(|out| {
         let mut offset = 0;
         while let Some(rest) = bytes.get(offset..).filter(|rest| rest.len() >= header) {
+            if out.cut_if_full() {
+                return;
+            }
             let claimed = unsigned(&rest[..word]);
             let size = claimed.clamp(header as u64, rest.len() as u64) as usize;
             let [level, kind] = padded::<[u32; 2]>(&rest[word..]).map(u64::from);

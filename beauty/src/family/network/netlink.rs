@@ -125,6 +125,9 @@ pub fn write_messages(
     out.list(|out| {
         let (mut rest, mut address) = (whole, address);
         for _ in 0..cx.strsize {
+            if out.cut_if_full() {
+                return;
+            }
             write_message(cx, protocol, rest, out);
             let Some(offset) = rest.next_offset() else {
                 return;

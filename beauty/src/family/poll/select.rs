@@ -66,7 +66,12 @@ impl<'a> FdSet<'a> {
 
     fn write(self, out: &mut dyn Sink, write_fd: impl Fn(&mut dyn Sink, i32)) {
         out.group(Group::Set, |out| {
-            self.members().for_each(|fd| write_fd(out, fd));
+            for fd in self.members() {
+                if out.cut_if_full() {
+                    return;
+                }
+                write_fd(out, fd);
+            }
             if self.bytes.len() < self.limit.div_ceil(8) as usize {
                 out.more();
             }

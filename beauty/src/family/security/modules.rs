@@ -56,7 +56,9 @@ pub const CONTEXTS: Arg = &Filled {
     most: MAX_CONTEXTS,
     decode: |mut bytes, cx, out| {
         out.list(|out| {
-            while let Some(header) = pod::<Header>(bytes) {
+            while let Some(header) = pod::<Header>(bytes)
+                && !out.cut_if_full()
+            {
                 header.write(bytes, cx, out);
                 let next = (header.len as usize).max(size_of::<Header>());
                 bytes = bytes.get(next..).unwrap_or_default();
