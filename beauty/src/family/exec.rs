@@ -9,13 +9,17 @@ use crate::plan::{MAX_STRING, Step};
 use crate::prelude::*;
 
 pub static ROWS: &[Row] = &[
-    row("execve", FILE | PROCESS, &[&Program(PATH), ARGV, ENVP]),
+    row(
+        "execve",
+        FILE | PROCESS,
+        &[&Program(PATH, None), ARGV, ENVP],
+    ),
     row(
         "execveat",
         DESC | FILE | PROCESS,
         &[
             DIRFD,
-            &Program(&path_at(0)),
+            &Program(&path_at(0), Some(0)),
             ARGV,
             ENVP,
             &flags(&EXEC_AT_FLAGS),
@@ -25,6 +29,9 @@ pub static ROWS: &[Row] = &[
 
 const MAX_WORDS: u32 = 512;
 const MAX_VARIABLES: u32 = 4096;
+/// The most that is captured of the kernel's copy of the path.
+const LONGEST_NAME: usize = 4095;
+const AT_EMPTY_PATH: u64 = value!(EXEC_AT_FLAGS: AT_EMPTY_PATH);
 
 /// At entry, and again when the entry run is repeated, unless the memory is by then a new program's.
 fn in_old_memory(asm: &mut Asm, build: impl FnOnce(&mut Asm)) {
@@ -38,15 +45,35 @@ fn in_old_memory(asm: &mut Asm, build: impl FnOnce(&mut Asm)) {
     });
 }
 
-struct Program(Arg);
+/// What the kernel knew of this call, which it tells only if the call succeeded.
+fn kernel_copy<'a>(cx: &Context<'a>) -> Option<&'a Exec> {
+    let exec = cx.call.snapshot.exec();
+    exec.filter(|_| cx.call.errno().is_none())
+}
+
+/// A path, and the index of the argument that has its directory.
+struct Program(Arg, Option<u8>);
 
 impl Program {
-    /// The kernel's copy. For a path below a descriptor it has `/dev/fd/N/` in front.
-    fn fallback<'a>(cx: &Context<'a>, address: u64) -> Option<&'a [u8]> {
-        let exec = cx.call.snapshot.exec()?;
-        cx.string(When::Entry, address)
-            .is_none()
-            .then_some(&exec.filename)
+    fn dirfd(&self, cx: &Context) -> i32 {
+        self.1.map_or(AT_FDCWD, |index| cx.arg(index) as i32)
+    }
+
+    /// The path that the caller gave, from the kernel's copy, and whether it may be cut.
+    fn fallback<'a>(&self, cx: &Context<'a>, address: u64) -> Option<(&'a [u8], bool)> {
+        let name = kernel_copy(cx)?.filename.as_slice();
+        if address == 0 || cx.string(When::Entry, address).is_some() {
+            return None;
+        }
+        // The kernel makes a relative path into `/dev/fd/N/path`, and an empty one into `/dev/fd/N`.
+        let prefix = format!("/dev/fd/{}", self.dirfd(cx));
+        Some(match name.strip_prefix(prefix.as_bytes()) {
+            Some([]) if cx.arg(4) & AT_EMPTY_PATH != 0 => (&[], false),
+            Some([b'/', path @ ..]) if path.first().is_some_and(|&byte| byte != b'/') => {
+                (path, name.len() >= LONGEST_NAME)
+            }
+            _ => (name, false),
+        })
     }
 }
 
@@ -56,16 +83,19 @@ impl Kind for Program {
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
-        match Program::fallback(cx, value) {
-            Some(filename) => out.string(filename, false),
+        match self.fallback(cx, value) {
+            Some((path, cut)) => out.string(path, cut),
             None => self.0.decode(cx, value, out),
         }
     }
 
     fn operand<'a>(&self, cx: &Context<'a>, value: u64) -> Option<Operand<'a>> {
-        let dirfd = AT_FDCWD;
-        let fallback = Program::fallback(cx, value).map(|path| Operand::Path { dirfd, path });
-        fallback.or_else(|| self.0.operand(cx, value))
+        let dirfd = self.dirfd(cx);
+        match self.fallback(cx, value) {
+            Some(([], _)) if dirfd >= 0 => Some(Operand::Fd(dirfd)),
+            Some((path, _)) => Some(Operand::Path { dirfd, path }),
+            None => self.0.operand(cx, value),
+        }
     }
 }
 
@@ -135,8 +165,13 @@ fn kernel_word(exec: &Exec, index: usize, argc: Option<usize>) -> Option<(&[u8],
     Some((until_nul(word), !word.ends_with(&[0])))
 }
 
+/// An interpreter adds words, and the kernel gives one empty word to a program that was given none.
+fn is_as_given(exec: &Exec) -> bool {
+    !exec.interpreted && exec.argv != [0]
+}
+
 fn write_argv(cx: &Context, address: u64, out: &mut dyn Sink) {
-    let exec = cx.call.snapshot.exec();
+    let exec = kernel_copy(cx);
     let most = if out.shows(Part::Strace) {
         cx.strsize
     } else {
@@ -145,7 +180,7 @@ fn write_argv(cx: &Context, address: u64, out: &mut dyn Sink) {
     if let Some((pointers, count, ended)) = vector(cx, address) {
         let total = count as u64 + u64::from(!ended);
         out.list_of(
-            pointers.enumerate().take(most),
+            pointers.enumerate().take(most.min(MAX_WORDS as usize)),
             total,
             |out, (index, pointer)| {
                 let fallback = || kernel_word(exec?, index, ended.then_some(count));
@@ -155,7 +190,7 @@ fn write_argv(cx: &Context, address: u64, out: &mut dyn Sink) {
                 }
             },
         );
-    } else if let Some(exec) = exec.filter(|exec| !exec.interpreted && address != 0) {
+    } else if let Some(exec) = exec.filter(|exec| is_as_given(exec) && address != 0) {
         let words = exec.argv.split_inclusive(|&byte| byte == 0);
         out.list_of(words.take(most), exec.argc.into(), |out, word| {
             out.text(Form::Long, until_nul(word), !word.ends_with(&[0]));
@@ -175,7 +210,7 @@ const ENVP: Arg = &Custom {
     decode: |cx, address, out| {
         out.address(address);
         let counted = vector(cx, address).and_then(|(_, count, ended)| ended.then_some(count));
-        let count = counted.or(cx.call.snapshot.exec().map(|exec| exec.envc as usize));
+        let count = counted.or(kernel_copy(cx).map(|exec| exec.envc as usize));
         match count.filter(|_| address != 0) {
             Some(1) => out.comment(format_args!("1 var")),
             Some(count) => out.comment(format_args!("{count} vars")),
