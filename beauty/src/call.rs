@@ -48,6 +48,16 @@ pub trait Snapshot {
     /// The name of the task that the caller knows as `pid`.
     fn task_name(&self, pid: i32) -> Option<&[u8]>;
     fn exec(&self) -> Option<&Exec>;
+
+    /// The caller's root directory, by its path outside, if the caller is in a chroot.
+    fn root(&self) -> Option<&Descriptor> {
+        None
+    }
+
+    /// Whether `fd` lies outside the caller's root, so that its path does not start from there.
+    fn is_outside_root(&self, _when: When, _fd: i32) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy)]

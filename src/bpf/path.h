@@ -14,15 +14,24 @@ struct climb {
 
 enum climbed { CLIMB_DONE, CLIMB_MOUNT, CLIMB_NAME };
 
-/* `path` is the address of a struct path. */
-static __always_inline void start_climb(struct climb *at, __u64 task, __u64 path)
+/* `fs` is the address of a struct fs_struct. */
+static __always_inline void climb_to_root_of(struct climb *at, __u64 fs)
 {
-	__u64 fs = PEEK_INLINE(task_struct, task, fs);
-
-	at->dentry = PEEK_INLINE(path, path, dentry);
-	at->mnt = PEEK_INLINE(path, path, mnt);
 	at->root_dentry = PEEK_INLINE(fs_struct, fs, root.dentry);
 	at->root_mnt = PEEK_INLINE(fs_struct, fs, root.mnt);
+}
+
+/* `path` is the address of a struct path. */
+static __always_inline void climb_from(struct climb *at, __u64 path)
+{
+	at->dentry = PEEK_INLINE(path, path, dentry);
+	at->mnt = PEEK_INLINE(path, path, mnt);
+}
+
+static __always_inline void start_climb(struct climb *at, __u64 task, __u64 path)
+{
+	climb_to_root_of(at, PEEK_INLINE(task_struct, task, fs));
+	climb_from(at, path);
 }
 
 static __always_inline bool at_root(const struct climb *at)

@@ -42,6 +42,7 @@ struct task_state {
 	__u32 copied; /* progress of a step that takes several chunks */
 	__u64 regs[16];
 	__u64 fd_marks[FD_SLOTS];
+	__u64 plain_root; /* identifies the task's root while that is known to be no chroot; else 0 */
 	struct call_record call; /* call.head has the task's ids and the number of its call */
 	__u8 stage[STAGE_SIZE];
 	struct inner_ids inner;

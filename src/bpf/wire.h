@@ -27,6 +27,7 @@ enum {
 	FLAG_INTERPRETED = 8,  /* exec of a script */
 	FLAG_LAST_THREAD = 16, /* the process ends with this thread */
 	FLAG_UNSEEN = 32,      /* the exit of a thread that was no target: nothing to show for it */
+	FLAG_STOPPED = 64,     /* a task that is known already, and was stopped when tracing ended */
 };
 
 struct record_head {

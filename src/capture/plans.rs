@@ -1,7 +1,7 @@
 //! Compiling the selected syscalls' plans into the contents of `beauty_map` and `plan_steps`.
 
 use anyhow::{Result, ensure};
-use rtrace_beauty::plan::{self, MAX_STEPS, Step};
+use rtrace_beauty::plan::{self, MAX_STEPS, Op, Step};
 use rtrace_beauty::{Layouts, syscall};
 
 use crate::arch;
@@ -49,6 +49,14 @@ impl Plans {
                 }
             }
             plans.slots.push(slot);
+        }
+        // Every call with a path describes a descriptor, if only the working directory.
+        for step in plans
+            .steps
+            .iter_mut()
+            .filter(|step| step.op == Op::Fd as u8)
+        {
+            step.limit = content.plans.paths.into();
         }
         ensure!(
             plans.steps.len() <= MAX_STEPS,

@@ -51,16 +51,44 @@ pub fn cgroup_id(name: &Path) -> Result<u64> {
     Ok(fs::metadata(&path)?.ino())
 }
 
-/// By a signal or a debugger. False if /proc is another PID namespace's.
+/// A member of `/proc/ID/status`. `None` if /proc is another PID namespace's.
+fn status(id: u32, member: &str) -> Option<String> {
+    fs::read_link("/proc/self")
+        .ok()
+        .filter(|link| link == Path::new(&std::process::id().to_string()))?;
+    let status = fs::read(format!("/proc/{id}/status")).ok()?;
+    String::from_utf8_lossy(&status)
+        .split('\n')
+        .find_map(|line| line.strip_prefix(member)?.strip_prefix(":\t"))
+        .map(str::to_owned)
+}
+
+/// By a signal or a debugger.
 pub fn is_stopped(id: u32) -> bool {
-    let own_proc = fs::read_link("/proc/self")
-        .is_ok_and(|link| link == Path::new(&std::process::id().to_string()));
-    let stat = fs::read(format!("/proc/{id}/stat")).unwrap_or_default();
-    let after_name = stat.rsplit(|&byte| byte == b')').next();
-    own_proc && matches!(after_name, Some([b' ', b'T' | b't', ..]))
+    status(id, "State").is_some_and(|state| state.starts_with(['T', 't']))
 }
 
 /// The error for a process or thread, as `what` says, that could not be attached to.
 pub fn explain_missing(id: u32, what: &str) -> anyhow::Error {
-    anyhow!("no such {what}: {id}")
+    let number = |member| status(id, member)?.parse::<u32>().ok();
+    let Some(state) = status(id, "State") else {
+        return anyhow!("no such {what}: {id}");
+    };
+    if number("Kthread") == Some(1) {
+        return anyhow!("{id} is a kernel thread, which makes no syscalls");
+    }
+    if !state.starts_with('Z') {
+        return anyhow!(
+            "{what} {id} is exiting, or is a worker of the kernel's that makes no syscalls"
+        );
+    }
+    match (number("Threads"), number("Tgid"), number("PPid")) {
+        (Some(2..), Some(pid), _) if what == "thread" => {
+            anyhow!("thread {id} has exited; -p {pid} traces the other threads of its process")
+        }
+        (.., Some(parent @ 1..)) => {
+            anyhow!("{what} {id} has exited, and its parent ({parent}) has not collected it")
+        }
+        _ => anyhow!("{what} {id} has exited, and its parent has not collected it"),
+    }
 }

@@ -118,6 +118,9 @@ impl Grep {
     }
 }
 
+/// The kernel gives no higher id, so a crafted recording cannot grow a [`Lineage`] past this.
+const PID_MAX_LIMIT: u32 = 1 << 22;
+
 /// For the last process with each pid, whether it descends from another that is traced.
 #[derive(Default)]
 struct Lineage(FxHashMap<u32, bool>);
@@ -127,6 +130,8 @@ impl Lineage {
         let head = &record.head;
         if head.kind == kind::TASK
             && head.pid == head.tid
+            && head.pid < PID_MAX_LIMIT
+            && !head.has(flag::STOPPED)
             && let Some((task, _)) = record.body::<TaskBody>()
         {
             let is_child = !head.has(flag::SNAPSHOT) || self.0.contains_key(&task.parent_pid);

@@ -75,7 +75,7 @@ impl View for JsonLines {
                     .text("}\n");
             }
             Event::Lost(loss) => write_loss(loss, out),
-            Event::Task { .. } | Event::Exec { .. } => {}
+            Event::Task { .. } | Event::Exec { .. } | Event::Stopped(_) => {}
         }
     }
 }

@@ -136,7 +136,7 @@ impl View for Lines {
                 out.text(" +++\n");
             }
             Event::Lost(loss) => loss_lines(loss, out),
-            Event::Exit { .. } | Event::Task { .. } | Event::Exec { .. } => {}
+            Event::Exit { .. } | Event::Task { .. } | Event::Exec { .. } | Event::Stopped(_) => {}
         }
     }
 }

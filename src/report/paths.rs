@@ -22,16 +22,24 @@ pub struct Resolver {
     named: Vec<(Range<usize>, Option<i32>)>,
     /// What the call opened: its path argument with the symbolic links followed.
     opened: Option<Range<usize>>,
+    /// For a caller in a chroot: the same files, by their paths outside it.
+    real: Vec<Range<usize>>,
 }
 
 impl Resolver {
     pub fn resolve(&mut self, call: &Call) -> &Self {
         self.bytes.clear();
         self.named.clear();
+        self.real.clear();
+        let root = call.snapshot.root().and_then(path_of);
+        let root_above = |when, fd| {
+            root.as_deref()
+                .filter(|_| !call.snapshot.is_outside_root(when, fd))
+        };
         let mut has_path = false;
         operands(call, &mut |operand| {
             let start = self.bytes.len();
-            let fd = match operand {
+            let (fd, root) = match operand {
                 // An empty path is missing; the working directory is not.
                 Operand::Path { path: [], .. } if call.errno() == Some(libc::ENOENT as u16) => {
                     return;
@@ -39,17 +47,21 @@ impl Resolver {
                 Operand::Fd(fd) => {
                     self.bytes
                         .extend_from_slice(&file(call, When::Entry, fd).unwrap_or_default());
-                    Some(fd)
+                    (Some(fd), root_above(When::Entry, fd))
                 }
                 Operand::Path { dirfd, path } => {
                     has_path = true;
                     let directory = file(call, When::Entry, dirfd);
                     join(directory.as_deref(), path, &mut self.bytes);
-                    None
+                    match path {
+                        [b'/', ..] => (None, root.as_deref()),
+                        _ => (None, root_above(When::Entry, dirfd)),
+                    }
                 }
             };
             if self.bytes.len() > start || fd >= Some(0) {
                 self.named.push((start..self.bytes.len(), fd));
+                self.add_real(root, start..self.bytes.len());
             }
         });
         let result = call.ret.and_then(|ret| i32::try_from(ret).ok());
@@ -60,13 +72,30 @@ impl Resolver {
                 self.bytes.extend_from_slice(&path);
                 self.bytes.len() - path.len()..self.bytes.len()
             });
+        if let (Some(opened), Some(fd)) = (self.opened.clone(), result) {
+            self.add_real(root_above(When::Exit, fd), opened);
+        }
         self
+    }
+
+    /// Adds the path at `inside` with `root` before it.
+    fn add_real(&mut self, root: Option<&[u8]>, inside: Range<usize>) {
+        let Some(root) = root.filter(|_| self.bytes[inside.clone()].starts_with(b"/")) else {
+            return;
+        };
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(root);
+        if inside.len() > 1 {
+            self.bytes.extend_from_within(inside);
+        }
+        self.real.push(start..self.bytes.len());
     }
 
     /// Every name under which the call's files are known.
     pub fn all(&self) -> impl Iterator<Item = &[u8]> {
         let ranges = self.named.iter().map(|named| &named.0).chain(&self.opened);
         ranges
+            .chain(&self.real)
             .filter(|range| !range.is_empty())
             .map(|range| &self.bytes[range.clone()])
     }
@@ -83,7 +112,11 @@ impl Resolver {
 }
 
 pub fn file<'a>(call: &Call<'a>, when: When, fd: i32) -> Option<Cow<'a, [u8]>> {
-    match call.snapshot.descriptor(when, fd)? {
+    path_of(call.snapshot.descriptor(when, fd)?)
+}
+
+fn path_of(descriptor: &Descriptor) -> Option<Cow<'_, [u8]>> {
+    match descriptor {
         Descriptor::File(file) if file.cut => Some([UNKNOWN_START, &file.path].concat().into()),
         Descriptor::File(file) => Some(Cow::Borrowed(&file.path)),
         _ => None,

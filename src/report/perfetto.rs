@@ -20,6 +20,9 @@ const OPENING: &str = concat!(
     "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":0,\"tid\":0,\"args\":{\"name\":\"rtrace\"}}\n"
 );
 
+/// Past this the names are forgotten, and each track is named again at its next event.
+const MAX_NAMES: usize = 100_000;
+
 pub struct Perfetto {
     options: Options,
     style: Style,
@@ -29,7 +32,7 @@ pub struct Perfetto {
     /// The names that tracks were last given, by tid.
     names: FxHashMap<u32, Vec<u8>>,
     /// Slices of calls in progress.
-    unfinished: Unfinished<Vec<u8>>,
+    unfinished: Unfinished<()>,
 }
 
 impl Perfetto {
@@ -66,6 +69,9 @@ impl Perfetto {
             .is_some_and(|name| name == stamp.comm)
         {
             return;
+        }
+        if self.names.len() == MAX_NAMES {
+            self.names.clear();
         }
         self.names.insert(stamp.tid, stamp.comm.to_vec());
         let name = String::from_utf8_lossy(stamp.comm);
@@ -117,7 +123,7 @@ impl Perfetto {
         if event.in_progress {
             let mut slice = Vec::new();
             self.slice(event, &mut slice);
-            self.unfinished.keep(&event.stamp, slice);
+            self.unfinished.keep(&event.stamp, &slice, ());
         } else {
             self.slice(event, out);
         }
@@ -158,7 +164,7 @@ impl View for Perfetto {
                 json_possible_loss(loss, out);
                 out.text("}}\n");
             }
-            Event::Task { .. } | Event::Exec { .. } => {}
+            Event::Task { .. } | Event::Exec { .. } | Event::Stopped(_) => {}
         }
     }
 
@@ -170,7 +176,14 @@ impl View for Perfetto {
     }
 
     fn finish(&mut self, _: Loss, output: &mut Output) -> io::Result<()> {
-        output.buffer.extend(self.unfinished.values().flatten());
+        for (slice, ()) in self.unfinished.values() {
+            output.buffer.extend_from_slice(slice);
+            output.write_if_full()?;
+        }
+        let loss = self.unfinished.loss();
+        if loss != Loss::default() {
+            self.event(&Event::Lost(loss), &mut output.buffer);
+        }
         output.buffer.text("]}\n");
         Ok(())
     }

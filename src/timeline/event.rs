@@ -57,6 +57,8 @@ pub enum Event<'a> {
         parent_pid: u32,
         existing: bool,
     },
+    /// The task's process was stopped, by a signal or a debugger, when tracing ended.
+    Stopped(Stamp<'a>),
     /// `existing` gives the argv of a process that was found running, with no file name.
     Exec {
         stamp: Stamp<'a>,

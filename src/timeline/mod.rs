@@ -4,27 +4,29 @@ mod departed;
 mod event;
 mod snapshot;
 mod thread;
+mod threads;
+mod title;
 
 use anyhow::Result;
 use rtrace_beauty::call::{Call, Exec};
-use rustc_hash::FxHashMap;
 
+use crate::notice::notice;
 use crate::wire::{
-    CallBody, ExecBody, ExitBody, Head, Loss, Malformed, Record, SignalInfo, TaskBody, flag, kind,
+    CallBody, ExecBody, ExitBody, Loss, Malformed, Record, SignalInfo, TaskBody, flag, kind,
 };
 use departed::Departed;
 pub use event::{CallEvent, Event, Stamp};
 use snapshot::{FdSlots, Index, Indexed};
-use thread::{Thread, Waiting};
+use thread::{DoneExec, MAX_ARGUMENTS, Thread, Waiting};
+use threads::Threads;
 
 pub trait Emit: FnMut(&Event) -> Result<()> {}
 impl<F: FnMut(&Event) -> Result<()>> Emit for F {}
 
 #[derive(Default)]
 pub struct Timeline {
-    threads: FxHashMap<u32, Thread>,
-    /// Leaders whose other threads live on, each with its status.
-    exited_leaders: FxHashMap<u32, (Head, i32)>,
+    threads: Threads,
+    has_forgotten_threads: bool,
     departed: Departed,
     /// Parts of a call found at attach, which its own thread may be sending as well.
     snapshot_parts: Waiting,
@@ -36,9 +38,34 @@ pub struct Timeline {
 impl Timeline {
     /// Tells `emit` what `record` means. The errors are `emit`'s, and [`Malformed`].
     pub fn push(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
+        self.interpret(record, emit)?;
+        if self.threads.is_overfull() {
+            self.forget_threads(emit)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn forget_threads(&mut self, emit: &mut impl Emit) -> Result<()> {
+        if !std::mem::replace(&mut self.has_forgotten_threads, true) {
+            notice(format_args!(
+                "the {} MiB kept for threads is full, so the largest are forgotten: their calls may \
+                 lack paths, long arguments or stacks, and their exits may be missing",
+                threads::MAX_BYTES >> 20
+            ));
+        }
+        emit(&Event::Lost(Loss {
+            tasks: self.threads.make_room(),
+            ..Loss::default()
+        }))
+    }
+
+    #[inline]
+    fn interpret(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
         let head = &record.head;
         match head.kind {
             kind::CALL | kind::PENDING => return self.call(record, emit),
+            kind::TASK if head.has(flag::STOPPED) => return emit(&Event::Stopped(head.into())),
             kind::TASK => return self.task(record, emit),
             kind::EXEC => return self.exec(record, emit),
             kind::EXIT => return self.exit(record, emit),
@@ -53,33 +80,35 @@ impl Timeline {
             }
             kind::PART => {
                 let (body, bytes) = record.body::<CallBody>().ok_or(Malformed)?;
-                let parts = if head.has(flag::SNAPSHOT) {
-                    &mut self.snapshot_parts
+                if bytes.len() > MAX_ARGUMENTS {
+                    return Err(Malformed.into());
+                }
+                let append = |parts: &mut Waiting| parts.append(head.seq, body.parts, bytes);
+                if head.has(flag::SNAPSHOT) {
+                    append(&mut self.snapshot_parts);
                 } else {
-                    &mut self.thread(head).parts
-                };
-                parts.append(head.seq, body.parts, bytes);
+                    self.threads
+                        .change(head.tid, |thread| append(&mut thread.parts));
+                }
             }
-            kind::FRAMES => self
-                .thread(head)
-                .frames
-                .replace(head.seq, record.blob().ok_or(Malformed)?),
-            kind::WHY => self
-                .thread(head)
-                .why
-                .replace(head.seq, record.blob().ok_or(Malformed)?),
+            kind::FRAMES | kind::WHY => {
+                let blob = record.blob().ok_or(Malformed)?;
+                self.threads.change(head.tid, |thread| match head.kind {
+                    kind::FRAMES => thread.frames.replace(head.seq, blob),
+                    _ => thread.why.replace(head.seq, blob),
+                });
+            }
             _ => return Err(Malformed.into()),
         }
         Ok(())
     }
 
-    fn thread(&mut self, head: &Head) -> &mut Thread {
-        self.threads.entry(head.tid).or_default()
-    }
-
     fn call(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
         let head = &record.head;
-        let (body, mut bytes) = record.body::<CallBody>().ok_or(Malformed)?;
+        let (body, bytes) = record.body::<CallBody>().ok_or(Malformed)?;
+        if bytes.len() > MAX_ARGUMENTS {
+            return Err(Malformed.into());
+        }
         if let newly_lost @ 1.. = head.lost_calls.wrapping_sub(self.lost.calls as u32) as i32 {
             self.lost_so_far(
                 Loss {
@@ -90,64 +119,79 @@ impl Timeline {
             )?;
         }
         let in_progress = head.kind == kind::PENDING;
-        let thread = self.threads.entry(head.tid).or_default();
-        if in_progress && thread.has_ended(head.seq) {
-            return Ok(());
-        }
-        if body.parts > 0 {
-            let parts = if head.has(flag::SNAPSHOT) {
-                &self.snapshot_parts
-            } else {
-                &thread.parts
-            };
-            self.joined_parts.clear();
-            self.joined_parts
-                .extend_from_slice(parts.pieces(head.seq, body.parts).unwrap_or_default());
-            self.joined_parts.extend_from_slice(bytes);
-            bytes = &self.joined_parts;
-        }
-        if in_progress {
-            // The kernel counts a description as known only once its call has been delivered.
-            let mut slots = if head.has(flag::SNAPSHOT) {
-                FdSlots::default()
-            } else {
-                thread.fds.clone()
-            };
-            self.index.rebuild(bytes, &mut slots, &self.departed);
-        } else {
-            self.index.rebuild(bytes, &mut thread.fds, &self.departed);
-            thread.last_ended = Some(head.seq);
-        }
-
-        let exec = thread
-            .exec
-            .as_ref()
-            .filter(|(seq, _)| *seq == head.seq)
-            .map(|(_, exec)| exec);
-        let snapshot = Indexed {
-            index: &self.index,
-            bytes,
-            exec,
-        };
-        emit(&Event::Call(CallEvent {
-            stamp: head.into(),
-            entry_time: (!head.has(flag::NO_ENTRY)).then_some(body.entry_time),
-            known_time: match body.entry_time {
-                0 if head.has(flag::SNAPSHOT) => 0,
-                since => head.time.saturating_sub(since),
-            },
-            call: Call {
-                abi: body.abi().ok_or(Malformed)?,
-                nr: body.nr,
-                args: body.args,
-                ret: (!in_progress && !head.has(flag::NO_RETURN)).then_some(body.ret),
-                snapshot: &snapshot,
+        self.threads.change(head.tid, |thread| {
+            let mut bytes = bytes;
+            if in_progress && thread.has_ended(head.seq) {
+                return Ok(());
             }
-            .direct(),
-            in_progress,
-            frames: thread.frames.get(head.seq),
-            why: thread.why.get(head.seq),
-        }))
+            if in_progress {
+                thread.count_showing(head.seq)?;
+            }
+            if body.parts > 0 {
+                let parts = if head.has(flag::SNAPSHOT) {
+                    &self.snapshot_parts
+                } else {
+                    &thread.parts
+                };
+                let pieces = parts.pieces(head.seq, body.parts);
+                if pieces.is_none() && !in_progress {
+                    // The missing parts may have filled slots anew.
+                    thread.fds = FdSlots::default();
+                }
+                self.joined_parts.clear();
+                self.joined_parts
+                    .extend_from_slice(pieces.unwrap_or_default());
+                self.joined_parts.extend_from_slice(bytes);
+                bytes = &self.joined_parts;
+                if head.has(flag::SNAPSHOT) {
+                    self.snapshot_parts.release(head.seq);
+                }
+            }
+            if in_progress {
+                // The kernel counts a description as known only once its call has been delivered.
+                let mut slots = if head.has(flag::SNAPSHOT) {
+                    FdSlots::default()
+                } else {
+                    thread.fds.clone()
+                };
+                self.index.rebuild(bytes, &mut slots, &self.departed);
+            } else {
+                self.index.rebuild(bytes, &mut thread.fds, &self.departed);
+            }
+
+            // An exec that was not selected has no number of its own, and the next call has that one.
+            let done = thread.exec.as_ref().filter(|done| {
+                done.seq == head.seq && (head.has(flag::NO_ENTRY) || body.entry_time <= done.time)
+            });
+            let snapshot = Indexed {
+                index: &self.index,
+                bytes,
+                exec: done.map(|done| &done.exec),
+            };
+            let told = emit(&Event::Call(CallEvent {
+                stamp: head.into(),
+                entry_time: (!head.has(flag::NO_ENTRY)).then_some(body.entry_time),
+                known_time: match body.entry_time {
+                    0 if head.has(flag::SNAPSHOT) => 0,
+                    since => head.time.saturating_sub(since),
+                },
+                call: Call {
+                    abi: body.abi().ok_or(Malformed)?,
+                    nr: body.nr,
+                    args: body.args,
+                    ret: (!in_progress && !head.has(flag::NO_RETURN)).then_some(body.ret),
+                    snapshot: &snapshot,
+                }
+                .direct(),
+                in_progress,
+                frames: thread.frames.get(head.seq),
+                why: thread.why.get(head.seq),
+            }));
+            if !in_progress {
+                thread.end_call(head.seq);
+            }
+            told
+        })
     }
 
     fn task(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
@@ -156,9 +200,6 @@ impl Timeline {
         let existing = head.has(flag::SNAPSHOT);
         // The id's last owner may have had its exit lost.
         self.threads.insert(head.tid, Thread::default());
-        if head.tid == head.pid {
-            self.exited_leaders.remove(&head.pid);
-        }
         emit(&Event::Task {
             stamp: head.into(),
             parent_pid: body.parent_pid,
@@ -174,16 +215,16 @@ impl Timeline {
             .ok_or(Malformed)?;
         let argv = rest.get(..body.argv_size.into()).ok_or(Malformed)?;
         let existing = head.has(flag::SNAPSHOT);
-        let exec = Exec {
-            filename: crate::wire::until_nul(filename).to_vec(),
-            argv: argv.to_vec(),
-            argc: if existing {
-                argv.iter().filter(|&&byte| byte == 0).count() as u32
-            } else {
-                body.argc
-            },
-            envc: body.envc,
-            interpreted: head.has(flag::INTERPRETED),
+        let exec = if existing {
+            title::found_running(argv, body.argc)
+        } else {
+            Exec {
+                filename: crate::wire::until_nul(filename).to_vec(),
+                argv: argv.to_vec(),
+                argc: body.argc,
+                envc: body.envc,
+                interpreted: head.has(flag::INTERPRETED),
+            }
         };
         emit(&Event::Exec {
             stamp: head.into(),
@@ -192,10 +233,13 @@ impl Timeline {
         })?;
         if !existing {
             // A thread that execs takes over its leader's id, and the old leader's exit is void.
-            let mut thread = self.threads.remove(&body.old_tid).unwrap_or_default();
-            thread.exec = Some((head.seq, exec));
+            let mut thread = self.threads.remove(body.old_tid).unwrap_or_default();
+            thread.exec = Some(DoneExec {
+                seq: head.seq,
+                time: head.time,
+                exec,
+            });
             self.threads.insert(head.tid, thread);
-            self.exited_leaders.remove(&head.pid);
         }
         Ok(())
     }
@@ -203,7 +247,7 @@ impl Timeline {
     fn exit(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
         let head = &record.head;
         let (body, _) = record.body::<ExitBody>().ok_or(Malformed)?;
-        let thread = self.threads.remove(&head.tid);
+        let thread = self.threads.remove(head.tid);
         let mut group_status = head.has(flag::LAST_THREAD).then_some(body.group_status);
         if head.has(flag::UNSEEN) {
             if head.tid == head.pid {
@@ -211,7 +255,9 @@ impl Timeline {
             }
         } else if head.tid == head.pid {
             self.departed.add(body.inner, head.comm);
-            self.exited_leaders.insert(head.pid, (*head, body.status));
+            self.threads.change(head.pid, |leader| {
+                leader.exited = Some((*head, body.status))
+            });
             group_status = group_status.or(thread.and_then(|leader| leader.group_status));
         } else {
             emit(&Event::Exit {
@@ -224,7 +270,11 @@ impl Timeline {
             return Ok(());
         };
         // Of threads that exit together several may be told that they are the last, in any order.
-        if let Some((leader, leader_status)) = self.exited_leaders.remove(&head.pid) {
+        let Some(leader) = self.threads.get(head.pid) else {
+            return Ok(());
+        };
+        if let Some((leader, leader_status)) = leader.exited {
+            self.threads.remove(head.pid);
             let status = if group_status == -1 {
                 leader_status
             } else {
@@ -238,8 +288,9 @@ impl Timeline {
                 status,
                 whole_process: true,
             })?;
-        } else if let Some(leader) = self.threads.get_mut(&head.pid) {
-            leader.group_status = Some(group_status);
+        } else {
+            self.threads
+                .change(head.pid, |leader| leader.group_status = Some(group_status));
         }
         Ok(())
     }

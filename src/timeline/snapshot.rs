@@ -1,5 +1,6 @@
 //! A call's arguments, indexed for the decoders.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -8,14 +9,40 @@ use rtrace_beauty::descriptor::Descriptor;
 
 use super::departed::Departed;
 use crate::wire::arguments::{Argument, PidDescription, arguments, source};
-use crate::wire::descriptor::{self, FD_SLOTS};
+use crate::wire::descriptor::{self, FD_SLOTS, OUTSIDE_ROOT, ROOT_FD};
 use crate::wire::{split_pod, until_nul};
 
 /// The reader's copy of a thread's slots in the kernel.
-pub type FdSlots = [Option<Rc<Descriptor>>; FD_SLOTS];
+#[derive(Clone, Default)]
+pub struct FdSlots {
+    slots: [Option<Rc<Described>>; FD_SLOTS],
+    size: usize,
+}
 
-/// As many as one vector has buffers; bounds the work that a hostile recording can ask for.
-const MOST_FAULTS_CHECKED: usize = 1024;
+impl FdSlots {
+    /// About how much memory the descriptions take.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    fn fill(&mut self, slot: usize, argument: &Argument) {
+        let described = descriptor::parse(argument.payload, argument.is_cut()).map(|descriptor| {
+            Rc::new(Described {
+                descriptor,
+                is_outside_root: argument.key & OUTSIDE_ROOT != 0,
+                size: size_of::<Described>() + argument.payload.len(),
+            })
+        });
+        self.size += described.as_ref().map_or(0, |new| new.size);
+        self.size -= std::mem::replace(&mut self.slots[slot], described).map_or(0, |old| old.size);
+    }
+}
+
+struct Described {
+    descriptor: Descriptor,
+    is_outside_root: bool,
+    size: usize,
+}
 
 struct Read {
     when: When,
@@ -27,13 +54,29 @@ struct Read {
 }
 
 impl Read {
-    fn overlaps(&self, other: &Read) -> bool {
-        let end = |read: &Read| read.address + read.range.len() as u64;
-        self.address < end(other) && other.address < end(self)
+    fn key(&self) -> (bool, u64) {
+        key(self.when, self.address)
+    }
+
+    fn end(&self) -> u64 {
+        self.address + self.range.len() as u64
     }
 }
 
-/// Reused from call to call, so that indexing allocates nothing.
+/// Orders all that was captured at entry before all that was captured at exit.
+fn key<T>(when: When, source: T) -> (bool, T) {
+    (when == When::Exit, source)
+}
+
+/// The first of `sorted` that has the key `wanted`.
+#[inline]
+fn first<T, K: Ord>(sorted: &[T], wanted: K, key: impl Fn(&T) -> K) -> Option<&T> {
+    let place = sorted.partition_point(|item| key(item) < wanted);
+    sorted.get(place).filter(|item| key(item) == wanted)
+}
+
+/// Reused from call to call, so that indexing allocates nothing. The lists are sorted, since one
+/// call can have ten thousand reads and look each up many times.
 #[derive(Default)]
 pub struct Index {
     reads: Vec<Read>,
@@ -41,7 +84,8 @@ pub struct Index {
     faults: Vec<u64>,
     /// Reads that came in several chunks.
     joined: Vec<u8>,
-    descriptors: Vec<(When, i32, Rc<Descriptor>)>,
+    descriptors: Vec<((bool, i32), Rc<Described>)>,
+    root: Option<Rc<Described>>,
     names: Vec<(i32, [u8; 16])>,
 }
 
@@ -51,6 +95,7 @@ impl Index {
         self.faults.clear();
         self.joined.clear();
         self.descriptors.clear();
+        self.root = None;
         self.names.clear();
         for argument in arguments(bytes) {
             match argument.source {
@@ -68,22 +113,38 @@ impl Index {
                 _ => {}
             }
         }
-        self.drop_overwritten_inputs();
+        // Of equals the first stays first, since a read repeated at exit may see later contents.
+        self.reads
+            .sort_by_key(|read| (read.key(), Reverse(read.range.len())));
+        self.descriptors.sort_by_key(|entry| entry.0);
+        self.names.sort_by_key(|entry| entry.0);
+        if !self.faults.is_empty() {
+            self.drop_overwritten_inputs();
+        }
     }
 
     /// An input that faulted was read again after the call, which may have put an output there.
+    #[cold]
     fn drop_overwritten_inputs(&mut self) {
-        for &address in self.faults.iter().take(MOST_FAULTS_CHECKED) {
-            let is_input = |read: &Read| read.when == When::Entry && read.address == address;
-            if let Some(input) = self.reads.iter().find(|read| is_input(read))
-                && self
-                    .reads
-                    .iter()
-                    .any(|read| read.when == When::Exit && read.overlaps(input))
-            {
-                self.reads.retain(|read| !is_input(read));
-            }
-        }
+        // Each output's address, and the furthest end of it and of those that start before it.
+        let outputs = self.reads.iter().filter(|read| read.when == When::Exit);
+        let reaches: Vec<(u64, u64)> = outputs
+            .scan(0, |reach, read| {
+                *reach = read.end().max(*reach);
+                Some((read.address, *reach))
+            })
+            .collect();
+        self.faults.retain(|&address| {
+            first(&self.reads, key(When::Entry, address), Read::key).is_some_and(|input| {
+                let before_its_end = reaches.partition_point(|output| output.0 < input.end());
+                let last = reaches[..before_its_end].last();
+                last.is_some_and(|output| output.1 > address)
+            })
+        });
+        self.faults.sort_unstable();
+        self.reads.retain(|read| {
+            read.when == When::Exit || self.faults.binary_search(&read.address).is_err()
+        });
     }
 
     fn extend_last_read(&mut self, bytes: &[u8], more: &Argument) {
@@ -102,14 +163,23 @@ impl Index {
     }
 
     fn add_descriptor(&mut self, argument: &Argument, slots: &mut FdSlots) {
-        let slot = &mut slots[argument.key as usize % FD_SLOTS];
+        let slot = argument.key as usize % FD_SLOTS;
         if argument.source == source::FD {
-            *slot = descriptor::parse(argument.payload, argument.is_cut()).map(Rc::new);
+            slots.fill(slot, argument);
         }
-        if let Some(descriptor) = slot {
+        let Some(described) = slots.slots[slot].clone() else {
+            return;
+        };
+        if argument.key as u32 != ROOT_FD {
             self.descriptors
-                .push((argument.when, argument.key as i32, Rc::clone(descriptor)));
+                .push((key(argument.when, argument.key as i32), described));
+        } else if matches!(&described.descriptor, Descriptor::File(root) if root.path != b"/") {
+            self.root.get_or_insert(described);
         }
+    }
+
+    fn described(&self, when: When, fd: i32) -> Option<&Described> {
+        first(&self.descriptors, key(when, fd), |entry| entry.0).map(|entry| &*entry.1)
     }
 
     fn add_name(&mut self, argument: &Argument, departed: &Departed) {
@@ -135,14 +205,7 @@ pub struct Indexed<'a> {
 
 impl Snapshot for Indexed<'_> {
     fn memory(&self, when: When, address: u64) -> Option<Captured<'_>> {
-        // Of equals the first wins, since a read repeated at exit may see later contents.
-        let reads = self
-            .index
-            .reads
-            .iter()
-            .rev()
-            .filter(|read| read.address == address && read.when == when);
-        let read = reads.max_by_key(|read| read.range.len())?;
+        let read = first(&self.index.reads, key(when, address), Read::key)?;
         let bytes = if read.joined {
             &self.index.joined
         } else {
@@ -155,19 +218,20 @@ impl Snapshot for Indexed<'_> {
     }
 
     fn descriptor(&self, when: When, fd: i32) -> Option<&Descriptor> {
-        self.index
-            .descriptors
-            .iter()
-            .find(|entry| entry.0 == when && entry.1 == fd)
-            .map(|entry| &*entry.2)
+        Some(&self.index.described(when, fd)?.descriptor)
+    }
+
+    fn root(&self) -> Option<&Descriptor> {
+        Some(&self.index.root.as_ref()?.descriptor)
+    }
+
+    fn is_outside_root(&self, when: When, fd: i32) -> bool {
+        let described = self.index.described(when, fd);
+        described.is_some_and(|described| described.is_outside_root)
     }
 
     fn task_name(&self, pid: i32) -> Option<&[u8]> {
-        self.index
-            .names
-            .iter()
-            .find(|entry| entry.0 == pid)
-            .map(|entry| until_nul(&entry.1))
+        first(&self.index.names, pid, |entry| entry.0).map(|entry| until_nul(&entry.1))
     }
 
     fn exec(&self) -> Option<&Exec> {

@@ -10,6 +10,13 @@ use super::{split_pod, until_nul};
 /// Each thread's last descriptions are remembered on both sides, in slot `fd % FD_SLOTS`.
 pub const FD_SLOTS: usize = 16;
 
+/// Stands for the task's root directory, which is described by its path outside any chroot.
+pub const ROOT_FD: u32 = 0x8000_000b;
+/// Beside a descriptor's number: its path did not meet the task's root, so it starts outside that.
+pub const OUTSIDE_ROOT: u64 = 1 << 32;
+/// The kernel stops after 4 KiB and one more name, so only a crafted recording has more.
+const MAX_PAYLOAD: usize = 4608;
+
 const FILE: u32 = 0;
 const PIPE: u32 = 1;
 const ANONYMOUS: u32 = 2;
@@ -53,7 +60,8 @@ pub fn parse(payload: &[u8], cut: bool) -> Option<Descriptor> {
             deleted,
         },
         rest,
-    ) = split_pod(payload)?;
+    ) = split_pod(&payload[..payload.len().min(MAX_PAYLOAD)])?;
+    let cut = cut || payload.len() > MAX_PAYLOAD;
     Some(match kind {
         FILE => Descriptor::File(File {
             path: join_path(rest),

@@ -46,7 +46,7 @@ fn claims() -> Vec<(String, usize)> {
         outcome everyone follow has_steps describe_all can_cast);
 
     constants!(all, "RECORD_", kind; CALL PART PENDING TASK EXEC EXIT SIGNAL);
-    constants!(all, "FLAG_", flag; NO_ENTRY NO_RETURN SNAPSHOT INTERPRETED LAST_THREAD UNSEEN);
+    constants!(all, "FLAG_", flag; NO_ENTRY NO_RETURN SNAPSHOT INTERPRETED LAST_THREAD UNSEEN STOPPED);
     constants!(all, "SOURCE_", source; MEMORY MORE FD SAME_FD PID);
     constants!(all, "STEP_", Step; LAST OVERWRITTEN IF_OK);
     constants!(all, "", plan; MAX_STEPS MAX_RUN CALL_BUDGET);

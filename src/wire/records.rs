@@ -30,6 +30,7 @@ pub mod flag {
     pub const INTERPRETED: u16 = 8;
     pub const LAST_THREAD: u16 = 16;
     pub const UNSEEN: u16 = 32;
+    pub const STOPPED: u16 = 64;
 }
 
 /// No record is larger.

@@ -1,8 +1,9 @@
-//! Arguments that are awkward to capture, all from one run of `fixtures/arguments.c`.
+//! Arguments that are awkward to capture, most of them from one run of `fixtures/arguments.c`.
 
+use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::{assert_line, fixture, mark, trace};
+use crate::support::{assert_line, fixture, json_lines, mark, rtrace, run, scratch, strace, trace};
 
 static TRACE: LazyLock<String> = LazyLock::new(|| trace(&[], &[fixture("arguments")]).text);
 
@@ -73,4 +74,115 @@ fn unknown_syscall() {
         &TRACE,
         "syscall_`9999|0x270f`(`*`) = -1 ENOSYS (Function not implemented)",
     );
+}
+
+/// Each case of `fixtures/execs.c`, with the line that strace gives for it.
+const EXECS: [(&str, &str); 6] = [
+    (
+        "empty",
+        r#"execveat(30, "", ["first", "second"], `#` /* 0 vars */, AT_EMPTY_PATH) = 0"#,
+    ),
+    (
+        "relative",
+        r#"execveat(30, "true", ["first", "second"], `#` /* 0 vars */, 0) = 0"#,
+    ),
+    (
+        "absolute",
+        r#"execveat(30, "/bin/true", ["first", "second"], `#` /* 0 vars */, 0) = 0"#,
+    ),
+    (
+        "script",
+        r#"execveat(30, "script", ["first", "second"], `#` /* 0 vars */, 0) = 0"#,
+    ),
+    (
+        "bad-words",
+        r#"execveat(AT_FDCWD, "/bin", 0x8, 0x10, 0) = -1 `E.*`"#,
+    ),
+    (
+        "bad-path",
+        "execveat(AT_FDCWD, 0x8, NULL, NULL, 0) = -1 EFAULT (Bad address)",
+    ),
+];
+
+fn trace_exec(case: &str, flags: &[&str]) -> String {
+    let flags = [&["--format", "strace", "-e", "execveat"], flags].concat();
+    trace(&flags, &[fixture("execs").as_os_str(), case.as_ref()]).text
+}
+
+#[test]
+fn an_exec_below_a_descriptor_shows_the_path_that_it_was_given() {
+    for (case, line) in &EXECS[..4] {
+        assert_line(&trace_exec(case, &[]), line);
+    }
+    assert_line(&trace_exec("empty", &["-P", "/bin/true"]), EXECS[0].1);
+    assert_line(&trace_exec("relative", &["-P", "/bin"]), EXECS[1].1);
+}
+
+#[test]
+fn a_failed_exec_borrows_nothing_from_the_exec_before_it() {
+    for (case, line) in &EXECS[4..] {
+        assert_line(&trace_exec(case, &[]), line);
+        assert_line(&trace_exec(case, &["-e", "execve", "--failure"]), line);
+    }
+}
+
+#[test]
+fn an_exec_with_no_words_does_not_show_the_one_that_the_kernel_adds() {
+    assert_line(
+        &trace_exec("no-words", &[]),
+        r#"execveat(AT_FDCWD, "/bin/true", `#`, NULL, 0) = 0"#,
+    );
+}
+
+#[test]
+fn strace_gives_the_lines_that_are_expected_of_execs() {
+    let Some(strace) = strace() else { return };
+    for (case, line) in EXECS {
+        let directory = scratch();
+        let mut command = Command::new(&strace);
+        command.current_dir(&directory).args(["-e", "execveat"]);
+        assert_line(
+            &run(command.arg(fixture("execs")).arg(case))
+                .success()
+                .stderr,
+            line,
+        );
+    }
+}
+
+#[test]
+fn paths_in_a_chroot_match_by_both_of_their_names() {
+    let traced = |flags: &[&str]| {
+        let directory = scratch();
+        let mut command = rtrace();
+        command
+            .current_dir(&directory)
+            .args(["-e", "*truncate"])
+            .args(flags);
+        (run(command.arg(fixture("jailed"))).success(), directory)
+    };
+    // Each call has a length of its own.
+    let lengths = |text: &str| -> Vec<u64> {
+        let calls = json_lines(text);
+        calls
+            .iter()
+            .filter_map(|call| call["args"]["length"].as_u64())
+            .collect()
+    };
+    let (_, recorded) = traced(&["--record", "run"]);
+    for (path, expected) in [
+        ("jail", &[2, 4, 6, 7, 8, 9, 10][..]),
+        ("jail/in", &[2, 4, 6, 7, 8, 10]),
+        ("/in", &[4, 6, 7, 8, 10]),
+        ("out", &[1, 3, 5]),
+        ("jail/out", &[9]),
+    ] {
+        let flags = ["--json", "-o", "-", "-P", path];
+        assert_eq!(lengths(&traced(&flags).0.stdout), expected, "{path}");
+        let replayed = run(rtrace()
+            .current_dir(&recorded)
+            .args(["-i", "run"])
+            .args(flags));
+        assert_eq!(lengths(&replayed.success().stdout), expected, "{path}");
+    }
 }

@@ -4,8 +4,12 @@ use std::fs;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
+use serde_json::{Value, json};
 
-use crate::support::{Running, Tracer, assert_line, fixture, marks, matching_lines, wait_until};
+use crate::support::{
+    Running, Tracer, assert_line, fixture, json_lines, marks, matching_lines, rtrace, run,
+    wait_until,
+};
 
 /// `fixtures/hung.c`, once all of it is blocked.
 struct Hung {
@@ -53,7 +57,7 @@ impl Hung {
 }
 
 fn children_of(pid: &str) -> Vec<String> {
-    let found = crate::support::run(Command::new("pgrep").args(["-P", pid])).success();
+    let found = run(Command::new("pgrep").args(["-P", pid])).success();
     found.stdout.lines().map(str::to_owned).collect()
 }
 
@@ -126,7 +130,7 @@ fn blocked_calls_have_stacks_at_the_end_in_a_time_namespace() {
     let mut command = Command::new("unshare");
     command
         .args(["--time", "--monotonic", "100000", "--fork"])
-        .arg(crate::support::rtrace().get_program());
+        .arg(rtrace().get_program());
     command.args([
         "-o",
         "-",
@@ -136,7 +140,7 @@ fn blocked_calls_have_stacks_at_the_end_in_a_time_namespace() {
         &hung.reading_thread,
         "true",
     ]);
-    let trace = crate::support::run(&mut command).success().stdout;
+    let trace = run(&mut command).success().stdout;
     assert_eq!(
         matching_lines(&trace, r#""in_progress"`*`"stack":[{`*`"#).len(),
         2,
@@ -216,4 +220,85 @@ fn two_tracers_do_not_disturb_each_other() {
     let trace = hung.release(staying);
     assert_eq!(marks(&trace).len(), 5, "{trace}");
     assert_eq!(marks(&trace), marks(&other.finish().text));
+}
+
+fn wait_for_state(process: &Running, state: &str) {
+    let status = format!("/proc/{}/status", process.pid());
+    wait_until(state, || {
+        fs::read_to_string(&status).unwrap().contains(state)
+    });
+}
+
+#[test]
+fn the_tree_shows_a_rewritten_title_and_nothing_of_the_environment() {
+    let long = "postgres: alice shop 127.0.0.1(5432) idle".repeat(10);
+    let program = fixture("titled");
+    for (title, expected) in [
+        (
+            Some("postgres: walwriter "),
+            json!(["postgres: walwriter "]),
+        ),
+        (Some(&long), json!([long])),
+        (None, json!([program, "-D", "", ""])),
+    ] {
+        let mut command = Command::new(&program);
+        command.args(["-D", "", ""]).env_clear();
+        command.envs(title.map(|title| ("TITLE", title)));
+        let mut target = Running::start(command.env("WORD", "secret"));
+        target.wait_for("ready");
+        let pid = target.pid().to_string();
+        let tree = Tracer::attach(&["--json", "--tree", "-p", &pid]).interrupt();
+        let commands: &Value = &json_lines(&tree.text)[0]["commands"];
+        assert_eq!(commands, &json!([{"argv": expected, "cut": false}]));
+        let recording = run(rtrace().args(["--record", "-", "-p", &pid, "true"]));
+        assert!(!recording.success().stdout.contains("secret"));
+    }
+}
+
+#[test]
+fn the_tree_tells_whether_a_process_is_stopped_at_the_end() {
+    let mut target = Running::start(&mut Command::new(fixture("titled")));
+    target.wait_for("ready");
+    let pid = target.pid().to_string();
+    let tree = |flags: &[&str]| Tracer::attach(&[flags, &["--tree", "-p", &pid]].concat());
+    let row = |status: &str| format!("{pid}  {status} `*`");
+
+    let stopped_later = tree(&[]);
+    target.signal(Signal::SIGSTOP);
+    wait_for_state(&target, "T (stopped)");
+    assert_line(&stopped_later.interrupt().text, &row("stopped"));
+    assert_line(&tree(&[]).interrupt().text, &row("stopped"));
+    let process = json_lines(&tree(&["--json"]).interrupt().text).remove(0);
+    assert_eq!(process["stopped"], true);
+
+    let continued_later = tree(&[]);
+    target.signal(Signal::SIGCONT);
+    wait_for_state(&target, "S (sleeping)");
+    assert_line(&continued_later.interrupt().text, &row("running"));
+}
+
+#[test]
+fn says_that_a_zombie_has_exited() {
+    let zombie = Running::start(&mut Command::new("true"));
+    wait_for_state(&zombie, "Z (zombie)");
+    let (pid, parent) = (zombie.pid().to_string(), std::process::id());
+    assert_line(
+        &run(rtrace().args(["-p", &pid])).exits_with(125).stderr,
+        &format!("process {pid} has exited, and its parent ({parent}) has not collected it"),
+    );
+}
+
+#[test]
+fn a_process_whose_leader_has_exited_is_traced() {
+    let mut target = Running::start(Command::new(fixture("titled")).env("LEADER_EXITS", "1"));
+    target.wait_for("ready");
+    wait_for_state(&target, "Z (zombie)");
+    let pid = target.pid().to_string();
+    assert_line(
+        &run(rtrace().args(["-t", &pid])).exits_with(125).stderr,
+        &format!("thread {pid} has exited; -p {pid} traces the other threads of its process"),
+    );
+    let tracer = Tracer::attach(&["-p", &pid]);
+    target.finish().success();
+    assert_eq!(marks(&tracer.finish().text), ["released"]);
 }

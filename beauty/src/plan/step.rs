@@ -57,6 +57,7 @@ pub enum Op {
     /// Capture the string at address `a` with its NUL, cut to `limit` (at most [`MAX_STRING`]).
     String,
     /// Describe descriptor `(a + imm) as i32`; `AT_FDCWD` describes the working directory.
+    /// Unless `limit` is 0, a task that is in a chroot has its root directory described too.
     Fd,
     /// Capture the name of the task whose id is `a as i32` in the caller's PID namespace.
     Pid,

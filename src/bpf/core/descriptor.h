@@ -12,6 +12,15 @@
 #define PIPEFS_MAGIC 0x50495045
 #define SOCKFS_MAGIC 0x534f434b
 
+/* The twins of these two are in src/wire/descriptor.rs. */
+#define ROOT_FD 0x8000000bU       /* stands for the task's root, by its path from the top of its mounts */
+#define OUTSIDE_ROOT (1ULL << 32) /* beside a descriptor's number: its path did not meet the task's root */
+
+static __always_inline __u64 root_identity(const struct climb *at)
+{
+	return at->root_dentry + at->root_mnt;
+}
+
 struct marking {
 	struct climb at;
 	__u64 mark;
@@ -99,7 +108,7 @@ GLOBAL int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 	struct naming walk = { .state = state };
 	struct fd_description *description;
 	struct augmented_arg *arg;
-	__u64 dentry, inode;
+	__u64 dentry, inode, root;
 	bool cut = false, pseudo;
 	__u32 kind;
 
@@ -108,6 +117,10 @@ GLOBAL int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 	if (!(arg = open_arg(state, SOURCE_FD, fd)))
 		return forget_fds(state);
 	start_climb(&walk.at, state->task, path);
+	root = root_identity(&walk.at);
+	/* With no root to meet, the climb goes on to the top. */
+	if (fd == ROOT_FD)
+		walk.at.root_mnt = 0;
 	dentry = walk.at.dentry;
 	inode = PEEK(dentry, dentry, d_inode);
 	pseudo = is_pseudo(&walk.at);
@@ -135,6 +148,10 @@ GLOBAL int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 		cut = path_is_cut(state) ||
 		      (!at_root(&walk.at) && walk.at.dentry != PEEK(vfsmount, walk.at.mnt, mnt_root));
 	}
+	if (!at_root(&walk.at))
+		arg->source |= OUTSIDE_ROOT;
+	if (fd == ROOT_FD && state->copied == sizeof(*description))
+		state->plain_root = root;
 	close_arg(state, arg, state->copied, cut ? -E2BIG : 0);
 	state->copied = 0;
 	state->fresh_fds = true;
@@ -147,19 +164,26 @@ GLOBAL __u64 check_fd(struct task_state *state, __u32 fd)
 	struct augmented_arg *arg;
 	struct marking walk;
 	__u32 kind = FD_FILE, slot = fd % FD_SLOTS;
-	__u64 file = 0, path, inode;
+	__u64 file = 0, path, inode, fs;
 
 	if (!state)
 		return 0;
+	fs = PEEK_INLINE(task_struct, state->task, fs);
+	climb_to_root_of(&walk.at, fs);
+	if (state->plain_root != root_identity(&walk.at))
+		state->plain_root = 0;
 	if (fd == (__u32)AT_FDCWD) {
-		path = FIELD_AT(fs_struct, PEEK(task_struct, state->task, fs), pwd);
+		path = FIELD_AT(fs_struct, fs, pwd);
+	} else if (fd == ROOT_FD) {
+		path = FIELD_AT(fs_struct, fs, root);
+		walk.at.root_mnt = 0;
 	} else {
 		file = file_of_fd(state->task, fd);
 		if (!file)
 			return 0;
 		path = FIELD_AT(file, file, f_path);
 	}
-	start_climb(&walk.at, state->task, path);
+	climb_from(&walk.at, path);
 	inode = PEEK_INLINE(dentry, walk.at.dentry, d_inode);
 	if (is_pseudo(&walk.at)) {
 		kind = pseudo_kind(inode);
@@ -167,10 +191,10 @@ GLOBAL __u64 check_fd(struct task_state *state, __u32 fd)
 			return 0;
 	}
 
-	/* Addresses are reused, so the mark covers names and the inode number too. */
+	/* Addresses are reused, so the mark covers names, the inode number and the root too. */
 	walk.mark = mix(inode + is_unlinked(walk.at.dentry), PEEK_INLINE(inode, inode, i_ino));
 	bpf_loop(MAX_CLIMB, mark_component, &walk, 0);
-	walk.mark = mix(walk.mark, walk.at.dentry) | 1;
+	walk.mark = mix(walk.mark, walk.at.dentry + walk.at.root_dentry) | 1;
 
 	/* A socket's endpoints change under the same inode. */
 	if (state->fd_marks[slot] != walk.mark || kind == FD_SOCKET) {
@@ -189,4 +213,11 @@ static __always_inline void describe_fd(struct task_state *state, __u32 fd)
 
 	if (path)
 		describe_anew(state, fd, path);
+}
+
+/* Follows describe_fd, which notices a change of root. A root that is no chroot is described once. */
+static __always_inline void describe_chroot(struct task_state *state)
+{
+	if (!state->plain_root)
+		describe_fd(state, ROOT_FD);
 }

@@ -18,6 +18,42 @@ struct {
 	__type(value, struct exec_buffer);
 } exec_scratch SEC(".maps");
 
+struct mm_struct___title {
+	unsigned long start_stack, env_start, env_end;
+} __attribute__((preserve_access_index));
+
+/*
+ * A process that was found running may have written a title over its arguments and on into its
+ * environment. As for /proc/PID/cmdline, the sign is that the arguments' last byte is not NUL, and
+ * the title then ends at its first NUL. Takes the size of what is in `buffer`, and returns the new one.
+ */
+static __always_inline __u64 read_title(struct exec_buffer *buffer, __u64 size, struct task_struct *task)
+{
+	struct mm_struct___title *mm = (void *)task->mm;
+	__u64 start = task->mm->arg_start, end = task->mm->arg_end, room;
+	__u8 last = 0;
+	long length;
+
+	/* The program's first stack word still says how many arguments it began with. */
+	read_user(&buffer->record.argc, sizeof(buffer->record.argc), mm->start_stack, task);
+	read_user(&last, 1, end - 1, task);
+	if (!last)
+		return size;
+	room = (mm->env_start == end ? mm->env_end : end) - start;
+	barrier_var(room);
+	if (room > CHUNK)
+		room = CHUNK;
+	if (read_user(&buffer->strings[CHUNK], room, start, task))
+		return 0;
+	/* What follows the title is the environment, which must not be sent even as padding. */
+	length = bpf_probe_read_kernel_str(buffer->strings, room + 1, &buffer->strings[CHUNK]);
+	if (length <= 0 || length > CHUNK + 1)
+		return 0;
+	__builtin_memset(&buffer->strings[length], 0, 8);
+	/* Without its NUL, a title that fills the page shows as cut. */
+	return length > CHUNK ? CHUNK : length;
+}
+
 /* Appends argv after `filename_size` bytes of file name, and sends the record. */
 static __always_inline bool send_exec(struct exec_buffer *buffer, __u64 filename_size,
 				      struct task_struct *task, struct task_struct *other)
@@ -31,6 +67,8 @@ static __always_inline bool send_exec(struct exec_buffer *buffer, __u64 filename
 		size = ARGV_SIZE;
 	if (read_user(&buffer->strings[filename_size], size, start, other))
 		size = 0;
+	if (other && size)
+		size = read_title(buffer, size, other);
 	buffer->record.filename_size = filename_size;
 	buffer->record.argv_size = size;
 	size = (sizeof(buffer->record) + filename_size + size + 7) & ~7ULL;

@@ -145,8 +145,11 @@ static __always_inline bool run_step(struct task_state *state, struct task_struc
 
 	if (step->op == OP_FD) {
 		/* Described as it was at entry or not at all: the call may have closed it. */
-		if (!(state->skipped & STEP_OVERWRITTEN) || state->call.head.flags & FLAG_NO_ENTRY)
+		if (!(state->skipped & STEP_OVERWRITTEN) || state->call.head.flags & FLAG_NO_ENTRY) {
 			describe_fd(state, *a + step->imm);
+			if (step->limit)
+				describe_chroot(state);
+		}
 		return step->flags & STEP_LAST;
 	}
 	switch (step->op) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lifecycle.h"
+#include "stopped.h"
 
 #define MAX_ANCESTORS 4096
 #define TASK_RUNNING 0
@@ -28,11 +29,12 @@ struct {
 	__type(value, struct snapshot_buffers);
 } snapshot_scratch SEC(".maps");
 
-static __always_inline __u32 find_root(__u32 id)
+/* Marks `id` as found, if it was named as one of `kinds`. */
+static __always_inline __u32 find_root(__u32 id, __u32 kinds)
 {
 	__u32 *root = bpf_map_lookup_elem(&attach_roots, &id);
 
-	if (!root)
+	if (!root || !(*root & kinds))
 		return 0;
 	*root |= ROOT_FOUND;
 	return *root;
@@ -47,7 +49,7 @@ static long check_ancestor(__u32 index __attribute__((unused)), struct ancestry 
 {
 	__u32 pid = pid_in_ns(walk->task, settings.pid_ns);
 
-	walk->chosen = find_root(pid) & ROOT_PROCESS;
+	walk->chosen = find_root(pid, ROOT_PROCESS);
 	walk->task = PEEK(task_struct, walk->task, real_parent);
 	return walk->chosen || !pid || !(settings.follow & FOLLOW_PROCESSES);
 }
@@ -70,7 +72,7 @@ int adopt_targets(struct bpf_iter__task *ctx)
 	/* A launched command is taken in at its execve. */
 	if (tid == totals->command)
 		return 0;
-	root = find_root(tid);
+	root = find_root(tid, ROOT_PROCESS | ROOT_THREAD);
 	if (root & ROOT_PROCESS) {
 		/* -p with any thread's id means its process. */
 		__u32 pid = pid_in_ns(address, settings.pid_ns);
@@ -166,6 +168,8 @@ int sweep_calls(struct bpf_iter__task *ctx)
 
 	if (!task || !totals || !(own = find_state(task)))
 		return 0;
+	if (totals->sweep_before == LAST_SWEEP)
+		report_if_stopped(own, task);
 	seq = *(volatile __u32 *)&own->call.head.seq;
 	barrier();
 	if (!own->in_call || own->call.entry_time > totals->sweep_before)

@@ -20,7 +20,7 @@ pub struct Folded {
     table: Table,
     key: Vec<u8>,
     /// Keys, and times so far.
-    unfinished: Unfinished<(Vec<u8>, u64)>,
+    unfinished: Unfinished<u64>,
 }
 
 impl Folded {
@@ -76,7 +76,7 @@ impl View for Folded {
         self.key.reverse();
         if event.in_progress {
             self.unfinished
-                .keep(&event.stamp, (self.key.clone(), event.known_time));
+                .keep(&event.stamp, &self.key, event.known_time);
         } else {
             self.table.row(&self.key).add_time(event.known_time);
         }
@@ -100,6 +100,10 @@ impl View for Folded {
                 .number(stats.times.total.div_ceil(1000).max(1))
                 .text("\n");
             output.write_if_full()?;
+        }
+        if let count @ 1.. = self.unfinished.loss().events {
+            let out = output.buffer.text("[").number(count);
+            out.text(" calls in progress did not fit] 1\n");
         }
         if loss.calls > 0 {
             output

@@ -99,4 +99,7 @@ fn write_figures(stats: &Stats, out: &mut Vec<u8>) {
         out.text("\":").number(count);
     }
     out.text("}");
+    if let count @ 1.. = stats.unlisted_errors() {
+        out.text(",\"unlisted_errors\":").number(count);
+    }
 }

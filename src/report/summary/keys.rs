@@ -103,7 +103,7 @@ impl Keys {
                 }
             }
         }
-        table.row(key).add(event);
+        table.add(key, event);
     }
 
     fn count_by_path(&mut self, event: &CallEvent, table: &mut Table) {
@@ -115,7 +115,7 @@ impl Keys {
                 None => path.clone_into(&mut self.key),
             }
             if self.key != self.previous_key {
-                table.row(&self.key).add(event);
+                table.add(&self.key, event);
                 std::mem::swap(&mut self.key, &mut self.previous_key);
             }
         }

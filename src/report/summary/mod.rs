@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 use super::output::Output;
 use super::unfinished::Unfinished;
 use super::{GroupBy, Options, SummaryOptions, View};
+use crate::notice::notice;
 use crate::timeline::{Event, Stamp};
 use crate::wire::Loss;
 pub use folded::Folded;
@@ -93,7 +94,7 @@ impl View for Summary {
         self.unfinished.update(event);
         let Event::Call(event) = event else { return };
         if event.in_progress {
-            return self.unfinished.keep(&event.stamp, ());
+            return self.unfinished.keep(&event.stamp, &[], ());
         }
         self.calls += 1;
         self.errors += u64::from(event.call.errno().is_some());
@@ -109,6 +110,13 @@ impl View for Summary {
     }
 
     fn finish(&mut self, loss: Loss, out: &mut Output) -> io::Result<()> {
+        let loss = Loss {
+            events: loss.events.saturating_add(self.unfinished.loss().events),
+            ..loss
+        };
+        if self.table.lacks_detail() {
+            notice("the summary's memory for detail is full: some rows lack percentiles or errnos");
+        }
         match self.style.dialect {
             Dialect::Json => self.write_json(&loss, out),
             Dialect::Perf | Dialect::Strace => self.write_text(&loss, out),

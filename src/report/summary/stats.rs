@@ -7,22 +7,47 @@ use crate::timeline::CallEvent;
 /// 3% of all in it, and there are fewer than a thousand buckets.
 const SPLIT_BITS: u32 = 4;
 
+/// Of all the rows of a table together. Each takes 16 bytes, and as much again in spare capacity.
+const MAX_COUNTS: usize = 4_000_000;
+
+/// How many entries a table's [`Counts`] have asked for.
+#[derive(Default)]
+pub struct Room(usize);
+
+impl Room {
+    fn take(&mut self) -> bool {
+        self.0 += 1;
+        !self.has_run_out()
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        self.0 > MAX_COUNTS
+    }
+}
+
 /// Counts by a small key, in its order. Most rows meet few keys.
 #[derive(Default)]
 pub struct Counts(pub Vec<(u16, u64)>);
 
 impl Counts {
-    fn add(&mut self, key: u16) {
+    /// Leaves out a new key for which there is no room.
+    fn add(&mut self, key: u16, room: &mut Room) {
         match self.0.binary_search_by_key(&key, |entry| entry.0) {
             Ok(found) => self.0[found].1 += 1,
-            Err(place) => self.0.insert(place, (key, 1)),
+            Err(place) if room.take() => self.0.insert(place, (key, 1)),
+            Err(_) => {}
         }
+    }
+
+    fn total(&self) -> u64 {
+        self.0.iter().map(|entry| entry.1).sum()
     }
 }
 
 #[derive(Default)]
 pub struct Stats {
     pub calls: u64,
+    errors: u64,
     pub errnos: Counts,
     pub read: u64,
     pub written: u64,
@@ -30,24 +55,31 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub fn add(&mut self, event: &CallEvent) {
+    pub fn add(&mut self, event: &CallEvent, room: &mut Room) {
         self.calls += 1;
         if let Some(errno) = event.call.errno() {
-            self.errnos.add(errno);
+            self.errors += 1;
+            self.errnos.add(errno, room);
         }
         if let Some(nanos) = duration(event) {
-            self.times.add(nanos);
+            self.times.add(nanos, room);
         }
     }
 
-    /// Counts a call by the time that it is known to have taken, which may be only a part.
+    /// Counts a call by the time that it is known to have taken, which may be only a part. Only
+    /// the total of such times is kept.
     pub fn add_time(&mut self, nanos: u64) {
         self.calls += 1;
-        self.times.add(nanos);
+        self.times.total = self.times.total.saturating_add(nanos);
     }
 
     pub fn errors(&self) -> u64 {
-        self.errnos.0.iter().map(|entry| entry.1).sum()
+        self.errors
+    }
+
+    /// The errors that `errnos` had no room for.
+    pub fn unlisted_errors(&self) -> u64 {
+        self.errors - self.errnos.total()
     }
 }
 
@@ -63,7 +95,7 @@ pub struct Times {
 }
 
 impl Times {
-    fn add(&mut self, nanos: u64) {
+    fn add(&mut self, nanos: u64, room: &mut Room) {
         self.min = if self.count == 0 {
             nanos
         } else {
@@ -73,7 +105,7 @@ impl Times {
         self.count += 1;
         self.total = self.total.saturating_add(nanos);
         self.squares = self.squares.saturating_add(u128::from(nanos).pow(2));
-        self.histogram.add(bucket(nanos));
+        self.histogram.add(bucket(nanos), room);
     }
 
     pub fn min(&self) -> Option<u64> {
@@ -103,11 +135,14 @@ impl Times {
         Some(100.0 * self.deviation()? * (self.count as f64).sqrt() / self.total.max(1) as f64)
     }
 
-    /// By nearest rank.
+    /// By nearest rank. `None` if the histogram had no room for some of the times.
     pub fn percentile(&self, percent: u64) -> Option<u64> {
         let rank = (self.count * percent).div_ceil(100);
         if rank == self.count {
             return self.max();
+        }
+        if self.histogram.total() < self.count {
+            return None;
         }
         let mut seen = 0;
         let (found, _) = self.histogram.0.iter().find(|(_, count)| {
@@ -145,13 +180,24 @@ mod tests {
     }
 
     #[test]
+    fn a_histogram_that_had_no_room_gives_no_percentile() {
+        let (mut times, mut room) = (Times::default(), Room(MAX_COUNTS - 1));
+        for nanos in [10, 10, 10, 5000, 5000, 5000, 5000, 9000] {
+            times.add(nanos, &mut room);
+        }
+        assert!(room.has_run_out());
+        assert_eq!((times.total, times.max()), (29_030, Some(9000)));
+        assert_eq!(times.percentile(50), None);
+    }
+
+    #[test]
     fn figures_of_one_to_a_thousand_microseconds() {
         let mut times = Times::default();
         assert_eq!(
             (times.min(), times.percentile(50), times.deviation()),
             (None, None, None)
         );
-        (1..=1000).for_each(|micros| times.add(micros * 1000));
+        (1..=1000).for_each(|micros| times.add(micros * 1000, &mut Room::default()));
         assert_eq!(
             [times.min(), times.mean(), times.max()],
             [1000, 500_500, 1_000_000].map(Some)

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::stats::Stats;
+use super::stats::{Room, Stats};
+use crate::timeline::CallEvent;
 
 const MAX_ROWS: usize = 200_000;
 const MAX_KEY_BYTES: usize = 64 << 20;
@@ -12,21 +13,37 @@ pub struct Table {
     indexes: FxHashMap<Box<[u8]>, usize>,
     rows: Vec<Stats>,
     key_bytes: usize,
+    room: Room,
     /// The calls of every key that came once the table was full.
     pub overflow: Stats,
 }
 
 impl Table {
+    pub fn add(&mut self, key: &[u8], event: &CallEvent) {
+        let (row, room) = self.row_and_room(key);
+        row.add(event, room);
+    }
+
     pub fn row(&mut self, key: &[u8]) -> &mut Stats {
-        if let Some(&index) = self.indexes.get(key) {
-            return &mut self.rows[index];
-        }
-        if self.rows.len() == MAX_ROWS || self.key_bytes + key.len() > MAX_KEY_BYTES {
-            return &mut self.overflow;
-        }
-        self.key_bytes += key.len();
-        self.indexes.insert(key.into(), self.rows.len());
-        self.rows.push_mut(Stats::default())
+        self.row_and_room(key).0
+    }
+
+    #[inline]
+    fn row_and_room(&mut self, key: &[u8]) -> (&mut Stats, &mut Room) {
+        let row = if let Some(&index) = self.indexes.get(key) {
+            &mut self.rows[index]
+        } else if self.rows.len() == MAX_ROWS || self.key_bytes + key.len() > MAX_KEY_BYTES {
+            &mut self.overflow
+        } else {
+            self.key_bytes += key.len();
+            self.indexes.insert(key.into(), self.rows.len());
+            self.rows.push_mut(Stats::default())
+        };
+        (row, &mut self.room)
+    }
+
+    pub fn lacks_detail(&self) -> bool {
+        self.room.has_run_out()
     }
 
     /// In the order of their keys.

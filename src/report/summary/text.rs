@@ -120,6 +120,9 @@ impl Summary {
                 errno_word(errno, out.text(UNDER_A_ROW));
                 out.text(": ").number(count).text("\n");
             }
+            if let count @ 1.. = stats.unlisted_errors() {
+                writeln!(out, "{UNDER_A_ROW}(errnos that did not fit): {count}")?;
+            }
         }
         if let Label::Stack { stack, .. } = label {
             stack.write_lines(UNDER_A_ROW, &self.style, out);

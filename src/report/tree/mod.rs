@@ -35,6 +35,8 @@ struct Process {
     start: Option<u64>,
     end: Option<(u64, Status)>,
     commands: Vec<Command>,
+    /// When tracing ended.
+    is_stopped: bool,
 }
 
 #[derive(Default)]
@@ -95,8 +97,7 @@ impl Tree {
     }
 
     fn exec(&mut self, stamp: &Stamp, exec: &Exec, existing: bool) {
-        let argv = &exec.argv[..exec.argv.len().min(MAX_ARGV_BYTES - self.argv_bytes)];
-        self.argv_bytes += argv.len();
+        let mut argv_bytes = self.argv_bytes;
         let Some(process) = self.process(stamp) else {
             return;
         };
@@ -104,12 +105,16 @@ impl Tree {
             // A launched command is found running, but its life starts here.
             process.start.get_or_insert(stamp.time);
         }
+        if process.commands.len() == MAX_COMMANDS {
+            argv_bytes -= process.commands.pop().map_or(0, |last| last.argv.len());
+        }
+        let argv = &exec.argv[..exec.argv.len().min(MAX_ARGV_BYTES - argv_bytes)];
         let words = argv.iter().filter(|&&byte| byte == 0).count();
-        process.commands.truncate(MAX_COMMANDS - 1);
         process.commands.push(Command {
             argv: argv.to_vec(),
             is_cut: words < exec.argc as usize || argv.last().is_some_and(|&byte| byte != 0),
         });
+        self.argv_bytes = argv_bytes + argv.len();
     }
 
     /// Each process with its depth, parents first and siblings in the order of their birth.
@@ -130,7 +135,13 @@ impl Tree {
             }
         }
         let mut order = Vec::new();
-        while let Some((depth, index)) = waiting.pop() {
+        let mut is_shown = vec![false; self.processes.len()];
+        // Reused ids can make a ring of parents, which no root leads to. Its first becomes a root.
+        let mut roots = (0..self.processes.len()).map(|index| (0, index));
+        while let Some((depth, index)) = waiting.pop().or_else(|| roots.next()) {
+            if std::mem::replace(&mut is_shown[index], true) {
+                continue;
+            }
             order.push((depth, &self.processes[index]));
             waiting.extend(children[index].iter().map(|&child| (depth + 1, child)));
         }
@@ -141,6 +152,11 @@ impl Tree {
 impl View for Tree {
     fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
         match event {
+            Event::Stopped(stamp) => {
+                if let Some(index) = self.live(stamp.pid) {
+                    self.processes[index].is_stopped = true;
+                }
+            }
             Event::Task {
                 stamp,
                 parent_pid,

@@ -69,6 +69,7 @@ impl Tree {
         let status = out.len();
         match process.end {
             Some((_, status)) => status.write_word(out),
+            None if process.is_stopped => _ = out.text("stopped"),
             None => _ = out.text("running"),
         }
         out.pad_to(status + 10).spaces(2 * depth.min(MAX_INDENT));
@@ -113,6 +114,9 @@ impl Tree {
         match process.end {
             Some((_, status)) => status.write_json(out.text(",")),
             None => _ = out.text(",\"status\":null"),
+        }
+        if process.is_stopped && process.end.is_none() {
+            out.text(",\"stopped\":true");
         }
         out.text(",\"commands\":")
             .array(&process.commands, |out, command| {
