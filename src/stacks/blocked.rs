@@ -50,7 +50,7 @@ impl BlockedThread {
     }
 
     /// Whether it has not run since it was listed, so that what was read belongs to its call.
-    pub(super) fn has_slept_on(&self) -> bool {
+    pub(super) fn is_still_in_same_call(&self) -> bool {
         let read = |name| fs::read(format!("/proc/{}/{name}", self.tid)).unwrap_or_default();
         // The kernel gives a number here only for a thread that is off its CPU.
         let is_asleep = read("syscall").first().is_some_and(u8::is_ascii_digit);

@@ -3,6 +3,7 @@
 mod blocked;
 mod files;
 mod frame;
+mod frame_writer;
 mod jit;
 mod native;
 mod probe;
@@ -10,8 +11,7 @@ mod python;
 mod ranges;
 mod records;
 mod spaces;
-mod walk;
-mod weave;
+mod unwinder;
 
 use std::sync::mpsc::{self, Sender};
 
@@ -22,18 +22,18 @@ use crate::capture::{Companion, Core};
 use crate::notice::notice;
 use crate::wire::{Head, Record, flag, kind, push_blob};
 use blocked::BlockedThreads;
+use frame_writer::FrameWriter;
 use native::Binaries;
 use probe::Probe;
-use python::{CodeObjects, SleeperFrames};
+use python::{BlockedFrames, CodeObjects};
 use records::{CodeHead, RawStack, stack_flag};
 use spaces::{Processes, Update};
-use walk::{Cut, Place, Walk};
-use weave::Weaver;
+use unwinder::{Cut, Place, Unwinder};
 
 const NODE_ADVICE: &str = "to name JavaScript functions, run node with --perf-prof (or --perf-basic-prof) and --interpreted-frames-native-stack";
 
 /// Even with those flags, some of Node's start-up has no names. This many more cannot be that.
-const CLEAR_LEAD: i64 = 500;
+const ADVICE_THRESHOLD: i64 = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unwind {
@@ -58,7 +58,7 @@ pub struct Stacks {
     /// Each notice is given once.
     told: FxHashSet<String>,
     /// Node's JavaScript frames that had no name, less those that had one.
-    unnamed_lead: i64,
+    unnamed_surplus: i64,
     frames: Vec<u8>,
 }
 
@@ -75,7 +75,7 @@ impl Stacks {
             codes,
             blocked,
             told,
-            unnamed_lead: 0,
+            unnamed_surplus: 0,
             frames,
         }
     }
@@ -100,7 +100,7 @@ impl Stacks {
             .then(|| self.processes.as_of(head.process, head.changed))
             .flatten()
             .and_then(|process| process.interpreter.as_ref())
-            .map(|interpreter| SleeperFrames::read(&memory, interpreter, thread.thread_pointer))
+            .map(|interpreter| BlockedFrames::read(&memory, interpreter, thread.thread_pointer))
             .unwrap_or_default();
         head.flags |= python.flags;
         let stack = RawStack {
@@ -109,7 +109,7 @@ impl Stacks {
             links: &[],
             bytes: &thread.copy_stack(&memory),
         };
-        thread.has_slept_on().then(|| {
+        thread.is_still_in_same_call().then(|| {
             self.name_frames(&stack, call.time, Unwind::Dwarf, Some(&mut python.codes));
         })
     }
@@ -124,15 +124,15 @@ impl Stacks {
     ) {
         self.frames.clear();
         let codes = own_codes.unwrap_or(&mut self.codes);
-        let weaver = Weaver::new(&mut self.frames, codes, self.options.max_stack);
+        let writer = FrameWriter::new(&mut self.frames, codes, self.options.max_stack);
         let is_known = !stack.has(stack_flag::MAPPINGS_LOST);
         let Some(process) = is_known
             .then(|| self.processes.as_of(stack.head.process, stack.head.changed))
             .flatten()
         else {
-            return weaver.write(&[], stack, Some(Cut::MappingsLost));
+            return writer.write(&[], stack, Some(Cut::MappingsLost));
         };
-        let (natives, cut) = Walk {
+        let (natives, cut) = Unwinder {
             process,
             binaries: &mut self.binaries,
             stack,
@@ -143,16 +143,16 @@ impl Stacks {
             },
         }
         .run();
-        weaver.write(&natives, stack, cut);
+        writer.write(&natives, stack, cut);
         if process.is_node {
             for frame in &natives {
                 if frame.is_unnamed_javascript() {
-                    self.unnamed_lead += 1;
+                    self.unnamed_surplus += 1;
                 } else if matches!(frame.place, Place::Jit(_)) {
-                    self.unnamed_lead -= 1;
+                    self.unnamed_surplus -= 1;
                 }
             }
-            if self.unnamed_lead > CLEAR_LEAD && !self.told.contains(NODE_ADVICE) {
+            if self.unnamed_surplus > ADVICE_THRESHOLD && !self.told.contains(NODE_ADVICE) {
                 self.processes.notices.push(NODE_ADVICE.to_owned());
             }
         }
@@ -194,7 +194,7 @@ impl Companion for Stacks {
     }
 
     fn finish(&mut self) {
-        if self.unnamed_lead > 0 && !self.told.contains(NODE_ADVICE) {
+        if self.unnamed_surplus > 0 && !self.told.contains(NODE_ADVICE) {
             notice(NODE_ADVICE);
         }
     }

@@ -3,7 +3,6 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::files::{FileId, RootId};
-use super::native::machine::REGISTERS;
 use super::python::Layout;
 use crate::wire::Record;
 
@@ -66,12 +65,15 @@ pub(super) mod stack_flag {
     pub(in crate::stacks) const PYTHON_UNREADABLE: u32 = 32;
 }
 
+/// DWARF numbers the registers of x86-64 from 0 to 16, which is the instruction pointer.
+pub(super) const DWARF_REGISTERS: usize = 17;
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct StackHead {
     /// The time of the last change to the address space.
     pub changed: u64,
-    pub registers: [u64; REGISTERS],
+    pub registers: [u64; DWARF_REGISTERS],
     /// The address of the first byte copied.
     pub start: u64,
     pub process: u32,

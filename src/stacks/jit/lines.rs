@@ -35,14 +35,14 @@ pub(super) fn of_v8(record: &[u8], name: &[u8], file: &Rc<str>) -> Option<Vec<Li
     /// V8 adds the size of an ELF header to each address, to suit the files that `perf inject` makes.
     const BIAS: u64 = 0x40;
     /// Node 20 writes a script's name after freeing it, and the allocator has by then reused its start.
-    const SPOILED: usize = 16;
+    const OVERWRITTEN_PREFIX: usize = 16;
 
     // Code that is not optimised has offsets into its bytecode in place of addresses.
     let tier = name.splitn(2, |&byte| byte == b':').nth(1)?.first()?;
     b"*+".contains(tier).then_some(())?;
     let all_in_file = entries(record, BIAS, |bytes| {
         let (name, rest) = bytes.split_at_checked(file.len())?;
-        (name.get(SPOILED..) == file.as_bytes().get(SPOILED..))
+        (name.get(OVERWRITTEN_PREFIX..) == file.as_bytes().get(OVERWRITTEN_PREFIX..))
             .then_some((file.clone(), rest.strip_prefix(b"\0")?))
     });
     all_in_file.or_else(|| {

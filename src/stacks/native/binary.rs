@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::cfi::{Rule, UnwindTable};
-use super::machine::{Registers, StackMemory};
+use super::registers::{Registers, StackMemory};
 use super::symbols::Symbolizer;
+use super::unwind_table::{Rule, UnwindTable};
 use crate::stacks::files::elf::{Elf, Segments};
 use crate::stacks::files::{FileId, MappedFile, Root};
 use crate::stacks::frame::Source;
@@ -141,7 +141,7 @@ mod tests {
     use std::process::Command;
 
     use super::*;
-    use crate::stacks::native::machine::REGISTERS;
+    use crate::stacks::records::DWARF_REGISTERS;
 
     /// The line of `address`, having also unwound from there.
     fn look_up(path: &std::path::Path, address: u64) -> Option<u32> {
@@ -154,7 +154,7 @@ mod tests {
             bytes: &[1; 64],
             links: &[],
         };
-        binary.caller(&site, &Registers::new([0; REGISTERS], false), &stack)?;
+        binary.caller(&site, &Registers::new([0; DWARF_REGISTERS], false), &stack)?;
         site.sources[0].line
     }
 

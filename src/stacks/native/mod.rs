@@ -1,10 +1,10 @@
 //! Native code: unwinding through it and naming it.
 
 mod binary;
-mod cfi;
 mod debug_file;
 mod demangle;
-pub(super) mod machine;
+pub(super) mod registers;
 mod symbols;
+mod unwind_table;
 
 pub(super) use binary::{Binaries, Binary, Site};

@@ -3,8 +3,8 @@
 //! BPF reports each change on a ring of its own. The watcher's thread opens at once whatever may
 //! soon be gone, and passes the change on; the reader applies it when its stream reaches that time.
 
+mod proc_maps;
 mod process;
-mod snapshot;
 mod watcher;
 
 use std::ops::Range;
@@ -44,6 +44,6 @@ enum Step {
     Python(Interpreter),
     Notice(String),
     /// All the steps of one change have been sent.
-    Settled,
+    ChangeComplete,
     End,
 }

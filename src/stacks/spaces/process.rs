@@ -18,7 +18,7 @@ use crate::stacks::python::Interpreter;
 use crate::stacks::ranges::RangeMap;
 
 /// How long the reader waits for a watcher that a file system keeps waiting.
-const WATCHER_PATIENCE: Duration = Duration::from_secs(10);
+const WATCHER_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct FileMapping {
     file: Arc<MappedFile>,
@@ -141,7 +141,7 @@ impl Process {
 pub(in crate::stacks) struct Processes {
     updates: Receiver<Update>,
     /// Received, but later than the reader's place in the stream.
-    early: Option<Update>,
+    next_update: Option<Update>,
     /// The watcher has not been heard from since the reader last gave up on it.
     is_stalled: bool,
     by_id: FxHashMap<u32, Process>,
@@ -152,7 +152,7 @@ impl Processes {
     pub(in crate::stacks) fn new(updates: Receiver<Update>) -> Self {
         Self {
             updates,
-            early: None,
+            next_update: None,
             is_stalled: false,
             by_id: FxHashMap::default(),
             notices: Vec::new(),
@@ -161,9 +161,13 @@ impl Processes {
 
     /// Applies the changes up to `time` that have arrived.
     pub(in crate::stacks) fn advance(&mut self, time: u64) {
-        while let Some(update) = self.early.take().or_else(|| self.updates.try_recv().ok()) {
+        while let Some(update) = self
+            .next_update
+            .take()
+            .or_else(|| self.updates.try_recv().ok())
+        {
             if update.time > time {
-                self.early = Some(update);
+                self.next_update = Some(update);
                 break;
             }
             self.apply(update);
@@ -177,15 +181,15 @@ impl Processes {
             .get(&id)
             .is_none_or(|process| process.changed < changed)
         {
-            let patience = if self.is_stalled {
+            let timeout = if self.is_stalled {
                 Duration::ZERO
             } else {
-                WATCHER_PATIENCE
+                WATCHER_TIMEOUT
             };
             let update = self
-                .early
+                .next_update
                 .take()
-                .or_else(|| self.updates.recv_timeout(patience).ok());
+                .or_else(|| self.updates.recv_timeout(timeout).ok());
             self.is_stalled = update.is_none();
             self.apply(update?);
         }
@@ -236,7 +240,7 @@ impl Processes {
             (Step::Root(root), Some(process)) => process.root = root,
             (Step::Map(region), Some(process)) => process.map(region),
             (Step::Python(interpreter), Some(process)) => process.interpreter = Some(interpreter),
-            (Step::Settled, Some(process)) => process.changed = process.changed.max(time),
+            (Step::ChangeComplete, Some(process)) => process.changed = process.changed.max(time),
             (_, None) => {}
         }
     }

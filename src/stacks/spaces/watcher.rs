@@ -15,7 +15,7 @@ use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use rustc_hash::FxHashMap;
 
-use super::snapshot::{self, Backing};
+use super::proc_maps::{self, Backing};
 use super::{Region, Step, Update};
 use crate::stacks::files::{
     FileId, MappedFile, Root, RootId, SharedRoot, open_regular, read_at, value_at,
@@ -104,7 +104,7 @@ impl Watcher {
             change_kind::MAP_VDSO_32 => self.map_vdso(change, range, false),
             _ => {}
         }
-        self.send(change, Step::Settled);
+        self.send(change, Step::ChangeComplete);
     }
 
     fn send(&self, change: &SpaceChange, step: Step) {
@@ -241,10 +241,10 @@ impl Watcher {
     }
 
     fn adopt(&mut self, change: &SpaceChange) {
-        let Some(maps) = snapshot::read(&task_directory(change), change.first_stack) else {
+        let Some(maps) = proc_maps::read(&task_directory(change), change.first_stack) else {
             return;
         };
-        for (range, backing) in snapshot::executable_ranges(&maps) {
+        for (range, backing) in proc_maps::executable_ranges(&maps) {
             match backing {
                 Backing::Anonymous => self.send(change, Step::Map(Region { range, file: None })),
                 Backing::Vdso => {

@@ -27,7 +27,7 @@ const STRING_COMPACT: u8 = 0x20;
 const STRING_ASCII: u8 = 0x40;
 
 #[derive(Default)]
-pub(in crate::stacks) struct SleeperFrames {
+pub(in crate::stacks) struct BlockedFrames {
     pub frames: Vec<PythonFrame>,
     /// By address, which is id enough while the frames hold them.
     pub codes: CodeObjects,
@@ -35,7 +35,7 @@ pub(in crate::stacks) struct SleeperFrames {
     pub flags: u32,
 }
 
-impl SleeperFrames {
+impl BlockedFrames {
     pub(in crate::stacks) fn read(
         memory: &File,
         interpreter: &Interpreter,
@@ -67,7 +67,7 @@ struct Walk<'a> {
     python: InterpreterEntry,
     frame: u64,
     cframe: u64,
-    found: SleeperFrames,
+    found: BlockedFrames,
 }
 
 impl Walk<'_> {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::frame::Source;
-use super::native::machine::{Registers, StackMemory};
+use super::native::registers::{Registers, StackMemory};
 use super::native::{Binaries, Site};
 use super::records::{RawStack, stack_flag};
 use super::spaces::{Code, Process};
@@ -78,15 +78,15 @@ impl NativeFrame<'_> {
     }
 }
 
-pub(super) struct Walk<'a, 'walk> {
+pub(super) struct Unwinder<'a, 'stack> {
     pub process: &'a Process,
-    pub binaries: &'walk mut Binaries,
-    pub stack: &'walk RawStack<'walk>,
+    pub binaries: &'stack mut Binaries,
+    pub stack: &'stack RawStack<'stack>,
     pub time: u64,
     pub options: Options,
 }
 
-impl<'a> Walk<'a, '_> {
+impl<'a> Unwinder<'a, '_> {
     /// Innermost first.
     pub(super) fn run(mut self) -> (Vec<NativeFrame<'a>>, Option<Cut>) {
         let mut frames = Vec::new();
@@ -104,16 +104,16 @@ impl<'a> Walk<'a, '_> {
         let mut registers = Registers::new(stack.head.registers, stack.has(stack_flag::IS_32_BIT));
         let mut was_interrupted = false;
         // What to blame if the step just taken led nowhere.
-        let mut doubt = Cut::MappingsLost;
+        let mut cut_if_lost = Cut::MappingsLost;
         loop {
             let (ip, sp) = registers.ip().zip(registers.sp()).ok_or(Cut::Unreadable)?;
             // A return address is past its call, perhaps on another line or in another function.
-            let back = u64::from(!was_interrupted);
-            let address = ip.wrapping_sub(back);
+            let rewind = u64::from(!was_interrupted);
+            let address = ip.wrapping_sub(rewind);
             let code = self.process.code_at(address, self.binaries);
-            let frame = self.describe(code.as_ref(), address, back, sp);
+            let frame = self.describe(code.as_ref(), address, rewind, sp);
             if let (None, Place::Unnamed) = (&code, &frame.place) {
-                return Err(doubt);
+                return Err(cut_if_lost);
             }
             let site = if let Place::Binary(site) = &frame.place {
                 Some(site.clone())
@@ -122,7 +122,7 @@ impl<'a> Walk<'a, '_> {
             };
             frames.push(frame);
             if site.as_ref().is_some_and(|site| {
-                site.is_outermost() || (!site.has_rule() && self.is_at_bottom(sp))
+                site.is_outermost() || (!site.has_rule() && self.is_at_end_of_stack(sp))
             }) {
                 return Ok(());
             }
@@ -141,19 +141,19 @@ impl<'a> Walk<'a, '_> {
                 Some((binary, site)) => binary.caller(site, &registers, &memory),
                 // A syscall stub with no table, as in glibc's clone, has pushed nothing.
                 None if is_first => registers
-                    .returned(&memory)
+                    .caller_by_return_address(&memory)
                     .filter(|caller| caller.ip().is_some_and(|ip| self.process.has_code_at(ip))),
                 None => None,
             };
             let may_guess = table.is_none() || self.options.unwind == Unwind::FramePointer;
             let caller =
-                caller.or_else(|| may_guess.then(|| registers.followed_frame_pointer(&memory))?);
-            doubt = self.blame(code.as_ref(), table.is_some(), &registers);
+                caller.or_else(|| may_guess.then(|| registers.caller_by_frame_pointer(&memory))?);
+            cut_if_lost = self.likely_cut(code.as_ref(), table.is_some(), &registers);
             was_interrupted = site.is_some_and(|site| site.is_signal_frame());
             // A signal's handler may run on another stack, and vfork keeps its return address in a register.
             registers = caller
                 .filter(|caller| was_interrupted || is_first || caller.sp() > Some(sp))
-                .ok_or(doubt)?;
+                .ok_or(cut_if_lost)?;
         }
     }
 
@@ -161,7 +161,7 @@ impl<'a> Walk<'a, '_> {
         &self,
         code: Option<&Code<'a>>,
         address: u64,
-        back: u64,
+        rewind: u64,
         sp: u64,
     ) -> NativeFrame<'a> {
         let compiled = || {
@@ -183,13 +183,13 @@ impl<'a> Walk<'a, '_> {
         NativeFrame {
             place,
             module,
-            offset: offset.wrapping_add(back),
+            offset: offset.wrapping_add(rewind),
             sp,
         }
     }
 
     /// The dynamic loader's entry point has neither a table nor a name, but no room for a caller either.
-    fn is_at_bottom(&self, sp: u64) -> bool {
+    fn is_at_end_of_stack(&self, sp: u64) -> bool {
         let is_whole = !self
             .stack
             .has(stack_flag::COPY_AT_LIMIT | stack_flag::COPY_SPARED_RING);
@@ -209,7 +209,7 @@ impl<'a> Walk<'a, '_> {
     }
 
     /// Why the caller of a frame in `code` would not be found.
-    fn blame(&self, code: Option<&Code>, has_table: bool, registers: &Registers) -> Cut {
+    fn likely_cut(&self, code: Option<&Code>, has_table: bool, registers: &Registers) -> Cut {
         let stack = self.stack;
         let ran_out = has_table
             || registers

@@ -1,15 +1,12 @@
 //! What was captured of a thread: its registers and parts of its stack.
 
 use crate::stacks::files::value_at;
-use crate::stacks::records::FrameLink;
-
-/// Enough for x86-64, whose DWARF numbers end with the instruction pointer.
-pub(in crate::stacks) const REGISTERS: usize = 17;
+use crate::stacks::records::{DWARF_REGISTERS, FrameLink};
 
 /// Register values by DWARF number; `None` where one could not be recovered.
 #[derive(Clone, Copy)]
 pub(in crate::stacks) struct Registers {
-    pub values: [Option<u64>; REGISTERS],
+    pub values: [Option<u64>; DWARF_REGISTERS],
     pub abi: &'static Abi,
 }
 
@@ -35,7 +32,7 @@ const I386: Abi = Abi {
 
 impl Registers {
     /// `captured` is in the DWARF order of x86-64, whatever the thread's mode.
-    pub(in crate::stacks) fn new(captured: [u64; REGISTERS], is_32_bit: bool) -> Self {
+    pub(in crate::stacks) fn new(captured: [u64; DWARF_REGISTERS], is_32_bit: bool) -> Self {
         if !is_32_bit {
             return Self {
                 values: captured.map(Some),
@@ -67,7 +64,10 @@ impl Registers {
     }
 
     /// The caller's registers, if nothing has been pushed since the call.
-    pub(in crate::stacks) fn returned(mut self, stack: &StackMemory) -> Option<Self> {
+    pub(in crate::stacks) fn caller_by_return_address(
+        mut self,
+        stack: &StackMemory,
+    ) -> Option<Self> {
         let sp = self.sp()?;
         self.values[self.abi.ip] = Some(stack.word(sp, self.abi.word)?);
         self.values[self.abi.sp] = sp.checked_add(self.abi.word.into());
@@ -75,11 +75,14 @@ impl Registers {
     }
 
     /// The caller's registers, if the function keeps a frame pointer.
-    pub(in crate::stacks) fn followed_frame_pointer(mut self, stack: &StackMemory) -> Option<Self> {
+    pub(in crate::stacks) fn caller_by_frame_pointer(
+        mut self,
+        stack: &StackMemory,
+    ) -> Option<Self> {
         let bp = self.get(self.abi.bp).filter(|&bp| Some(bp) >= self.sp())?;
         self.values[self.abi.bp] = Some(stack.word(bp, self.abi.word)?);
         self.values[self.abi.sp] = bp.checked_add(self.abi.word.into());
-        self.returned(stack)
+        self.caller_by_return_address(stack)
     }
 }
 

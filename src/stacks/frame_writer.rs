@@ -3,17 +3,17 @@
 use super::frame::Source;
 use super::python::{CodeObjects, EVALUATION_LOOP};
 use super::records::{ANCHOR_UNKNOWN, PythonFrame, RawStack, stack_flag};
-use super::walk::{Cut, NativeFrame, Place};
+use super::unwinder::{Cut, NativeFrame, Place};
 use crate::wire::frames::{Frame, FrameKind};
 
-pub(super) struct Weaver<'a> {
+pub(super) struct FrameWriter<'a> {
     blob: &'a mut Vec<u8>,
     codes: &'a mut CodeObjects,
     room: usize,
     overflowed: bool,
 }
 
-impl<'a> Weaver<'a> {
+impl<'a> FrameWriter<'a> {
     pub(super) fn new(blob: &'a mut Vec<u8>, codes: &'a mut CodeObjects, max_stack: usize) -> Self {
         Self {
             blob,

@@ -6,8 +6,9 @@ use gimli::{
     UnwindSection, Value,
 };
 
-use super::machine::{REGISTERS, Registers, StackMemory};
+use super::registers::{Registers, StackMemory};
 use crate::stacks::files::elf::Elf;
+use crate::stacks::records::DWARF_REGISTERS;
 
 const MAX_EXPRESSION_STEPS: u32 = 256;
 
@@ -79,7 +80,9 @@ impl UnwindTable {
         let return_address = row.register(function.cie().return_address_register());
         Some(Rule {
             cfa: row.cfa().clone(),
-            saved: saved.filter(|(number, _)| *number < REGISTERS).collect(),
+            saved: saved
+                .filter(|(number, _)| *number < DWARF_REGISTERS)
+                .collect(),
             encoding: function.cie().encoding(),
             is_outermost: matches!(return_address, None | Some(RegisterRule::Undefined)),
             is_signal_frame: function.is_signal_trampoline(),
