@@ -1,11 +1,12 @@
-//! The stack of a call that has not returned. Its thread runs no BPF, but its memory stands still:
-//! BPF gives the registers, and the rest is read through /proc.
+//! The stack of a call that has not returned. No BPF program runs in a sleeping thread, but its stack
+//! does not change either. So BPF lists the registers, and rtrace reads the rest through /proc.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
 use rustc_hash::FxHashMap;
 
+use super::files::Unreadable;
 use super::records::BlockedThread;
 use crate::capture::TaskWalk;
 use crate::capture::clock::now;
@@ -19,7 +20,7 @@ pub(super) struct BlockedThreads {
 }
 
 impl BlockedThreads {
-    /// The thread of a call in progress, if that was still its call at some later time.
+    /// The thread that made `call`, if a later listing shows it still inside that call.
     pub(super) fn find(&mut self, call: &Head, lister: &TaskWalk) -> Option<BlockedThread> {
         if call.time > self.listed_at {
             self.listed_at = now();
@@ -38,10 +39,13 @@ impl BlockedThreads {
 
 impl BlockedThread {
     pub(super) fn memory(&self) -> Option<File> {
-        File::open(format!("/proc/{}/mem", self.tid)).ok()
+        let path = format!("/proc/{}/mem", self.tid);
+        File::open(&path)
+            .map_err(|error| Unreadable::from(error).report_unless_gone(path.as_ref()))
+            .ok()
     }
 
-    /// As much as can be read: a stack whose end is unknown may stop at any page.
+    /// Copies as much as can be read, because a stack whose end is unknown may stop at any page.
     pub(super) fn copy_stack(&self, memory: &File) -> Vec<u8> {
         let mut bytes = vec![0; self.size as usize];
         let copied = memory.read_at(&mut bytes, self.stack.start).unwrap_or(0);

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-/// Demangled C++ can run to megabytes.
+/// Longer names are cut, because a demangled C++ name can run to megabytes.
 pub(super) const MAX_TEXT: usize = 1024;
 
 /// A place in source code, as far as it is known.

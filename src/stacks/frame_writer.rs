@@ -9,6 +9,7 @@ use crate::wire::frames::{Frame, FrameKind};
 pub(super) struct FrameWriter<'a> {
     blob: &'a mut Vec<u8>,
     codes: &'a mut CodeObjects,
+    /// How many more frames `--max-stack` allows.
     room: usize,
     overflowed: bool,
 }
@@ -24,7 +25,7 @@ impl<'a> FrameWriter<'a> {
     }
 
     pub(super) fn write(mut self, natives: &[NativeFrame], stack: &RawStack, cut: Option<Cut>) {
-        // Each run is what one call of the evaluation loop is running.
+        // A run is the Python frames that one call of the evaluation loop is executing.
         let runs = stack.python.split_inclusive(|frame| frame.anchor != 0);
         let mut runs = runs
             .filter(|run| run.iter().any(|frame| frame.code != 0))

@@ -22,6 +22,7 @@ use crate::capture::{Companion, Core};
 use crate::notice::notice;
 use crate::wire::{Head, Record, flag, kind, push_blob};
 use blocked::BlockedThreads;
+use files::Unreadable;
 use frame_writer::FrameWriter;
 use native::Binaries;
 use probe::Probe;
@@ -32,7 +33,8 @@ use unwinder::{Cut, Place, Unwinder};
 
 const NODE_ADVICE: &str = "to name JavaScript functions, run node with --perf-prof (or --perf-basic-prof) and --interpreted-frames-native-stack";
 
-/// Even with those flags, some of Node's start-up has no names. This many more cannot be that.
+/// Even with those flags, some frames of Node's start-up have no names. So the advice is given during
+/// the trace only once the unnamed frames outnumber the named ones by this many.
 const ADVICE_THRESHOLD: i64 = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,13 +59,14 @@ pub struct Stacks {
     blocked: BlockedThreads,
     /// Each notice is given once.
     told: FxHashSet<String>,
-    /// Node's JavaScript frames that had no name, less those that had one.
+    /// How many more of Node's JavaScript frames have had no name than have had one.
     unnamed_surplus: i64,
     frames: Vec<u8>,
 }
 
 impl Stacks {
     pub fn new(options: Options) -> Self {
+        Unreadable::forget_reports();
         let (updates, receiver) = mpsc::channel();
         let (binaries, codes, blocked, told, frames) = Default::default();
         Self {

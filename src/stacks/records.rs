@@ -1,9 +1,8 @@
-//! What the BPF side sends and is told: the twin of `src/bpf/stacks/records.h`.
+//! The records that BPF sends, and its settings. They match `src/bpf/stacks/records.h`.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::files::{FileId, RootId};
-use super::python::Layout;
 use crate::wire::Record;
 
 /// The kinds of record on the core's ring.
@@ -22,7 +21,7 @@ pub(super) mod change_kind {
     pub(in crate::stacks) const FORK: u32 = 1;
     pub(in crate::stacks) const EXEC: u32 = 2;
     pub(in crate::stacks) const END: u32 = 3;
-    // 4 says only that the root has changed, which every kind can tell.
+    // Kind 4 reports only a new root. It needs no name here, since every change carries the root.
     pub(in crate::stacks) const MAP_FILE: u32 = 5;
     pub(in crate::stacks) const MAP_ANONYMOUS: u32 = 6;
     pub(in crate::stacks) const MAP_VDSO_64: u32 = 7;
@@ -54,6 +53,10 @@ pub(super) struct SpaceChange {
     pub end: u64,
     pub offset: u64,
     pub file: FileId,
+    /// Not 0 if the file has had a lock or a lease since the kernel read its inode.
+    pub has_had_locks: u32,
+    /// Not 0 if the target mapped the file through a descriptor that is open for writing.
+    pub is_writable: u32,
 }
 
 pub(super) mod stack_flag {
@@ -109,8 +112,9 @@ pub(super) struct FrameLink {
 pub(super) struct PythonFrame {
     /// The id of a code record, or 0 for an entry that only carries an anchor.
     pub code: u64,
-    /// Not 0 on the outermost frame that one run of the evaluation loop holds: an address within
-    /// that run's native frame, or `ANCHOR_UNKNOWN`.
+    /// An anchor places Python frames in the native stack. One call of the evaluation loop may run
+    /// several Python frames. The outermost of them has an address within that call's native frame
+    /// here, or `ANCHOR_UNKNOWN`. The others have 0.
     pub anchor: u64,
     /// In bytes of bytecode.
     pub offset: i64,
@@ -155,7 +159,7 @@ pub(super) struct CodePart {
     /// Where the object is, if it could not be read; else 0.
     pub unread_at: u64,
     pub size: u32,
-    /// Bytes a character.
+    /// The number of bytes in each character.
     pub width: u16,
     pub is_cut: u16,
 }
@@ -174,16 +178,3 @@ pub(super) struct CodeHead {
 
 /// BPF sends a code object again once it has sent this many bytes of others.
 pub(super) const CODE_GENERATION_BYTES: usize = 1 << 25;
-
-/// The value of the `interpreters` map.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct InterpreterEntry {
-    pub born: u64,
-    /// Starts the hash of a code object's contents, which is its id.
-    pub seed: u64,
-    pub runtime: u64,
-    pub code_type: u64,
-    pub minor: u32,
-    pub layout: Layout,
-}

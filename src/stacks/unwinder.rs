@@ -52,9 +52,9 @@ pub(super) enum Place {
 pub(super) struct NativeFrame<'a> {
     pub place: Place,
     pub module: Option<&'a str>,
-    /// Of the return address: in the module's own addresses, or else in the process's.
+    /// The return address, as the module numbers it, or as the process does if there is no module.
     pub offset: u64,
-    /// It occupies the stack from here up to the next frame's.
+    /// The frame occupies the stack from here up to the next frame's `sp`.
     pub sp: u64,
 }
 
@@ -67,7 +67,7 @@ impl NativeFrame<'_> {
         }
     }
 
-    /// In V8: compiled code with no name, or the one entry that all interpreted functions share.
+    /// Whether V8 gave this frame no name, or only that of the entry to its interpreter.
     pub(super) fn is_unnamed_javascript(&self) -> bool {
         match self.function() {
             Some(name) => {
@@ -103,7 +103,7 @@ impl<'a> Unwinder<'a, '_> {
         };
         let mut registers = Registers::new(stack.head.registers, stack.has(stack_flag::IS_32_BIT));
         let mut was_interrupted = false;
-        // What to blame if the step just taken led nowhere.
+        // This is the reason to give if the last step turns out to have led outside any code.
         let mut cut_if_lost = Cut::MappingsLost;
         loop {
             let (ip, sp) = registers.ip().zip(registers.sp()).ok_or(Cut::Unreadable)?;
@@ -150,7 +150,8 @@ impl<'a> Unwinder<'a, '_> {
                 caller.or_else(|| may_guess.then(|| registers.caller_by_frame_pointer(&memory))?);
             cut_if_lost = self.likely_cut(code.as_ref(), table.is_some(), &registers);
             was_interrupted = site.is_some_and(|site| site.is_signal_frame());
-            // A signal's handler may run on another stack, and vfork keeps its return address in a register.
+            // A caller lies further up the stack, with two exceptions. A signal's handler may run on
+            // another stack, and vfork keeps its return address in a register.
             registers = caller
                 .filter(|caller| was_interrupted || is_first || caller.sp() > Some(sp))
                 .ok_or(cut_if_lost)?;
@@ -188,7 +189,8 @@ impl<'a> Unwinder<'a, '_> {
         }
     }
 
-    /// The dynamic loader's entry point has neither a table nor a name, but no room for a caller either.
+    /// Whether the stack has no room above `sp` for a caller. Only this shows that the dynamic loader's
+    /// entry point is outermost, because it has neither an unwind table nor a name.
     fn is_at_end_of_stack(&self, sp: u64) -> bool {
         let is_whole = !self
             .stack

@@ -26,6 +26,7 @@ struct space_change {
 	struct root_id root;
 	__u64 first_stack, start, end, offset;
 	struct file_id file;
+	__u32 has_had_locks, is_writable;
 };
 
 enum {

@@ -169,6 +169,11 @@ static __always_inline __u64 modified_ns(__u64 inode)
 	return PEEK(timespec64___stacks, time, tv_sec) * 1000000000 + PEEK(timespec64___stacks, time, tv_nsec);
 }
 
+#define FMODE_OPEN_FOR_WRITING 0x2
+
+struct inode___locks { void *i_flctx; } __attribute__((preserve_access_index));
+struct file___mode { unsigned int f_mode; } __attribute__((preserve_access_index));
+
 /* The current task has mapped code; `mapped` is the address of its struct file, or 0. */
 GLOBAL int report_mapping(__u64 mapped, __u64 start, __u64 end, __u64 offset)
 {
@@ -186,6 +191,8 @@ GLOBAL int report_mapping(__u64 mapped, __u64 start, __u64 end, __u64 offset)
 	file->change.file.inode = PEEK(inode, inode, i_ino);
 	file->change.file.size = PEEK(inode___stacks, inode, i_size);
 	file->change.file.modified_ns = modified_ns(inode);
+	file->change.has_had_locks = PEEK(inode___locks, inode, i_flctx) != 0;
+	file->change.is_writable = PEEK(file___mode, mapped, f_mode) & FMODE_OPEN_FOR_WRITING;
 	file->names_size = 0;
 	start_climb(&file->at, task, FIELD_AT(file, mapped, f_path));
 	bpf_loop(MAX_CLIMB, next_name, NULL, 0);

@@ -1,14 +1,18 @@
 //! The segments, sections and symbols of an ELF file of either class, read with bounds.
 
+use std::cell::Cell;
 use std::fs::File;
-use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as Le, elf, pod};
 
-use super::{read_at, split_at_nul, value_at};
+use super::limits::{MAX_EXPANSION, MAX_SECTION_SIZE, MAX_SIZE_OF_ANY_FILE};
+use super::{Unreadable, compressed, read_at, split_at_nul, try_read_at, value_at};
 
-const MAX_SECTION_SIZE: u64 = 1 << 30;
+/// A longer name of a symbol is ignored.
+const MAX_SYMBOL_SIZE: usize = 1 << 16;
 const MAX_NAMES_SIZE: u64 = 1 << 20;
 const PAGE_SIZE: u64 = 4096;
 
@@ -85,7 +89,7 @@ pub(in crate::stacks) struct SymbolNames(Vec<u8>);
 impl SymbolNames {
     pub(in crate::stacks) fn of(&self, symbol: &Symbol) -> &[u8] {
         self.starting_at(symbol)
-            .and_then(split_at_nul)
+            .and_then(|text| split_at_nul(&text[..text.len().min(MAX_SYMBOL_SIZE)]))
             .map_or(&[], |(name, _)| name)
     }
 
@@ -113,6 +117,9 @@ pub(in crate::stacks) struct Elf<'file> {
     pub segments: Segments,
     sections: Vec<Section>,
     section_names: Vec<u8>,
+    size_on_disk: u64,
+    /// Why a section that the file has was not read.
+    failure: Cell<Option<Unreadable>>,
 }
 
 impl<'file> Elf<'file> {
@@ -157,7 +164,15 @@ impl<'file> Elf<'file> {
             .get(usize::from(header.e_shstrndx(Le)))
             .and_then(|names| read_at(file, names.offset, names.size.min(MAX_NAMES_SIZE)))
             .unwrap_or_default();
+        let metadata = file.metadata().ok()?;
+        // A hole takes no blocks. Some file systems, such as those of FUSE, may count none at all.
+        let size_on_disk = match metadata.blocks() {
+            0 => metadata.len(),
+            blocks => blocks.saturating_mul(512).min(metadata.len()),
+        };
         Some(Self {
+            size_on_disk,
+            failure: Cell::default(),
             file,
             is_64: header.is_type_64(),
             segments: Segments(segments),
@@ -184,15 +199,71 @@ impl<'file> Elf<'file> {
         self.contents(self.find(name)?)
     }
 
-    fn contents(&self, section: &Section) -> Option<Vec<u8>> {
-        let file_size = self.file.metadata().ok()?.len();
-        (section.size <= MAX_SECTION_SIZE.min(file_size)).then_some(())?;
-        let bytes = read_at(self.file, section.offset, section.size)?;
-        match (section.is_compressed, self.is_64) {
-            (false, _) => Some(bytes),
-            (true, true) => decompress::<Elf64>(&bytes),
-            (true, false) => decompress::<Elf32>(&bytes),
+    /// The most memory that one kind of table may take, such as the symbols or all of the DWARF.
+    pub(super) fn max_table_size(&self) -> u64 {
+        self.size_on_disk
+            .saturating_mul(MAX_EXPANSION)
+            .saturating_add(MAX_SIZE_OF_ANY_FILE)
+    }
+
+    /// The memory that `section` would take for `name`, by the file's headers.
+    pub(in crate::stacks) fn section_size(&self, name: &str) -> u64 {
+        self.find(name).map_or(0, |section| self.size_of(section))
+    }
+
+    /// The memory that `symbols` would take for `table`, by the file's headers.
+    pub(in crate::stacks) fn symbols_size(&self, table: &str) -> u64 {
+        let names = self
+            .find(table)
+            .and_then(|table| self.sections.get(table.link));
+        self.section_size(table)
+            .saturating_add(names.map_or(0, |names| self.size_of(names)))
+    }
+
+    pub(super) fn note_failure(&self, cause: Unreadable) {
+        self.failure.set(self.failure.get().or(Some(cause)));
+    }
+
+    /// Tells the user if a section of this file, which is at `path`, could not be read.
+    pub(in crate::stacks) fn report_failure(&self, path: &Path) {
+        if let Some(cause) = self.failure.get() {
+            cause.report(path);
         }
+    }
+
+    fn size_of(&self, section: &Section) -> u64 {
+        self.packing(section)
+            .map_or(section.size, |packing| packing.plain_size)
+    }
+
+    fn packing(&self, section: &Section) -> Option<Packing> {
+        match (section.is_compressed, self.is_64) {
+            (false, _) => None,
+            (true, true) => Packing::read::<Elf64>(self.file, section.offset),
+            (true, false) => Packing::read::<Elf32>(self.file, section.offset),
+        }
+    }
+
+    fn contents(&self, section: &Section) -> Option<Vec<u8>> {
+        self.read(section)
+            .inspect_err(|&cause| self.note_failure(cause))
+            .ok()
+    }
+
+    fn read(&self, section: &Section) -> Result<Vec<u8>, Unreadable> {
+        let packing = self.packing(section);
+        let plain_size = packing.as_ref().map_or(0, |packing| packing.plain_size);
+        if section.size.max(plain_size) > self.max_table_size().min(MAX_SECTION_SIZE) {
+            return Err(Unreadable::TablesTooLarge);
+        }
+        let bytes = try_read_at(self.file, section.offset, section.size)?;
+        let Some(packing) = packing else {
+            return Ok(bytes);
+        };
+        let packed = bytes
+            .get(packing.header_size..)
+            .ok_or(Unreadable::Damaged)?;
+        compressed::unpack(packing.format, packed, plain_size)
     }
 
     /// `table` is `.symtab` or `.dynsym`.
@@ -256,24 +327,22 @@ fn defined<H: FileHeader<Endian = Le>>(entries: &[u8]) -> Option<Vec<Symbol>> {
     Some(symbols.collect())
 }
 
-fn decompress<H: FileHeader<Endian = Le>>(bytes: &[u8]) -> Option<Vec<u8>> {
-    let (header, data) = pod::from_bytes::<H::CompressionHeader>(bytes).ok()?;
-    let limit = header.ch_size(Le).into().min(MAX_SECTION_SIZE);
-    match header.ch_type(Le) {
-        elf::ELFCOMPRESS_ZLIB => {
-            miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(data, limit as usize).ok()
-        }
-        elf::ELFCOMPRESS_ZSTD => {
-            let (mut rest, mut plain) = (data, Vec::new());
-            while !rest.is_empty() && (plain.len() as u64) < limit {
-                let frame = ruzstd::decoding::StreamingDecoder::new(&mut rest).ok()?;
-                frame
-                    .take(limit - plain.len() as u64)
-                    .read_to_end(&mut plain)
-                    .ok()?;
-            }
-            Some(plain)
-        }
-        _ => None,
+/// What the header of a compressed section says.
+struct Packing {
+    format: u32,
+    plain_size: u64,
+    header_size: usize,
+}
+
+impl Packing {
+    fn read<H: FileHeader<Endian = Le>>(file: &File, offset: u64) -> Option<Self> {
+        let header_size = size_of::<H::CompressionHeader>();
+        let bytes = read_at(file, offset, header_size as u64)?;
+        let (header, _) = pod::from_bytes::<H::CompressionHeader>(&bytes).ok()?;
+        Some(Self {
+            format: header.ch_type(Le),
+            plain_size: header.ch_size(Le).into(),
+            header_size,
+        })
     }
 }

@@ -1,17 +1,27 @@
-//! A target's files: found inside its root, held open, and read as untrusted input.
+//! A target's files. They are found inside its root, kept within reach without being opened, and
+//! read as untrusted input.
 
+mod compressed;
 pub(super) mod elf;
+mod leases;
+pub(super) mod limits;
+mod located;
+mod mapped;
 mod root;
+mod unreadable;
 
 use std::fs::{File, Metadata};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(super) use root::{Root, RootId, open_regular};
+pub(super) use located::{Located, descriptors_left_after};
+pub(super) use mapped::{MappedFile, Reach};
+pub(super) use root::{Root, RootId};
+pub(super) use unreadable::Unreadable;
 
-/// One version of one file. An overlay or a subvolume shows `stat` another device and inode than
-/// the kernel's own, so only the size and the time can confirm that a path leads to it.
+/// One version of one file. On an overlay or a subvolume, `stat` gives another device and inode
+/// than BPF sees, so only the size and the time can confirm that a path leads to this file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(super) struct FileId {
@@ -32,44 +42,27 @@ impl FileId {
         }
     }
 
-    pub(super) fn describes(&self, file: &File) -> bool {
-        let found = file.metadata().map(|metadata| Self::of(&metadata));
-        found.is_ok_and(|id| (id.size, id.modified_ns) == (self.size, self.modified_ns))
-    }
-}
-
-/// A file that a target has mapped as code.
-pub(super) struct MappedFile {
-    pub id: FileId,
-    /// As the target would name it.
-    pub path: PathBuf,
-    /// `None` if it was gone before it could be opened.
-    pub file: Option<File>,
-    /// Closing a mount waits for other CPUs, so it is left to whoever uses the file last.
-    _mount: Option<File>,
-}
-
-impl MappedFile {
-    pub(super) fn new(id: FileId, path: &Path, file: Option<File>, root: Option<&Root>) -> Self {
-        let (detached, mount) = file.as_ref().and_then(|file| root?.detach(file)).unzip();
-        Self {
-            id,
-            path: path.to_owned(),
-            file: detached.or(file),
-            _mount: mount,
-        }
+    pub(super) fn describes(&self, metadata: &Metadata) -> bool {
+        let found = Self::of(metadata);
+        (found.size, found.modified_ns) == (self.size, self.modified_ns)
     }
 }
 
 /// A root that could not be opened is `None`.
 pub(super) type SharedRoot = Option<Arc<Root>>;
 
-/// Exactly `size` bytes, which the caller has bounded. Files are read, never mapped: a target
-/// that truncated a mapped one would end rtrace with SIGBUS.
+/// Reads exactly `size` bytes, which the caller has bounded. Files are never mapped, because a
+/// target that truncated a mapped file would end rtrace with SIGBUS.
+fn try_read_at(file: &File, offset: u64, size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes =
+        bytemuck::try_zeroed_vec(size as usize).map_err(|()| io::ErrorKind::OutOfMemory)?;
+    file.read_exact_at(&mut bytes, offset)?;
+    Ok(bytes)
+}
+
+/// Like `try_read_at`, for a caller that has no use for the cause of a failure.
 pub(super) fn read_at(file: &File, offset: u64, size: u64) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; usize::try_from(size).ok()?];
-    file.read_exact_at(&mut bytes, offset).ok()?;
-    Some(bytes)
+    try_read_at(file, offset, size).ok()
 }
 
 /// The value at `offset`, if `bytes` reaches that far.

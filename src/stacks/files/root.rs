@@ -1,14 +1,16 @@
-//! Opening paths as a target sees them, even after it has gone.
+//! Finding paths as a target sees them, even after it has gone.
 
-use std::fs::{File, OpenOptions};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread;
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sched::{CloneFlags, setns, unshare};
 
+use super::located::{mount_id, open_path_only};
+use super::{Located, Unreadable};
 use crate::capture::own_fd;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
@@ -22,37 +24,48 @@ pub(in crate::stacks) struct RootId {
 
 /// A task's root directory.
 pub(in crate::stacks) struct Root {
-    directory: File,
-    /// A namespace is unmounted when its last user goes, and this is one.
+    directory: OwnedFd,
+    mount_id: Option<u64>,
+    /// The kernel unmounts a namespace when its last user goes, and this file counts as a user.
     namespace: File,
 }
 
 impl Root {
     /// The root of `task` (a directory of /proc), if the task is still in the namespace of `id`.
-    pub(in crate::stacks) fn pin(task: &Path, id: RootId) -> Option<Self> {
-        let namespace = File::open(task.join("ns/mnt")).ok()?;
-        let directory = locate(&task.join("root"))?;
-        (namespace.metadata().ok()?.ino() == u64::from(id.namespace)).then_some(Self {
+    pub(in crate::stacks) fn of_task(task: &Path, id: RootId) -> Result<Self, Unreadable> {
+        let namespace = File::open(task.join("ns/mnt"))?;
+        let directory = open_path_only(&task.join("root"))?;
+        if namespace.metadata()?.ino() != u64::from(id.namespace) {
+            return Err(Unreadable::Gone);
+        }
+        Ok(Self {
+            mount_id: mount_id(&directory),
             directory,
             namespace,
         })
     }
 
     /// Neither `..` nor a symbolic link leads out of the root.
-    pub(in crate::stacks) fn open(&self, path: &Path) -> Option<File> {
+    pub(in crate::stacks) fn locate(&self, path: &Path) -> Result<Located, Unreadable> {
         let how = OpenHow::new()
             .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
             .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
-        reopen_regular(&openat2(&self.directory, path, how).ok()?.into())
+        Located::new(openat2(&self.directory, path, how)?)
     }
 
-    /// `file` again, by way of a mount of rtrace's own that is attached nowhere, and that mount.
-    /// Held so, a file does not make the target's `umount` fail. It takes CAP_SYS_ADMIN.
-    pub(in crate::stacks) fn detach(&self, file: &File) -> Option<(File, File)> {
-        if mount_id(file) == mount_id(&self.directory) {
+    /// The same file, reached through a mount of rtrace's own that is attached nowhere. Held in that
+    /// way, it does not make the target's `umount` fail. Without CAP_SYS_ADMIN, this returns `file`.
+    pub(in crate::stacks) fn detach(&self, file: Located) -> Located {
+        self.clone_mount_of(&file).unwrap_or(file)
+    }
+
+    fn clone_mount_of(&self, file: &Located) -> Option<Located> {
+        // Holding the root keeps its mount busy in any case.
+        if mount_id(file) == self.mount_id {
             return None;
         }
-        // Only a member of a namespace can clone its mounts, and this thread ends there.
+        let file = file.as_fd();
+        // Only a member of a namespace can clone its mounts, so a short-lived thread enters it.
         let clone = || {
             unshare(CloneFlags::CLONE_FS)
                 .and_then(|()| setns(&self.namespace, CloneFlags::CLONE_NEWNS))
@@ -65,56 +78,12 @@ impl Root {
             })
             .ok()
         };
-        let mount = File::from(thread::scope(|scope| {
-            thread::Builder::new()
-                .spawn_scoped(scope, clone)
-                .ok()?
-                .join()
-                .ok()?
-        })?);
-        Some((reopen_regular(&mount)?, mount))
+        let mount = thread::scope(|scope| {
+            let thread = thread::Builder::new().spawn_scoped(scope, clone).ok()?;
+            thread.join().ok()?
+        })?;
+        Located::new(mount).ok()
     }
-}
-
-fn mount_id(file: &File) -> Option<String> {
-    let facts = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
-    facts
-        .lines()
-        .find(|line| line.starts_with("mnt_id:"))
-        .map(str::to_owned)
-}
-
-/// Opens a path of rtrace's own namespace, if it is a regular file.
-pub(in crate::stacks) fn open_regular(path: &Path) -> Option<File> {
-    reopen_regular(&locate(path)?)
-}
-
-fn locate(path: &Path) -> Option<File> {
-    OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_PATH)
-        .open(path)
-        .ok()
-}
-
-/// Merely opening a FIFO can block and opening a device can act on it, so the type is checked first.
-fn reopen_regular(located: &File) -> Option<File> {
-    // Files of /proc call themselves regular and empty, and reading one can block or consume it.
-    let filesystem = nix::sys::statfs::fstatfs(located).ok()?.filesystem_type();
-    let is_synthetic = [
-        nix::sys::statfs::PROC_SUPER_MAGIC,
-        nix::sys::statfs::TRACEFS_MAGIC,
-    ]
-    .contains(&filesystem);
-    if is_synthetic || !located.metadata().ok()?.is_file() {
-        return None;
-    }
-    let path = format!("/proc/self/fd/{}", located.as_raw_fd());
-    OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)
-        .ok()
 }
 
 #[cfg(test)]
@@ -137,12 +106,13 @@ mod tests {
         symlink(outside.path().join("file"), inside.join("out")).unwrap();
         nix::unistd::mkfifo(&inside.join("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         let root = Root {
-            directory: locate(&inside).unwrap(),
-            namespace: locate(&inside).unwrap(),
+            directory: open_path_only(&inside).unwrap(),
+            mount_id: None,
+            namespace: File::open(&inside).unwrap(),
         };
         let read = |path| {
-            root.open(Path::new(path))
-                .map(|file| read_to_string(file).unwrap())
+            let file = root.locate(Path::new(path)).ok()?.open().unwrap();
+            Some(read_to_string(file).unwrap())
         };
 
         for path in ["/file", "/../file", "/up", "/absolute"] {

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use super::StdioBuffers;
 use super::lines::{self, Line};
 use crate::capture::clock::now;
-use crate::stacks::files::{MappedFile, read_at, split_at_nul, value_at};
+use crate::stacks::files::{MappedFile, Unreadable, read_at, split_at_nul, value_at};
 use crate::stacks::frame::Source;
 use crate::stacks::ranges::RangeMap;
 
 const MAGIC: u32 = 0x4a69_5444;
 const FILE_HEADER_SIZE: u64 = 40;
 const RECORD_HEADER_SIZE: u64 = 16;
-/// The times are in the processor's cycles, and of no use here.
+/// This flag says that the times are in the processor's cycles, which rtrace cannot use.
 const FLAG_ARCH_TIMESTAMP: u64 = 1;
 
 const CODE_LOAD: u32 = 0;
@@ -27,7 +27,7 @@ const V8_PADDING: u32 = 0xdead_beef;
 const MAX_FILE_SIZE: u64 = 4 << 30;
 const MAX_LOAD_READ: u64 = 2048;
 const MAX_DEBUG_INFO_SIZE: u64 = 4 << 20;
-/// Bytes of debug records past which lines are no longer kept.
+/// After this many bytes of debug records, further functions get no lines.
 const MAX_LINES_SIZE: u64 = 256 << 20;
 
 struct Function {
@@ -41,7 +41,7 @@ struct Format {
     is_v8: bool,
 }
 
-/// A file, and what its writer still held back when it was last looked at.
+/// The file, followed by what was still in its writer's buffer when rtrace last looked.
 struct Contents {
     mapped: Arc<MappedFile>,
     buffers: Option<StdioBuffers>,
@@ -52,7 +52,7 @@ struct Contents {
 
 impl Contents {
     fn file(&self) -> Option<&File> {
-        self.mapped.file.as_ref()
+        self.mapped.keep_open()
     }
 
     /// Whether the first `size` bytes had been written, looking again if they may have been by `time`.
@@ -65,12 +65,15 @@ impl Contents {
         };
         if size > known(self)
             && time > self.checked
-            && let Some(file) = &self.mapped.file
+            && let Some(file) = self.mapped.keep_open()
         {
             self.checked = now();
             let live = self.buffers.as_mut().and_then(|buffers| buffers.tail(file));
             (self.flushed, self.tail) = live
                 .unwrap_or_else(|| (file.metadata().map_or(0, |found| found.len()), Vec::new()));
+            if self.flushed > MAX_FILE_SIZE {
+                Unreadable::LongerThan(MAX_FILE_SIZE).report(&self.mapped.path);
+            }
         }
         size <= known(self)
     }
@@ -156,7 +159,7 @@ impl JitDump {
         let [kind, size]: [u32; 2] = value_at(&header, 0)?;
         let written: u64 = value_at(&header, 8)?;
         if format.has_times && written > time {
-            // Only the file's word is final: the buffer may have been read in the middle of a write.
+            // The buffer may have been read in the middle of a write, so only a flushed time is kept.
             if body_offset <= self.contents.flushed {
                 self.next_time = written;
             }

@@ -45,12 +45,7 @@ fn with_header(records: &[Vec<u8>]) -> Vec<u8> {
 fn open(bytes: &[u8]) -> (JitDump, File) {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes).unwrap();
-    let mapped = MappedFile::new(
-        Default::default(),
-        "jit-1.dump".as_ref(),
-        file.try_clone().ok(),
-        None,
-    );
+    let mapped = MappedFile::already_open("jit-1.dump".as_ref(), file.try_clone().unwrap());
     (JitDump::new(Arc::new(mapped), None), file)
 }
 

@@ -6,7 +6,6 @@ mod perf_map;
 mod unflushed;
 
 use std::cell::RefCell;
-use std::path::Path;
 use std::rc::Rc;
 
 use super::files::Root;
@@ -44,12 +43,6 @@ impl Jit {
         let mut maps = std::iter::once(&self.map).chain(&self.inherited_map);
         dumped.or_else(|| maps.find_map(|map| map.borrow_mut().source(address, time, root)))
     }
-}
-
-/// A runtime maps its dump as code only so that tools can find it.
-pub(super) fn is_dump(path: &Path) -> bool {
-    let name = path.file_name().and_then(|name| name.to_str());
-    name.is_some_and(|name| name.starts_with("jit-") && name.ends_with(".dump"))
 }
 
 /// V8 writes `JS:~name file:line:column`, with the place where the function begins. Any other

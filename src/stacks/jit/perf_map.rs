@@ -1,16 +1,18 @@
 //! `/tmp/perf-PID.map`: lines of `START SIZE name`, with no times, so the last for an address wins.
 
-use std::fs::File;
+use std::fs::Metadata;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use crate::capture::clock::now;
-use crate::stacks::files::Root;
+use crate::stacks::files::{Located, Root, Unreadable};
 use crate::stacks::frame::Source;
 use crate::stacks::ranges::RangeMap;
 
 const MAX_FILE_SIZE: u64 = 256 << 20;
+/// The rest of a longer line is ignored.
+const MAX_LINE_SIZE: u64 = 64 << 10;
 
 /// File times come from a coarse clock, which runs up to a tick behind.
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
@@ -18,8 +20,14 @@ const CLOCK_SLACK: Duration = Duration::from_millis(20);
 pub(super) struct PerfMap {
     path: PathBuf,
     started: u64,
-    file: Option<File>,
+    /// The file is open only while new lines are read from it.
+    file: Option<Located>,
+    /// Its size when it was last read.
+    size: u64,
+    /// The end of the last line that was read.
     read_up_to: u64,
+    /// Whether `read_up_to` is instead in the middle of a line that is too long.
+    is_in_long_line: bool,
     /// The map has all that was written before this time.
     checked: u64,
     functions: RangeMap<Source>,
@@ -32,7 +40,9 @@ impl PerfMap {
             path,
             started,
             file: None,
+            size: 0,
             read_up_to: 0,
+            is_in_long_line: false,
             checked: 0,
             functions: RangeMap::default(),
         }
@@ -46,47 +56,68 @@ impl PerfMap {
     ) -> Option<Source> {
         if time > self.checked {
             self.checked = now();
-            if self.file.is_none() {
-                self.file = root
-                    .and_then(|root| root.open(&self.path))
-                    .filter(|file| !self.is_stale(file));
+            if let Err(cause) = self.find(root).and_then(|()| self.read_new_lines()) {
+                cause.report_unless_gone(&self.path);
             }
-            self.read_new_lines();
         }
         self.functions.get(address).cloned()
     }
 
+    fn find(&mut self, root: Option<&Root>) -> Result<(), Unreadable> {
+        if let (None, Some(root)) = (&self.file, root) {
+            let found = root.locate(&self.path)?;
+            if !self.is_stale(&found.metadata()?) {
+                self.file = Some(root.detach(found));
+            }
+        }
+        Ok(())
+    }
+
     /// Nothing removes these files, so one may be from an earlier process with the same id.
-    fn is_stale(&self, file: &File) -> bool {
+    fn is_stale(&self, metadata: &Metadata) -> bool {
         let running = Duration::from_nanos(now().saturating_sub(self.started));
-        let modified = file
-            .metadata()
-            .and_then(|metadata| metadata.modified())
-            .unwrap_or(SystemTime::UNIX_EPOCH);
+        let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
         modified
             .elapsed()
             .is_ok_and(|age| age > running + CLOCK_SLACK)
     }
 
-    fn read_new_lines(&mut self) -> Option<()> {
-        let mut file = self.file.as_ref()?;
-        let size = file.metadata().ok()?.len().min(MAX_FILE_SIZE);
-        if size < self.read_up_to {
-            (self.read_up_to, self.functions) = (0, RangeMap::default());
+    fn read_new_lines(&mut self) -> Result<(), Unreadable> {
+        let located = self.file.as_ref().ok_or(Unreadable::Gone)?;
+        let whole_size = located.metadata()?.len();
+        if whole_size == self.size {
+            return Ok(());
         }
-        (size > self.read_up_to).then_some(())?;
-        file.seek(SeekFrom::Start(self.read_up_to)).ok()?;
+        if whole_size > MAX_FILE_SIZE {
+            Unreadable::LongerThan(MAX_FILE_SIZE).report(&self.path);
+        }
+        let size = whole_size.min(MAX_FILE_SIZE);
+        if size < self.read_up_to {
+            (self.read_up_to, self.is_in_long_line) = (0, false);
+            self.functions = RangeMap::default();
+        }
+        let mut file = located.open()?;
+        self.size = whole_size;
+        file.seek(SeekFrom::Start(self.read_up_to))?;
         let mut reader = BufReader::new(file.take(size - self.read_up_to));
         let mut line = Vec::new();
         loop {
             line.clear();
-            let length = reader.read_until(b'\n', &mut line).ok()?;
+            let length = (&mut reader)
+                .take(MAX_LINE_SIZE)
+                .read_until(b'\n', &mut line)? as u64;
+            let has_end = line.pop_if(|last| *last == b'\n').is_some();
             // A line without its end is still being written.
-            let whole = line.strip_suffix(b"\n")?;
-            self.read_up_to += length as u64;
-            if let Some((range, name)) = parse_line(whole) {
+            if !has_end && length < MAX_LINE_SIZE {
+                return Ok(());
+            }
+            self.read_up_to += length;
+            if !self.is_in_long_line
+                && let Some((range, name)) = parse_line(&line)
+            {
                 self.functions.insert(range, super::describe(name));
             }
+            self.is_in_long_line = !has_end;
         }
     }
 }
@@ -114,7 +145,7 @@ mod tests {
     fn a_growing_map_is_read_by_whole_lines_and_the_last_wins() {
         let mut writer = tempfile::NamedTempFile::new().unwrap();
         let mut map = PerfMap {
-            file: Some(writer.reopen().unwrap()),
+            file: Located::at(writer.path()).ok(),
             ..PerfMap::new(1, 0)
         };
         let mut names_after = |more: &str| {
@@ -130,15 +161,20 @@ mod tests {
             [name("a b"), name("a b"), None]
         );
         assert_eq!(names_after("ond\n"), [name("a b"), name("second"), None]);
+        let long = format!(
+            "0 1 {}120 10 tail\n110 10 third\n",
+            "x".repeat(MAX_LINE_SIZE as usize - 4)
+        );
+        assert_eq!(names_after(&long), [name("a b"), name("third"), None]);
     }
 
     #[test]
     fn a_map_older_than_the_process_is_stale() {
         let map = PerfMap::new(1, now());
         let file = tempfile::tempfile().unwrap();
-        assert!(!map.is_stale(&file));
+        assert!(!map.is_stale(&file.metadata().unwrap()));
         file.set_modified(SystemTime::now() - Duration::from_secs(3600))
             .unwrap();
-        assert!(map.is_stale(&file));
+        assert!(map.is_stale(&file.metadata().unwrap()));
     }
 }

@@ -1,6 +1,7 @@
 //! A binary's tables, read once, and what has been looked up in them.
 
 use std::cell::RefCell;
+use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -10,7 +11,8 @@ use super::registers::{Registers, StackMemory};
 use super::symbols::Symbolizer;
 use super::unwind_table::{Rule, UnwindTable};
 use crate::stacks::files::elf::{Elf, Segments};
-use crate::stacks::files::{FileId, MappedFile, Root};
+use crate::stacks::files::limits::{Budget, total_limit};
+use crate::stacks::files::{FileId, MappedFile, Root, Unreadable};
 use crate::stacks::frame::Source;
 
 /// Binaries that no process maps any more are kept up to this many, for the next run of each.
@@ -62,20 +64,24 @@ pub(in crate::stacks) struct Binary {
     unwind: UnwindTable,
     symbolizer: Symbolizer,
     sites: RefCell<FxHashMap<u64, Rc<Site>>>,
+    /// The memory that its tables take.
+    size: u64,
 }
 
 impl Binary {
-    fn load(mapped: &MappedFile, root: Option<&Root>) -> Option<Self> {
-        let file = mapped.file.as_ref()?;
+    /// `others` is the memory that the tables of other binaries take.
+    fn load(mapped: &MappedFile, file: &File, root: Option<&Root>, others: u64) -> Option<Self> {
         let elf = Elf::parse(file)?;
-        let unwind = UnwindTable::load(&elf).unwrap_or_default();
-        let symbolizer = Symbolizer::load(&elf, &mapped.path, root);
-        // The file may have been written over since it was mapped.
-        mapped.id.describes(file).then(|| Self {
+        let mut budget = Budget::new(others);
+        let unwind = UnwindTable::load(&elf, &mut budget).unwrap_or_default();
+        let symbolizer = Symbolizer::load(&elf, &mapped.path, root, &mut budget);
+        elf.report_failure(&mapped.path);
+        Some(Self {
             segments: elf.segments,
             unwind,
             symbolizer,
             sites: RefCell::default(),
+            size: budget.used - others,
         })
     }
 
@@ -111,8 +117,9 @@ impl Binary {
     }
 }
 
+/// The binaries that have been read. A file that is not ELF has `None`.
 #[derive(Default)]
-pub(in crate::stacks) struct Binaries(FxHashMap<(FileId, PathBuf), Rc<Binary>>);
+pub(in crate::stacks) struct Binaries(FxHashMap<(FileId, PathBuf), Option<Rc<Binary>>>);
 
 impl Binaries {
     pub(in crate::stacks) fn get(
@@ -121,22 +128,41 @@ impl Binaries {
         root: Option<&Root>,
     ) -> Option<Rc<Binary>> {
         let key = (mapped.id, mapped.path.clone());
-        if let Some(binary) = self.0.get(&key) {
-            return Some(binary.clone());
+        if let Some(known) = self.0.get(&key) {
+            return known.clone();
         }
-        let is_idle = |binary: &Rc<Binary>| Rc::strong_count(binary) == 1;
-        if self.0.values().filter(|binary| is_idle(binary)).count() > MAX_IDLE_BINARIES {
+        self.make_room();
+        let file = mapped.open()?;
+        let binary = Binary::load(mapped, &file, root, self.size()).map(Rc::new);
+        // The file may have been written over since it was mapped.
+        if !file.metadata().is_ok_and(|now| mapped.id.describes(&now)) {
+            Unreadable::Gone.report(&mapped.path);
+            return None;
+        }
+        self.0.insert(key, binary.clone());
+        binary
+    }
+
+    fn size(&self) -> u64 {
+        self.0.values().flatten().map(|binary| binary.size).sum()
+    }
+
+    /// Drops the binaries that no process maps, if they are many or memory is getting short.
+    fn make_room(&mut self) {
+        let is_idle = |binary: &Option<Rc<Binary>>| {
+            binary
+                .as_ref()
+                .is_none_or(|binary| Rc::strong_count(binary) == 1)
+        };
+        let idle = self.0.values().filter(|binary| is_idle(binary)).count();
+        if idle > MAX_IDLE_BINARIES || self.size() > total_limit() / 4 {
             self.0.retain(|_, binary| !is_idle(binary));
         }
-        let binary = Rc::new(Binary::load(mapped, root)?);
-        self.0.insert(key, binary.clone());
-        Some(binary)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs::File;
     use std::os::unix::fs::FileExt;
     use std::process::Command;
 
@@ -146,8 +172,8 @@ mod tests {
     /// The line of `address`, having also unwound from there.
     fn look_up(path: &std::path::Path, address: u64) -> Option<u32> {
         let file = File::open(path).unwrap();
-        let id = FileId::of(&file.metadata().unwrap());
-        let binary = Binary::load(&MappedFile::new(id, path, Some(file), None), None)?;
+        let mapped = MappedFile::already_open(path, file);
+        let binary = Binary::load(&mapped, mapped.keep_open()?, None, 0)?;
         let site = binary.site(address);
         let stack = StackMemory {
             start: 0,
@@ -188,7 +214,7 @@ mod tests {
             .address_of("middle")
             .unwrap();
         let line = look_up(&path, address);
-        assert_eq!(line, Some(13));
+        assert_eq!(line, Some(10));
 
         let mut harmless = 0;
         let intact = std::fs::read(&path).unwrap();

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::stacks::files::elf::Elf;
-use crate::stacks::files::{Root, open_regular, read_at, split_at_nul, value_at};
+use crate::stacks::files::{Located, Root, Unreadable, read_at, split_at_nul, value_at};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_CHECKSUMMED_SIZE: u64 = 4 << 30;
@@ -20,13 +20,32 @@ pub(super) fn find(binary: &Elf, path: &Path, root: Option<&Root>) -> Option<(Fi
 }
 
 /// The file into which dwz moved what the debug file at `path` shares with others.
-pub(super) fn find_supplement(debug: &Elf, path: &Path, root: Option<&Root>) -> Option<File> {
+pub(super) fn find_supplement(
+    debug: &Elf,
+    path: &Path,
+    root: Option<&Root>,
+) -> Option<(File, PathBuf)> {
     let link = debug.section(".gnu_debugaltlink")?;
     let (name, id) = split_at_nul(&link)?;
-    let named = || root?.open(&path.parent()?.join(OsStr::from_bytes(name)));
+    let named = || {
+        let path = path.parent()?.join(OsStr::from_bytes(name));
+        Some((open_in(root?, &path)?, path))
+    };
     named()
-        .filter(|file| has_build_id(file, id))
-        .or_else(|| Some(by_build_id(id, root)?.0))
+        .filter(|(file, _)| has_build_id(file, id))
+        .or_else(|| by_build_id(id, root))
+}
+
+fn open_in(root: &Root, path: &Path) -> Option<File> {
+    open(root.locate(path).map(|found| root.detach(found)), path)
+}
+
+/// Most of the places that are tried have no file, so only other failures are reported.
+fn open(found: Result<Located, Unreadable>, path: &Path) -> Option<File> {
+    found
+        .and_then(|found| found.open())
+        .inspect_err(|cause| cause.report_unless_gone(path))
+        .ok()
 }
 
 /// The id proves a match, so the host's debug files serve containers too.
@@ -37,9 +56,9 @@ fn by_build_id(id: &[u8], root: Option<&Root>) -> Option<(File, PathBuf)> {
         "{DEBUG_DIRECTORY}/.build-id/{directory}/{name}.debug"
     ));
     let matches = |file: &File| has_build_id(file, id);
-    let inside = root.and_then(|root| root.open(&path)).filter(matches);
+    let inside = root.and_then(|root| open_in(root, &path)).filter(matches);
     Some((
-        inside.or_else(|| open_regular(&path).filter(matches))?,
+        inside.or_else(|| open(Located::at(&path), &path).filter(matches))?,
         path,
     ))
 }
@@ -63,14 +82,18 @@ fn by_link(binary: &Elf, path: &Path, root: &Root) -> Option<(File, PathBuf)> {
     ]
     .into_iter()
     .find_map(|path| {
-        let file = root.open(&path)?;
-        (crc32(&file)? == checksum).then_some((file, path))
+        let file = open_in(root, &path)?;
+        (crc32(&file, &path)? == checksum).then_some((file, path))
     })
 }
 
-fn crc32(file: &File) -> Option<u32> {
+fn crc32(file: &File, path: &Path) -> Option<u32> {
     const STEP: u64 = 1 << 20;
-    let size = Some(file.metadata().ok()?.len()).filter(|&size| size <= MAX_CHECKSUMMED_SIZE)?;
+    let size = file.metadata().ok()?.len();
+    if size > MAX_CHECKSUMMED_SIZE {
+        Unreadable::LongerThan(MAX_CHECKSUMMED_SIZE).report(path);
+        return None;
+    }
     let mut hasher = crc32fast::Hasher::new();
     for offset in (0..size).step_by(STEP as usize) {
         hasher.update(&read_at(file, offset, STEP.min(size - offset))?);

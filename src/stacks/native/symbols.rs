@@ -1,6 +1,5 @@
 //! Names and source lines for the addresses of one binary.
 
-use std::fs::File;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -10,10 +9,13 @@ use super::debug_file;
 use super::demangle::demangle;
 use crate::stacks::files::Root;
 use crate::stacks::files::elf::{Elf, Symbols};
+use crate::stacks::files::limits::Budget;
 use crate::stacks::frame::{Source, text};
 
-/// More than compilers nest; a bound against crafted DWARF.
+/// Compilers do not nest inlined functions this deeply, but a crafted file can.
 const MAX_INLINED: usize = 64;
+/// Of the symbols at one address, only this many are compared to find the best name.
+const MAX_ALIASES: usize = 256;
 
 /// The sections that hold functions and lines. Those for variables are large and of no use here.
 const SECTIONS: [SectionId; 9] = [
@@ -49,13 +51,18 @@ type Reader = EndianReader<LittleEndian, SharedBytes>;
 
 #[derive(Default)]
 pub(super) struct Symbolizer {
-    /// Sorted by address; of aliases, the best name is last.
+    /// These are sorted by address.
     functions: Symbols,
     dwarf: Option<addr2line::Context<Reader>>,
 }
 
 impl Symbolizer {
-    pub(super) fn load(binary: &Elf, path: &Path, root: Option<&Root>) -> Self {
+    pub(super) fn load(
+        binary: &Elf,
+        path: &Path,
+        root: Option<&Root>,
+        budget: &mut Budget,
+    ) -> Self {
         let has_dwarf = binary.section_address(".debug_info").is_some();
         let separate = if has_dwarf {
             None
@@ -69,21 +76,24 @@ impl Symbolizer {
             .as_ref()
             .map_or((binary, path), |(elf, path)| (elf, path));
 
-        let table = debug
-            .symbols(".symtab")
-            .or_else(|| binary.symbols(".symtab"));
-        let mut functions = table
-            .or_else(|| binary.symbols(".dynsym"))
+        let mut symbols = |elf: &Elf, table| {
+            budget
+                .admits(elf, elf.symbols_size(table))
+                .then(|| elf.symbols(table))?
+        };
+        let mut functions = separate
+            .as_ref()
+            .and_then(|(debug, _)| symbols(debug, ".symtab"))
+            .or_else(|| symbols(binary, ".symtab"))
+            .or_else(|| symbols(binary, ".dynsym"))
             .unwrap_or_default();
         functions
             .all
             .retain(|symbol| symbol.is_function && symbol.size > 0);
         functions.all.sort_unstable_by_key(|symbol| symbol.address);
-        let supplement = debug_file::find_supplement(debug, debug_path, root);
-        Self {
-            functions,
-            dwarf: load_dwarf(debug, supplement.as_ref()),
-        }
+        let dwarf = load_dwarf(debug, debug_path, root, budget);
+        debug.report_failure(debug_path);
+        Self { functions, dwarf }
     }
 
     /// The functions at `address`, innermost inlined one first. There is always at least one.
@@ -110,7 +120,8 @@ impl Symbolizer {
         let aliases = before
             .iter()
             .rev()
-            .take_while(|symbol| symbol.address == start);
+            .take_while(|symbol| symbol.address == start)
+            .take(MAX_ALIASES);
         let public = aliases
             .filter(|symbol| address - start < symbol.size)
             .min_by_key(|symbol| {
@@ -142,21 +153,40 @@ impl Symbolizer {
     }
 }
 
-fn load_dwarf(debug: &Elf, supplement: Option<&File>) -> Option<addr2line::Context<Reader>> {
+fn load_dwarf(
+    debug: &Elf,
+    path: &Path,
+    root: Option<&Root>,
+    budget: &mut Budget,
+) -> Option<addr2line::Context<Reader>> {
     debug.section_address(".debug_info")?;
-    let section = |elf: &Elf, id: SectionId| {
-        let bytes = SECTIONS
-            .contains(&id)
-            .then(|| elf.section(id.name()))
-            .flatten();
-        Ok::<_, ()>(Reader::new(
-            SharedBytes(Rc::new(bytes.unwrap_or_default())),
-            LittleEndian,
-        ))
-    };
-    let mut dwarf = Dwarf::load(|id| section(debug, id)).ok()?;
-    if let Some(supplement) = supplement.and_then(Elf::parse) {
-        dwarf.load_sup(|id| section(&supplement, id)).ok()?;
+    let mut dwarf = read_sections(debug, budget)?;
+    if let Some((file, path)) = debug_file::find_supplement(debug, path, root)
+        && let Some(supplement) = Elf::parse(&file)
+    {
+        if let Some(shared) = read_sections(&supplement, budget) {
+            dwarf.set_sup(shared);
+        }
+        supplement.report_failure(&path);
     }
     addr2line::Context::from_dwarf(dwarf).ok()
+}
+
+/// Reads all of the sections or none, since each is of no use without the others.
+fn read_sections(elf: &Elf, budget: &mut Budget) -> Option<Dwarf<Reader>> {
+    let sizes = SECTIONS.map(|id| elf.section_size(id.name()));
+    let size = sizes.into_iter().fold(0, u64::saturating_add);
+    budget.admits_dwarf(elf, size).then_some(())?;
+    let section = |id: SectionId| {
+        let is_wanted = SECTIONS.contains(&id) && elf.section_address(id.name()).is_some();
+        let bytes = if is_wanted {
+            elf.section(id.name()).ok_or(())?
+        } else {
+            Vec::new()
+        };
+        Ok::<_, ()>(Reader::new(SharedBytes(Rc::new(bytes)), LittleEndian))
+    };
+    Dwarf::load(section)
+        .inspect_err(|()| budget.used -= size)
+        .ok()
 }

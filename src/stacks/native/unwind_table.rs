@@ -1,4 +1,4 @@
-//! Call frame information: from `.eh_frame`, how to get a caller's registers.
+//! The unwind table, `.eh_frame`, which says how to get a caller's registers at each instruction.
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameOffset, Encoding, EndianSlice,
@@ -8,6 +8,7 @@ use gimli::{
 
 use super::registers::{Registers, StackMemory};
 use crate::stacks::files::elf::Elf;
+use crate::stacks::files::limits::Budget;
 use crate::stacks::records::DWARF_REGISTERS;
 
 const MAX_EXPRESSION_STEPS: u32 = 256;
@@ -33,7 +34,10 @@ pub(super) struct Rule {
 }
 
 impl UnwindTable {
-    pub(super) fn load(elf: &Elf) -> Option<Self> {
+    pub(super) fn load(elf: &Elf, budget: &mut Budget) -> Option<Self> {
+        budget
+            .admits(elf, elf.section_size(".eh_frame"))
+            .then_some(())?;
         let mut table = Self {
             bytes: elf.section(".eh_frame")?,
             bases: BaseAddresses::default().set_eh_frame(elf.section_address(".eh_frame")?),

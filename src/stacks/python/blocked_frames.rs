@@ -3,11 +3,10 @@
 
 use std::fs::File;
 
+use super::interpreter::InterpreterEntry;
 use super::{CodeObjects, Interpreter};
 use crate::stacks::files::{read_at, value_at};
-use crate::stacks::records::{
-    ANCHOR_UNKNOWN, CodeHead, CodePart, InterpreterEntry, PythonFrame, stack_flag,
-};
+use crate::stacks::records::{ANCHOR_UNKNOWN, CodeHead, CodePart, PythonFrame, stack_flag};
 
 const MAX_THREAD_SEARCH: usize = 8192;
 const MAX_FRAMES: usize = 1024;
@@ -29,9 +28,9 @@ const STRING_ASCII: u8 = 0x40;
 #[derive(Default)]
 pub(in crate::stacks) struct BlockedFrames {
     pub frames: Vec<PythonFrame>,
-    /// By address, which is id enough while the frames hold them.
+    /// Their ids are their addresses, which cannot be reused while the frames refer to them.
     pub codes: CodeObjects,
-    /// Of `stack_flag`.
+    /// These are bits of `stack_flag`.
     pub flags: u32,
 }
 

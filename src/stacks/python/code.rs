@@ -19,7 +19,8 @@ struct Code {
     lines: FxHashMap<i32, Option<u32>>,
 }
 
-/// Two generations, each longer than one of BPF's, so whatever a stack can refer to is in one.
+/// Old code objects are dropped a generation at a time. BPF sends an object again after
+/// `CODE_GENERATION_BYTES`, and a generation here is longer, so no stack refers to a dropped one.
 #[derive(Default)]
 pub(in crate::stacks) struct CodeObjects {
     young: FxHashMap<u64, Code>,

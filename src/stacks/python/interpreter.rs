@@ -8,9 +8,21 @@ use super::EVALUATION_LOOP;
 use super::layout::{DEBUG_OFFSETS_SIZE, Layout};
 use crate::stacks::files::elf::{Elf, Segments, Symbols};
 use crate::stacks::files::{MappedFile, value_at};
-use crate::stacks::records::InterpreterEntry;
 
-/// What a file that holds a supported CPython says of it.
+/// The value of BPF's `interpreters` map, which is `struct interpreter` there.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(in crate::stacks) struct InterpreterEntry {
+    pub born: u64,
+    /// A code object's id is a hash of its contents, which starts from this.
+    pub seed: u64,
+    pub runtime: u64,
+    pub code_type: u64,
+    pub minor: u32,
+    pub layout: Layout,
+}
+
+/// What was read from a file that holds a supported CPython.
 pub(in crate::stacks) struct Build {
     pub(super) minor: u8,
     pub(super) layout: Layout,
@@ -30,8 +42,8 @@ impl Build {
                 .iter()
                 .any(|name| symbols.address_of(name).is_some())
         };
-        // An executable that loads no extension need export nothing. Other files' full symbol
-        // tables are too large to search while the target runs on.
+        // An interpreter that loads no extension may export no symbols, so its full table is
+        // searched. Searching the full table of every file would take too long.
         let has_runtime = elf.section_address(".PyRuntime").is_some();
         let exported = elf.symbols(".dynsym");
         let may_hide_python = has_runtime || exported.is_none();
@@ -122,7 +134,7 @@ impl Interpreter {
             let address = address.wrapping_sub(self.bias).wrapping_add(offset);
             self.build
                 .segments
-                .read(self.file.file.as_ref()?, address, size)
+                .read(self.file.keep_open()?, address, size)
         };
         let length = value_at(&read(LENGTH_OFFSET, 8)?, 0)
             .filter(|length| (1..=MAX_LENGTH).contains(length))?;

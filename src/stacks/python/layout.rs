@@ -15,7 +15,8 @@ pub(super) const DEBUG_OFFSETS_SIZE: u64 = 1024;
 /// A version has no such field.
 const NO: u16 = u16::MAX;
 
-/// Each row: the offset in 3.9 to 3.15, then where 3.13 to 3.15 state it in `_Py_DebugOffsets`.
+/// Each row gives a field's offset in 3.9 to 3.15, and then the position at which 3.13 to 3.15 state
+/// that offset in `_Py_DebugOffsets`.
 macro_rules! layout {
     ($($field:ident: $offsets:expr, $positions:expr;)*) => {
         /// `struct python_layout` of the BPF side.

@@ -9,7 +9,6 @@ mod lines;
 pub(super) use blocked_frames::BlockedFrames;
 pub(super) use code::CodeObjects;
 pub(super) use interpreter::{Build, Interpreter};
-pub(super) use layout::Layout;
 
 /// The evaluation loop, whose native frames give way to the Python frames that it runs.
 pub(super) const EVALUATION_LOOP: &str = "_PyEval_EvalFrameDefault";

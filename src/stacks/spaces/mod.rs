@@ -1,16 +1,21 @@
 //! The address spaces of traced processes: which code was where, and when.
 //!
-//! BPF reports each change on a ring of its own. The watcher's thread opens at once whatever may
-//! soon be gone, and passes the change on; the reader applies it when its stream reaches that time.
+//! BPF reports each change on a separate ring. The watcher's thread at once takes hold of any file
+//! that may soon be gone, and passes the change on. The reader, which turns the stream of calls into
+//! output, applies the change when it reaches the calls of that time.
 
+mod holder;
 mod proc_maps;
 mod process;
+mod pythons;
+mod vdso;
 mod watcher;
 
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::files::{MappedFile, SharedRoot};
+use super::files::{MappedFile, SharedRoot, Unreadable};
 use super::python::Interpreter;
 pub(super) use process::{Code, Process, Processes};
 pub(super) use watcher::Watcher;
@@ -18,11 +23,11 @@ pub(super) use watcher::Watcher;
 /// A range of executable memory.
 pub(super) struct Region {
     range: Range<u64>,
-    /// With the offset in it of the range's start; `None` for anonymous memory.
+    /// The file, and the offset in it at which the range starts. Anonymous memory has `None`.
     file: Option<(Arc<MappedFile>, u64)>,
 }
 
-/// A change, with all that it refers to held open.
+/// One step of a change. It keeps the files that it refers to within reach.
 pub(super) struct Update {
     time: u64,
     process: u32,
@@ -43,7 +48,15 @@ enum Step {
     Map(Region),
     Python(Interpreter),
     Notice(String),
+    /// The watcher could not read this file, so frames may be missing.
+    Unreadable(Box<(PathBuf, Unreadable)>),
     /// All the steps of one change have been sent.
     ChangeComplete,
     End,
+}
+
+impl Step {
+    fn unreadable(path: &Path, cause: Unreadable) -> Self {
+        Self::Unreadable(Box::new((path.to_owned(), cause)))
+    }
 }

@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use crate::stacks::files::Unreadable;
 
 pub(super) enum Backing<'a> {
     Anonymous,
@@ -16,18 +18,31 @@ pub(super) enum Backing<'a> {
     },
 }
 
-/// The text of `task`'s maps, unless it has since run `execve` or its id has gone to another.
-pub(super) fn read(task: &Path, first_stack: u64) -> Option<Vec<u8>> {
-    const START_STACK_AFTER_NAME: usize = 25;
-    let maps = fs::read(task.join("maps")).ok()?;
-    let stat = fs::read(task.join("stat")).ok()?;
+/// The text of `task`'s maps, unless it has since run `execve` or its id has gone to another task.
+pub(super) fn read(task: &Path, first_stack: u64) -> Result<Vec<u8>, Unreadable> {
+    let maps = fs::read(task.join("maps"))?;
+    let is_same_space = start_of_stack(&fs::read(task.join("stat"))?) == Some(first_stack);
+    is_same_space.then_some(maps).ok_or(Unreadable::Gone)
+}
+
+fn start_of_stack(stat: &[u8]) -> Option<u64> {
+    const FIELDS_AFTER_NAME: usize = 25;
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    (after_name
+    after_name
         .split_whitespace()
-        .nth(START_STACK_AFTER_NAME)?
+        .nth(FIELDS_AFTER_NAME)?
         .parse()
-        == Ok(first_stack))
-    .then_some(maps)
+        .ok()
+}
+
+/// The inode and path of each file of code that rtrace itself has mapped.
+pub(super) fn own_files() -> Vec<(u64, PathBuf)> {
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let files = executable_ranges(&maps).filter_map(|(_, backing)| match backing {
+        Backing::File { path, inode, .. } => Some((inode, path.to_owned())),
+        _ => None,
+    });
+    files.collect()
 }
 
 pub(super) fn executable_ranges(maps: &[u8]) -> impl Iterator<Item = (Range<u64>, Backing<'_>)> {

@@ -12,12 +12,12 @@ use super::{Region, Step, Update};
 use crate::stacks::files::elf::Elf;
 use crate::stacks::files::{MappedFile, SharedRoot};
 use crate::stacks::frame::text;
-use crate::stacks::jit::{self, Jit, JitDump, StdioBuffers};
+use crate::stacks::jit::{Jit, JitDump, StdioBuffers};
 use crate::stacks::native::{Binaries, Binary};
 use crate::stacks::python::Interpreter;
 use crate::stacks::ranges::RangeMap;
 
-/// How long the reader waits for a watcher that a file system keeps waiting.
+/// How long the reader waits for the watcher, which may be stuck on a slow file system.
 const WATCHER_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct FileMapping {
@@ -25,7 +25,7 @@ struct FileMapping {
     module: Rc<str>,
     start: u64,
     offset: u64,
-    /// Read when a stack first passes through: the binary, and its own address for `start`.
+    /// The binary, and the address that `start` has in it. It is read when a stack first needs it.
     binary: OnceCell<Option<(Rc<Binary>, u64)>>,
 }
 
@@ -38,7 +38,8 @@ impl FileMapping {
     }
 
     fn exported_address(&self, name: &str) -> Option<u64> {
-        let elf = Elf::parse(self.file.file.as_ref()?)?;
+        let file = self.file.open()?;
+        let elf = Elf::parse(&file)?;
         let bias = self
             .start
             .wrapping_sub(elf.segments.code_address(self.offset)?);
@@ -48,7 +49,7 @@ impl FileMapping {
 
 /// What is at an address of executable memory.
 pub(in crate::stacks) enum Code<'a> {
-    /// `address` is the binary's own.
+    /// `address` is in the binary's own numbering, which its symbols use.
     Binary {
         module: &'a str,
         binary: &'a Binary,
@@ -69,7 +70,7 @@ pub(in crate::stacks) struct Process {
     pub is_node: bool,
     pid: u32,
     changed: u64,
-    /// Shared with the parent until either changes. `None` is anonymous memory.
+    /// A child shares this with its parent until either changes it. `None` is anonymous memory.
     mappings: Rc<RangeMap<Option<Rc<FileMapping>>>>,
     libc: Option<Rc<FileMapping>>,
 }
@@ -123,7 +124,7 @@ impl Process {
             self.is_node |= mapping.is_named(&["node", "libnode."]);
             if mapping.is_named(&["libc.so", "libc-"]) {
                 self.libc = Some(mapping.clone());
-            } else if jit::is_dump(&mapping.file.path) {
+            } else if MappedFile::is_jitdump(&mapping.file.path) {
                 let streams = self
                     .libc
                     .as_ref()
@@ -140,7 +141,7 @@ impl Process {
 
 pub(in crate::stacks) struct Processes {
     updates: Receiver<Update>,
-    /// Received, but later than the reader's place in the stream.
+    /// An update that has been received, but is later than the reader's place in the stream.
     next_update: Option<Update>,
     /// The watcher has not been heard from since the reader last gave up on it.
     is_stalled: bool,
@@ -237,6 +238,7 @@ impl Processes {
             }
             (Step::End, _) => drop(self.by_id.remove(&id)),
             (Step::Notice(notice), _) => self.notices.push(notice),
+            (Step::Unreadable(failure), _) => failure.1.report_unless_gone(&failure.0),
             (Step::Root(root), Some(process)) => process.root = root,
             (Step::Map(region), Some(process)) => process.map(region),
             (Step::Python(interpreter), Some(process)) => process.interpreter = Some(interpreter),

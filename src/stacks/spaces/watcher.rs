@@ -1,35 +1,33 @@
-//! Acts on each change while the process that made it is still there.
+//! Turns each change that BPF reports into updates for the reader, while the process that made the
+//! change is still there to be looked at.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::Write;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use libbpf_rs::{MapCore, MapFlags, MapHandle};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use libbpf_rs::MapHandle;
 use rustc_hash::FxHashMap;
 
+use super::holder::{Holder, Mapping};
 use super::proc_maps::{self, Backing};
+use super::pythons::Pythons;
+use super::vdso::Vdsos;
 use super::{Region, Step, Update};
-use crate::stacks::files::{
-    FileId, MappedFile, Root, RootId, SharedRoot, open_regular, read_at, value_at,
-};
-use crate::stacks::jit;
-use crate::stacks::python::{Build, Interpreter};
+use crate::capture::clock::now;
+use crate::stacks::files::{MappedFile, RootId, SharedRoot};
+use crate::stacks::python::Interpreter;
 use crate::stacks::records::{SpaceChange, change_kind};
 use crate::wire::split_pod;
 
-/// The caches are swept at this size.
-const MAX_REMEMBERED: usize = 1 << 14;
-/// Past this the ring fills, and BPF has each process that lost a change adopted afresh.
+/// The watcher pauses while this many updates wait for the reader. If its ring then fills, BPF asks
+/// for each process that lost a change to be read from /proc again.
 const MAX_BACKLOG: usize = 1 << 20;
-const MAX_VDSO_SIZE: u64 = 1 << 20;
+/// For this long, BPF's report that a file has no lease is taken to be still true.
+const LEASE_REPORT_LIFETIME_NS: u64 = 20_000_000;
 
 #[derive(Default)]
 struct Watched {
@@ -42,40 +40,28 @@ struct Watched {
 pub(in crate::stacks) struct Watcher {
     updates: Sender<Update>,
     backlog: Arc<()>,
-    /// The BPF map that says how to walk each process's Python frames.
-    interpreters: MapHandle,
     processes: FxHashMap<u32, Watched>,
-    roots: FxHashMap<RootId, Weak<Root>>,
-    files: FxHashMap<(FileId, PathBuf), Weak<MappedFile>>,
-    /// For each file examined, the Python in it, if any.
-    builds: FxHashMap<FileId, Option<Arc<Build>>>,
-    /// By whether it is the one for 64-bit programs.
-    vdsos: [Option<Arc<MappedFile>>; 2],
+    holder: Holder,
+    pythons: Pythons,
+    vdsos: Vdsos,
+    /// Nobody can have a write lease on these files, because rtrace has them mapped.
+    own_files: Vec<(u64, PathBuf)>,
 }
 
 fn task_directory(change: &SpaceChange) -> PathBuf {
     format!("/proc/{}", change.tid).into()
 }
 
-/// This reaches a file that has been deleted, too. It takes CAP_SYS_ADMIN.
-fn open_mapping(change: &SpaceChange, range: &Range<u64>) -> Option<File> {
-    open_regular(
-        &task_directory(change).join(format!("map_files/{:x}-{:x}", range.start, range.end)),
-    )
-}
-
 impl Watcher {
     pub(in crate::stacks) fn new(updates: Sender<Update>, interpreters: MapHandle) -> Self {
-        let (backlog, processes, roots, files, builds, vdsos) = Default::default();
         Self {
             updates,
-            backlog,
-            interpreters,
-            processes,
-            roots,
-            files,
-            builds,
-            vdsos,
+            backlog: Arc::default(),
+            processes: FxHashMap::default(),
+            holder: Holder::default(),
+            pythons: Pythons::new(interpreters),
+            vdsos: Vdsos::default(),
+            own_files: proc_maps::own_files(),
         }
     }
 
@@ -94,12 +80,9 @@ impl Watcher {
             change_kind::MAP_FILE => {
                 let names = names.rsplit(|&byte| byte == 0).map(OsStr::from_bytes);
                 let path: PathBuf = std::iter::once(OsStr::new("/")).chain(names).collect();
-                let file = self.pin(change, &range, &path);
-                self.map_file(change, range, file, change.offset);
+                self.map_reported_file(change, range, &path);
             }
-            change_kind::MAP_ANONYMOUS => {
-                self.send(change, Step::Map(Region { range, file: None }))
-            }
+            change_kind::MAP_ANONYMOUS => self.send_mapping(change, range, None),
             change_kind::MAP_VDSO_64 => self.map_vdso(change, range, true),
             change_kind::MAP_VDSO_32 => self.map_vdso(change, range, false),
             _ => {}
@@ -126,7 +109,7 @@ impl Watcher {
         let (root_id, root) = before
             .map(|before| (before.root_id, before.root.clone()))
             .unwrap_or_default();
-        // A space that is adopted afresh is still the same space, even if /proc no longer shows it.
+        // A space that is read from /proc again keeps its Python, even if the process has gone.
         let inherited = before.filter(|before| parent.is_some() || before.born == change.born);
         let interpreter = inherited.and_then(|before| before.interpreter.clone());
         let watched = Watched {
@@ -165,88 +148,61 @@ impl Watcher {
         self.send(change, Step::End);
     }
 
-    /// BPF removes the entry too, but this side may have written it since. One that is already a
-    /// later space's stays.
     fn forget_interpreter(&self, process: u32, ended: &Watched) {
-        let key = process.to_ne_bytes();
-        if ended.interpreter.is_some()
-            && let Ok(Some(entry)) = self.interpreters.lookup(&key, MapFlags::ANY)
-            && value_at(&entry, 0) == Some(ended.born)
-        {
-            let _ = self.interpreters.delete(&key);
+        if ended.interpreter.is_some() {
+            self.pythons.withdraw(process, ended.born);
         }
     }
 
-    /// If the new root is already out of reach the old one stays: it may hold the same files.
+    /// If the new root is already out of reach, the old one stays, since it may hold the same files.
     fn follow_root(&mut self, change: &SpaceChange) {
         let watched = self.processes.entry(change.process).or_default();
         if watched.root_id == Some(change.root) {
             return;
         }
-        let known = self.roots.get(&change.root).and_then(Weak::upgrade);
-        let Some(root) =
-            known.or_else(|| Root::pin(&task_directory(change), change.root).map(Arc::new))
-        else {
-            return;
+        let task = task_directory(change);
+        let step = match self.holder.root(&task, change.root) {
+            Ok(root) => {
+                (watched.root_id, watched.root) = (Some(change.root), Some(root.clone()));
+                Step::Root(Some(root))
+            }
+            Err(cause) => Step::unreadable(&task.join("root"), cause),
         };
-        remember(&mut self.roots, change.root, &root);
-        (watched.root_id, watched.root) = (Some(change.root), Some(root.clone()));
-        self.send(change, Step::Root(Some(root)));
+        self.send(change, step);
     }
 
-    fn root_of(&self, change: &SpaceChange) -> Option<&Root> {
-        self.processes.get(&change.process)?.root.as_deref()
+    fn root_of(&self, change: &SpaceChange) -> SharedRoot {
+        self.processes.get(&change.process)?.root.clone()
     }
 
-    fn open_in_root(&self, change: &SpaceChange, path: &Path) -> Option<File> {
-        self.root_of(change)?.open(path)
-    }
-
-    fn pin(&mut self, change: &SpaceChange, range: &Range<u64>, path: &Path) -> Arc<MappedFile> {
-        let key = (change.file, path.to_owned());
-        if let Some(held) = self.files.get(&key).and_then(Weak::upgrade) {
-            return held;
+    fn map_reported_file(&mut self, change: &SpaceChange, range: Range<u64>, path: &Path) {
+        let (task, root) = (task_directory(change), self.root_of(change));
+        let mapping = Mapping {
+            task: &task,
+            root: root.as_ref(),
+            range: &range,
+            path,
+        };
+        let file = self.holder.reported_file(&mapping, change.file);
+        // No loader opens a program for writing. The target may be about to lease such a file.
+        if change.is_writable == 0 {
+            let is_old = now().saturating_sub(change.time) > LEASE_REPORT_LIFETIME_NS;
+            let may_be_leased = change.has_had_locks != 0 || is_old;
+            self.look_for_python(change, &file, range.start, change.offset, may_be_leased);
         }
-        // A dump goes on growing, so its size and time say nothing.
-        let is_right = |file: &File| jit::is_dump(path) || change.file.describes(file);
-        let file = self
-            .open_in_root(change, path)
-            .filter(is_right)
-            .or_else(|| open_mapping(change, range).filter(is_right));
-        let file = file.or_else(|| {
-            open_regular(&task_directory(change).join("exe"))
-                .filter(|exe| change.file.describes(exe))
-        });
-        self.hold(change, change.file, path, file)
+        self.send_mapping(change, range, Some((file, change.offset)));
     }
 
-    fn hold(
-        &mut self,
-        change: &SpaceChange,
-        id: FileId,
-        path: &Path,
-        file: Option<File>,
-    ) -> Arc<MappedFile> {
-        let key = (id, path.to_owned());
-        self.files
-            .get(&key)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| {
-                let mapped = Arc::new(MappedFile::new(id, path, file, self.root_of(change)));
-                if mapped.file.is_some() {
-                    remember(&mut self.files, key, &mapped);
-                }
-                mapped
-            })
-    }
-
+    /// Reads the mappings of a process from /proc, because BPF did not report them all.
     fn adopt(&mut self, change: &SpaceChange) {
-        let Some(maps) = proc_maps::read(&task_directory(change), change.first_stack) else {
-            return;
+        let (task, root) = (task_directory(change), self.root_of(change));
+        let maps = match proc_maps::read(&task, change.first_stack) {
+            Ok(maps) => maps,
+            Err(cause) => return self.send(change, Step::unreadable(&task.join("maps"), cause)),
         };
         for (range, backing) in proc_maps::executable_ranges(&maps) {
             match backing {
-                Backing::Anonymous => self.send(change, Step::Map(Region { range, file: None })),
+                Backing::Anonymous => self.send_mapping(change, range, None),
                 Backing::Vdso => {
                     self.map_vdso(change, range.clone(), range.start > u32::MAX.into())
                 }
@@ -255,127 +211,65 @@ impl Watcher {
                     inode,
                     offset,
                 } => {
-                    let is_right =
-                        |file: &File| file.metadata().is_ok_and(|found| found.ino() == inode);
-                    let file = open_mapping(change, &range)
-                        .or_else(|| self.open_in_root(change, path).filter(is_right));
-                    let id = file
-                        .as_ref()
-                        .and_then(|file| Some(FileId::of(&file.metadata().ok()?)));
-                    let file = self.hold(change, id.unwrap_or_default(), path, file);
-                    self.map_file(change, range, file, offset);
+                    let mapping = Mapping {
+                        task: &task,
+                        root: root.as_ref(),
+                        range: &range,
+                        path,
+                    };
+                    let file = self.holder.listed_file(&mapping, inode);
+                    let is_own = self.own_files.contains(&(inode, path.to_owned()));
+                    self.look_for_python(change, &file, range.start, offset, !is_own);
+                    self.send_mapping(change, range, Some((file, offset)));
                 }
             }
         }
     }
 
-    fn map_file(
-        &mut self,
-        change: &SpaceChange,
-        range: Range<u64>,
-        file: Arc<MappedFile>,
-        offset: u64,
-    ) {
-        let build = self.python_in(change, &file);
-        if let Some(interpreter) =
-            build.and_then(|build| Interpreter::new(build, file.clone(), range.start, offset))
-        {
-            self.set_interpreter(change, interpreter);
-        }
-        self.send(
-            change,
-            Step::Map(Region {
-                range,
-                file: Some((file, offset)),
-            }),
-        );
+    fn map_vdso(&mut self, change: &SpaceChange, range: Range<u64>, is_64: bool) {
+        let file = self.vdsos.get(&task_directory(change), &range, is_64);
+        self.send_mapping(change, range, Some((file, 0)));
     }
 
-    fn python_in(&mut self, change: &SpaceChange, mapped: &MappedFile) -> Option<Arc<Build>> {
-        if let Some(known) = self.builds.get(&mapped.id) {
-            return known.clone();
+    fn send_mapping(
+        &self,
+        change: &SpaceChange,
+        range: Range<u64>,
+        file: Option<(Arc<MappedFile>, u64)>,
+    ) {
+        self.send(change, Step::Map(Region { range, file }));
+    }
+
+    /// The code of `file` from `offset` on is mapped at `start`.
+    fn look_for_python(
+        &mut self,
+        change: &SpaceChange,
+        file: &Arc<MappedFile>,
+        start: u64,
+        offset: u64,
+        may_be_leased: bool,
+    ) {
+        match self.pythons.build_in(file, may_be_leased) {
+            Ok(Some(build)) => {
+                if let Some(interpreter) = Interpreter::new(build, file.clone(), start, offset) {
+                    self.set_interpreter(change, interpreter);
+                }
+            }
+            Ok(None) => {}
+            Err(report) => self.send(change, report),
         }
-        let detected = Build::detect(mapped.file.as_ref()?);
-        if let Some(Err(reason)) = detected {
-            let notice = format!(
-                "no Python frames for {:?}: {reason}; showing its native frames",
-                mapped.path
-            );
-            self.send(change, Step::Notice(notice));
-        }
-        let build = detected.and_then(Result::ok).map(Arc::new);
-        if self.builds.len() >= MAX_REMEMBERED {
-            self.builds.clear();
-        }
-        self.builds.insert(mapped.id, build.clone());
-        build
     }
 
     fn set_interpreter(&mut self, change: &SpaceChange, interpreter: Interpreter) {
-        let entry = interpreter.entry(change.born);
-        if let Err(error) = self.interpreters.update(
-            &change.process.to_ne_bytes(),
-            bytemuck::bytes_of(&entry),
-            MapFlags::ANY,
-        ) {
-            self.send(
-                change,
-                Step::Notice(format!("some processes get no Python frames: {error}")),
-            );
+        if let Err(error) = self
+            .pythons
+            .publish(change.process, change.born, &interpreter)
+        {
+            let notice = format!("some processes get no Python frames: {error}");
+            self.send(change, Step::Notice(notice));
         }
-        self.processes
-            .entry(change.process)
-            .or_default()
-            .interpreter = Some(interpreter.clone());
+        let watched = self.processes.entry(change.process).or_default();
+        watched.interpreter = Some(interpreter.clone());
         self.send(change, Step::Python(interpreter));
     }
-
-    fn map_vdso(&mut self, change: &SpaceChange, range: Range<u64>, is_64: bool) {
-        let known = &mut self.vdsos[usize::from(is_64)];
-        if known.is_none() {
-            *known = copy_vdso(change, &range).map(Arc::new);
-        }
-        let file = known.clone().unwrap_or_else(|| {
-            Arc::new(MappedFile::new(
-                FileId::default(),
-                Path::new(VDSO),
-                None,
-                None,
-            ))
-        });
-        self.send(
-            change,
-            Step::Map(Region {
-                range,
-                file: Some((file, 0)),
-            }),
-        );
-    }
-}
-
-const VDSO: &str = "[vdso]";
-
-/// The vDSO is a whole ELF file that exists only in memory.
-fn copy_vdso(change: &SpaceChange, range: &Range<u64>) -> Option<MappedFile> {
-    let memory = File::open(task_directory(change).join("mem")).ok()?;
-    let image = read_at(
-        &memory,
-        range.start,
-        range.end.checked_sub(range.start)?.min(MAX_VDSO_SIZE),
-    )?;
-    let mut file = File::from(memfd_create("vdso", MFdFlags::MFD_CLOEXEC).ok()?);
-    file.write_all(&image).ok()?;
-    Some(MappedFile::new(
-        FileId::of(&file.metadata().ok()?),
-        Path::new(VDSO),
-        Some(file),
-        None,
-    ))
-}
-
-fn remember<K: Eq + std::hash::Hash, V>(table: &mut FxHashMap<K, Weak<V>>, key: K, value: &Arc<V>) {
-    if table.len() >= MAX_REMEMBERED && table.len() == table.capacity() {
-        table.retain(|_, held| held.strong_count() > 0);
-    }
-    table.insert(key, Arc::downgrade(value));
 }

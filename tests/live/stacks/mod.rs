@@ -1,20 +1,26 @@
 //! Native, Python and JIT stacks.
 
+mod harmless;
 mod jit;
+mod limits;
 mod native;
 mod python;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::support::{Trace, json_lines, repository, trace};
+use crate::support::{Running, Trace, Tracer, json_lines, repository, trace, wait_until};
 
 /// Fixtures mark a call by giving it a path that starts so.
 const MARK: &str = "/rtrace-";
+/// A fixture that has made the call with this path is waiting for input.
+const GATE: &str = "/rtrace-gate";
 const FLAGS: [&str; 4] = ["-k", "--json", "-e", "access,openat"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +100,47 @@ fn by_mark(trace: &Trace) -> BTreeMap<String, Stack> {
 
 fn stacks(flags: &[&str], command: &[impl AsRef<OsStr>]) -> BTreeMap<String, Stack> {
     by_mark(&trace(&[&FLAGS, flags].concat(), command))
+}
+
+fn send_byte(process: &Running) {
+    process
+        .child
+        .stdin
+        .as_ref()
+        .unwrap()
+        .write_all(b"\n")
+        .unwrap();
+}
+
+/// Waits until rtrace has shown the call at the `nth` gate, and so has dealt with all before it.
+#[track_caller]
+fn wait_for_gate(tracer: &mut Tracer, nth: usize) {
+    wait_until("a gate is shown", || {
+        tracer.process.has_ended() || tracer.text().matches(GATE).count() >= nth
+    });
+    assert!(
+        !tracer.process.has_ended(),
+        "it ended early: {}",
+        tracer.process.stderr()
+    );
+}
+
+#[track_caller]
+fn pass_gate(tracer: &mut Tracer, nth: usize) {
+    wait_for_gate(tracer, nth);
+    send_byte(&tracer.process);
+}
+
+/// Like `pass_gate`, but rtrace is kept stopped until the command has printed its `nth` line.
+#[track_caller]
+fn pass_gate_unwatched(tracer: &mut Tracer, nth: usize) {
+    wait_for_gate(tracer, nth);
+    tracer.process.signal(Signal::SIGSTOP);
+    send_byte(&tracer.process);
+    wait_until("the command prints a line", || {
+        tracer.process.stdout().lines().count() >= nth
+    });
+    tracer.process.signal(Signal::SIGCONT);
 }
 
 fn source(name: &str) -> PathBuf {

@@ -7,12 +7,14 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use super::{FLAGS, Stack, by_mark, in_container, line_of, marked, source, stacks};
+use super::{
+    FLAGS, GATE, Stack, by_mark, in_container, line_of, marked, pass_gate_unwatched, source, stacks,
+};
 use crate::support::{
     Running, Tracer, compile, in_guest, json_lines, rtrace, run, scratch, trace, wait_until,
 };
 
-fn build(name: &str, more: &[&str]) -> PathBuf {
+pub(super) fn build(name: &str, more: &[&str]) -> PathBuf {
     compile(
         &source(name),
         &[&["-O1", "-g", "-fomit-frame-pointer", "-pthread"], more].concat(),
@@ -20,35 +22,96 @@ fn build(name: &str, more: &[&str]) -> PathBuf {
 }
 
 #[track_caller]
-fn assert_three(stack: &Stack) {
+pub(super) fn assert_three(stack: &Stack) {
     let expected =
         ["inner", "middle", "main"].map(|function| (function, line_of("three.c", function)));
     assert_eq!(stack.within("three.c"), expected, "{stack:#?}");
     assert_eq!(stack.cut, None, "{stack:#?}");
 }
 
+/// Makes `three.c` into a stripped program in `directory`, and returns it with its debug file.
+pub(super) fn split_debug_file(directory: &Path) -> (PathBuf, PathBuf) {
+    let script = r#"objcopy --only-keep-debug --compress-debug-sections "$0" bare.debug
+        objcopy -S --add-gnu-debuglink=bare.debug "$0" bare"#;
+    let mut shell = Command::new("sh");
+    run(shell
+        .args(["-ec", script])
+        .arg(build("three.c", &[]))
+        .current_dir(directory))
+    .success();
+    (directory.join("bare"), directory.join("bare.debug"))
+}
+
+/// Runs `command`, which runs `gated.c`, several times. Each time, rtrace sees the program start.
+/// Then rtrace is stopped until the program has made its call and the whole command has ended.
 #[track_caller]
 fn assert_three_each_time(times: usize, command: &[String]) {
-    let script = format!(r#"for run in $(seq {times}); do "$@" || exit; done"#);
+    let script = format!(r#"for run in $(seq {times}); do "$@"; echo $?; done"#);
     let command = [&["sh", "-c", &script, "sh"].map(str::to_owned), command].concat();
-    let stacks = marked(&trace(&FLAGS, &command).text);
+    let mut tracer = Tracer::launch(&FLAGS, &command);
+    for nth in 1..=times {
+        pass_gate_unwatched(&mut tracer, nth);
+    }
+    let trace = tracer.finish();
+    assert_eq!(
+        trace.outcome.stdout,
+        "0\n".repeat(times),
+        "{}",
+        trace.outcome
+    );
+    let mut stacks = marked(&trace.text);
+    stacks.retain(|(mark, _)| mark == "mark");
     assert_eq!(stacks.len(), times);
     stacks.iter().for_each(|(_, stack)| assert_three(stack));
 }
 
-#[test]
-fn a_program_that_exits_at_once_has_its_lines_every_time() {
-    assert_three_each_time(100, &[build("three.c", &[]).display().to_string()]);
+/// Runs `command` several times while rtrace is stopped, so that rtrace loses every race.
+fn trace_while_stopped(times: usize, command: &[String]) -> (Vec<(String, Stack)>, String) {
+    let script =
+        format!(r#"cat {GATE} 2>&-; read go; for run in $(seq {times}); do "$@"; done; echo"#);
+    let command = [&["sh", "-c", &script, "sh"].map(str::to_owned), command].concat();
+    let mut tracer = Tracer::launch(&FLAGS, &command);
+    pass_gate_unwatched(&mut tracer, 1);
+    let trace = tracer.finish();
+    let stacks = marked(&trace.text).split_off(1);
+    assert_eq!(stacks.len(), times, "{}", trace.outcome);
+    (stacks, trace.outcome.stderr)
 }
 
 #[test]
-fn so_does_one_in_a_container_that_is_gone_with_it() {
-    assert_three_each_time(100, &in_container(&build("three.c", &[]), "exec ./copy"));
+fn a_program_that_exits_at_once_has_its_lines_every_time() {
+    let (stacks, notices) =
+        trace_while_stopped(100, &[build("three.c", &[]).display().to_string()]);
+    stacks.iter().for_each(|(_, stack)| assert_three(stack));
+    assert_eq!(notices, "");
+}
+
+#[test]
+fn a_container_that_is_gone_before_its_call_is_read_still_has_its_lines() {
+    assert_three_each_time(10, &in_container(&build("gated.c", &[]), "exec ./copy"));
+}
+
+#[test]
+fn a_container_that_rtrace_never_saw_running_gets_one_notice_and_no_names() {
+    let (stacks, notices) =
+        trace_while_stopped(3, &in_container(&build("three.c", &[]), "exec ./copy"));
+    for (_, stack) in stacks {
+        let own = stack
+            .frames
+            .iter()
+            .find(|frame| frame.module == "/tmp/copy");
+        assert_eq!(own.unwrap().function, "", "{stack:#?}");
+    }
+    assert_eq!(
+        notices.matches(r#""/tmp/copy" was gone"#).count(),
+        1,
+        "{notices}"
+    );
 }
 
 #[test]
 fn a_program_in_a_changed_root_is_found_there() {
-    let program = build("three.c", &["-static"]);
+    let program = build("gated.c", &["-static"]);
     for enter in [
         "exec chroot . /copy",
         "mkdir old && pivot_root . old && exec /copy",
@@ -59,10 +122,8 @@ fn a_program_in_a_changed_root_is_found_there() {
 
 #[test]
 fn a_file_system_can_be_unmounted_as_soon_as_its_program_ends() {
-    // It lingers, so that rtrace holds its file by then; opening that is a race with the unmount.
-    let script =
-        "mkdir on && mount -t tmpfs none on && cp copy on && LINGER=1 on/copy && umount on";
-    assert_three_each_time(20, &in_container(&build("three.c", &[]), script));
+    let script = "mkdir on && mount -t tmpfs none on && cp copy on && on/copy && umount on";
+    assert_three_each_time(20, &in_container(&build("gated.c", &[]), script));
 }
 
 fn assert_shapes(flags: &[&str]) {
@@ -131,10 +192,14 @@ fn and_in_a_32_bit_program() {
 fn and_on_the_oldest_kernel() {
     // Static, so that the guest has no libc's DWARF to read.
     let flags = ["-static", "-no-pie"];
-    let (_, three) = (build("shapes.c", &flags), build("three.c", &[]));
+    let (_, _, gated) = (
+        build("shapes.c", &flags),
+        build("three.c", &[]),
+        build("gated.c", &[]),
+    );
     if in_guest("6.1", &[]) {
         assert_shapes(&flags);
-        assert_three_each_time(2, &in_container(&three, "exec ./copy"));
+        assert_three_each_time(2, &in_container(&gated, "exec ./copy"));
     }
 }
 
@@ -168,7 +233,6 @@ fn a_separate_debug_file_is_used_only_if_it_is_the_right_one() {
     let shell = |script: &str| {
         run(Command::new("sh")
             .args(["-ec", script])
-            .arg(build("three.c", &[]))
             .current_dir(&directory))
         .success()
     };
@@ -177,9 +241,7 @@ fn a_separate_debug_file_is_used_only_if_it_is_the_right_one() {
             .remove("mark")
             .unwrap()
     };
-    shell(
-        r#"objcopy --only-keep-debug --compress-debug-sections "$0" bare.debug; objcopy -S --add-gnu-debuglink=bare.debug "$0" bare"#,
-    );
+    split_debug_file(directory.path());
     assert_three(&stack());
 
     for spoil in ["echo >>bare.debug", "rm bare.debug; mkfifo bare.debug"] {

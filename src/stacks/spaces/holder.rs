@@ -1,0 +1,131 @@
+//! Finds the roots and files that processes use, and keeps them within reach for the reader.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use nix::errno::Errno;
+use rustc_hash::FxHashMap;
+
+use crate::stacks::files::{
+    FileId, Located, MappedFile, Reach, Root, RootId, Unreadable, descriptors_left_after,
+};
+
+/// A table is cleared of dead entries only when it has this many.
+const MIN_SWEPT: usize = 1 << 14;
+/// Files are held only while this many descriptors are left for roots and for rtrace's other work.
+const SPARE_DESCRIPTORS: u64 = 32;
+
+/// A mapping of a file in one task.
+pub(super) struct Mapping<'a> {
+    /// The task's directory in /proc.
+    pub task: &'a Path,
+    pub root: Option<&'a Arc<Root>>,
+    pub range: &'a Range<u64>,
+    pub path: &'a Path,
+}
+
+impl Mapping<'_> {
+    fn by_path(&self) -> Result<Located, Unreadable> {
+        self.root.ok_or(Unreadable::Gone)?.locate(self.path)
+    }
+
+    /// This reaches a file that has been deleted, too. It takes CAP_SYS_ADMIN.
+    fn by_address(&self) -> Result<Located, Unreadable> {
+        let Range { start, end } = self.range;
+        Located::at(&self.task.join(format!("map_files/{start:x}-{end:x}")))
+    }
+}
+
+/// Each root and file is held once, for as long as any process or update refers to it.
+#[derive(Default)]
+pub(super) struct Holder {
+    roots: FxHashMap<RootId, Weak<Root>>,
+    files: FxHashMap<(FileId, PathBuf), Weak<MappedFile>>,
+}
+
+impl Holder {
+    /// The root of `task`, which is a directory of /proc.
+    pub(super) fn root(&mut self, task: &Path, id: RootId) -> Result<Arc<Root>, Unreadable> {
+        if let Some(held) = self.roots.get(&id).and_then(Weak::upgrade) {
+            return Ok(held);
+        }
+        let root = Arc::new(Root::of_task(task, id)?);
+        remember(&mut self.roots, id, &root);
+        Ok(root)
+    }
+
+    /// The file of a mapping that BPF has reported.
+    pub(super) fn reported_file(&mut self, mapping: &Mapping, id: FileId) -> Arc<MappedFile> {
+        self.hold(mapping, id, || {
+            let confirm = |found| MappedFile::confirm(found, id, mapping.path);
+            let found = mapping.by_path().and_then(confirm);
+            let found = or_try(found, || mapping.by_address().and_then(confirm));
+            or_try(found, || {
+                let program = Located::at(&mapping.task.join("exe"))?;
+                let is_right = id.describes(&program.metadata()?);
+                is_right.then_some(program).ok_or(Unreadable::Gone)
+            })
+        })
+    }
+
+    /// The file of a mapping that /proc lists, of which only the inode is known.
+    pub(super) fn listed_file(&mut self, mapping: &Mapping, inode: u64) -> Arc<MappedFile> {
+        let found = mapping.by_address().or_else(|_| {
+            let found = mapping.by_path()?;
+            let is_right = found.metadata()?.ino() == inode;
+            is_right.then_some(found).ok_or(Unreadable::Gone)
+        });
+        let metadata = found.as_ref().ok().and_then(|found| found.metadata().ok());
+        let id = metadata.as_ref().map(FileId::of).unwrap_or_default();
+        self.hold(mapping, id, || found)
+    }
+
+    fn hold(
+        &mut self,
+        mapping: &Mapping,
+        id: FileId,
+        find: impl FnOnce() -> Result<Located, Unreadable>,
+    ) -> Arc<MappedFile> {
+        let key = (id, mapping.path.to_owned());
+        if let Some(held) = self.files.get(&key).and_then(Weak::upgrade) {
+            return held;
+        }
+        let reach = match (find(), mapping.root) {
+            (Ok(found), Some(root)) if descriptors_left_after(&found) >= SPARE_DESCRIPTORS => {
+                Reach::Held(root.detach(found))
+            }
+            (Ok(_) | Err(Unreadable::System(Errno::EMFILE)), Some(root)) => {
+                Reach::ByPath(root.clone())
+            }
+            (Ok(found), None) => Reach::Held(found),
+            (Err(cause), _) => Reach::Lost(cause),
+        };
+        let is_held = matches!(reach, Reach::Held(_));
+        let file = Arc::new(MappedFile::new(id, mapping.path, reach));
+        if is_held {
+            remember(&mut self.files, key, &file);
+        }
+        file
+    }
+}
+
+/// If both ways fail, the first gives the cause, unless it merely found nothing.
+fn or_try(
+    first: Result<Located, Unreadable>,
+    second: impl FnOnce() -> Result<Located, Unreadable>,
+) -> Result<Located, Unreadable> {
+    first.or_else(|cause| match cause {
+        Unreadable::Gone => second(),
+        _ => second().or(Err(cause)),
+    })
+}
+
+fn remember<K: Eq + Hash, V>(table: &mut FxHashMap<K, Weak<V>>, key: K, value: &Arc<V>) {
+    if table.len() >= MIN_SWEPT && table.len() == table.capacity() {
+        table.retain(|_, held| held.strong_count() > 0);
+    }
+    table.insert(key, Arc::downgrade(value));
+}
