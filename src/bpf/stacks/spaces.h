@@ -96,7 +96,7 @@ static __always_inline void send_change(struct space_change *change, __u64 size,
 		space->lost = false;
 }
 
-/* Any change but a file's. */
+/* Any change but a mapping by a call. */
 GLOBAL int report(__u64 task, __u32 kind, __u64 start, __u64 end)
 {
 	struct space_change change = { .kind = kind, .parent = current_process(), .start = start, .end = end };
@@ -180,12 +180,16 @@ GLOBAL int report_mapping(__u64 mapped, __u64 start, __u64 end, __u64 offset)
 	struct file_change *file = get_file_scratch();
 	__u64 task = bpf_get_current_task(), inode, size;
 
-	if (!mapped || !file)
-		return report(task, CHANGE_MAP_ANONYMOUS, start, end);
+	if (!file)
+		return 0;
+	file->change = (struct space_change){ .kind = CHANGE_MAP_ANONYMOUS, .start = start, .end = end };
+	/* A call of report() would take more stack than Linux 6.1 allows. */
+	if (!mapped) {
+		send_change(&file->change, sizeof(file->change), task);
+		return 0;
+	}
 	inode = PEEK(file, mapped, f_inode);
 	file->change.kind = CHANGE_MAP_FILE;
-	file->change.start = start;
-	file->change.end = end;
 	file->change.offset = offset;
 	file->change.file.device = PEEK(super_block___stacks, PEEK(inode, inode, i_sb), s_dev);
 	file->change.file.inode = PEEK(inode, inode, i_ino);

@@ -9,12 +9,13 @@ use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHea
 use object::{LittleEndian as Le, elf, pod};
 
 use super::limits::{MAX_EXPANSION, MAX_SECTION_SIZE, MAX_SIZE_OF_ANY_FILE};
-use super::{Unreadable, compressed, read_at, split_at_nul, try_read_at, value_at};
+use super::{PAGE_SIZE, Unreadable, compressed, read_at, split_at_nul, try_read_at, value_at};
 
 /// A longer name of a symbol is ignored.
 const MAX_SYMBOL_SIZE: usize = 1 << 16;
 const MAX_NAMES_SIZE: u64 = 1 << 20;
-const PAGE_SIZE: u64 = 4096;
+/// `stat` counts a file's blocks in this unit.
+const BLOCK_SIZE: u64 = 512;
 
 type Elf32 = elf::FileHeader32<Le>;
 type Elf64 = elf::FileHeader64<Le>;
@@ -168,7 +169,7 @@ impl<'file> Elf<'file> {
         // A hole takes no blocks. Some file systems, such as those of FUSE, may count none at all.
         let size_on_disk = match metadata.blocks() {
             0 => metadata.len(),
-            blocks => blocks.saturating_mul(512).min(metadata.len()),
+            blocks => blocks.saturating_mul(BLOCK_SIZE).min(metadata.len()),
         };
         Some(Self {
             size_on_disk,
@@ -200,7 +201,7 @@ impl<'file> Elf<'file> {
     }
 
     /// The most memory that one kind of table may take, such as the symbols or all of the DWARF.
-    pub(super) fn max_table_size(&self) -> u64 {
+    pub(in crate::stacks) fn max_table_size(&self) -> u64 {
         self.size_on_disk
             .saturating_mul(MAX_EXPANSION)
             .saturating_add(MAX_SIZE_OF_ANY_FILE)
@@ -282,12 +283,15 @@ impl<'file> Elf<'file> {
 
     pub(in crate::stacks) fn build_id(&self) -> Option<Vec<u8>> {
         // A note is three words (the second is the size of its value), then "GNU\0", then the value.
+        const SIZE_OFFSET: usize = 4;
+        const VALUE_OFFSET: usize = 16;
+        const MAX_SIZE: usize = 64;
         let note = self.section(".note.gnu.build-id")?;
-        let size = value_at::<u32>(&note, 4)? as usize;
+        let size = value_at::<u32>(&note, SIZE_OFFSET)? as usize;
         Some(
-            note.get(16..)?
+            note.get(VALUE_OFFSET..)?
                 .get(..size)
-                .filter(|id| id.len() <= 64)?
+                .filter(|id| id.len() <= MAX_SIZE)?
                 .to_vec(),
         )
     }

@@ -13,10 +13,12 @@ pub(super) const MAX_SECTION_SIZE: u64 = 1 << 30;
 pub(super) const MAX_EXPANSION: u64 = 20;
 /// Tables of this size are accepted from a file of any size.
 pub(super) const MAX_SIZE_OF_ANY_FILE: u64 = 4 << 20;
+/// The index that is built from a file's DWARF may be this much larger than the file's tables may.
+pub(in crate::stacks) const MAX_INDEX_OF_ANY_FILE: u64 = 128 << 20;
 const MAX_TOTAL: u64 = 4 << 30;
 
-/// The limit for all files together. Under `ulimit -v` it leaves most of the memory for the rest
-/// of rtrace, and for the indexes that are built from the tables.
+/// The limit for the tables of all files together, and the same again for their indexes. Under
+/// `ulimit -v`, that leaves half of the memory for the rest of rtrace.
 pub(in crate::stacks) fn total_limit() -> u64 {
     getrlimit(Resource::RLIMIT_AS).map_or(MAX_TOTAL, |(soft, _)| MAX_TOTAL.min(soft / 4))
 }

@@ -20,6 +20,8 @@ pub(super) use mapped::{MappedFile, Reach};
 pub(super) use root::{Root, RootId};
 pub(super) use unreadable::Unreadable;
 
+pub(super) const PAGE_SIZE: u64 = 4096;
+
 /// One version of one file. On an overlay or a subvolume, `stat` gives another device and inode
 /// than BPF sees, so only the size and the time can confirm that a path leads to this file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]

@@ -7,7 +7,9 @@ use std::sync::Mutex;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::limits::{MAX_EXPANSION, MAX_SECTION_SIZE, MAX_SIZE_OF_ANY_FILE, total_limit};
+use super::limits::{
+    MAX_EXPANSION, MAX_INDEX_OF_ANY_FILE, MAX_SECTION_SIZE, MAX_SIZE_OF_ANY_FILE, total_limit,
+};
 use crate::notice::notice;
 
 /// The causes that the user has been told of.
@@ -26,6 +28,8 @@ pub(in crate::stacks) enum Unreadable {
     TablesTooLarge,
     /// Its tables do not fit beside those of the other files.
     TotalTooLarge,
+    /// Indexing its DWARF takes memory or time out of proportion to the file.
+    IndexTooCostly,
     /// It is longer than this many bytes, and only those were read.
     LongerThan(u64),
     System(Errno),
@@ -96,6 +100,11 @@ impl Unreadable {
             Self::TotalTooLarge => format!(
                 "has tables that do not fit in the limit of {} MiB for all files together",
                 total_limit() >> 20
+            ),
+            Self::IndexTooCostly => format!(
+                "has DWARF that takes too long to index, or more memory than {MAX_EXPANSION} times \
+                 its size on disk plus {} MiB",
+                (MAX_SIZE_OF_ANY_FILE + MAX_INDEX_OF_ANY_FILE) >> 20
             ),
             Self::LongerThan(limit) => format!("is longer than the limit of {} MiB", limit >> 20),
             Self::System(Errno::EMFILE) => format!(

@@ -13,6 +13,9 @@ use crate::stacks::ranges::RangeMap;
 
 const MAGIC: u32 = 0x4a69_5444;
 const FILE_HEADER_SIZE: u64 = 40;
+const FLAGS_OFFSET: usize = 32;
+/// Where the name is in the body of a `CODE_LOAD` record.
+const NAME_OFFSET: usize = 40;
 const RECORD_HEADER_SIZE: u64 = 16;
 /// This flag says that the times are in the processor's cycles, which rtrace cannot use.
 const FLAG_ARCH_TIMESTAMP: u64 = 1;
@@ -144,7 +147,7 @@ impl JitDump {
         (magic == MAGIC).then_some(())?;
         self.next = size.into();
         self.format = Some(Format {
-            has_times: value_at::<u64>(&header, 32)? & FLAG_ARCH_TIMESTAMP == 0,
+            has_times: value_at::<u64>(&header, FLAGS_OFFSET)? & FLAG_ARCH_TIMESTAMP == 0,
             is_v8: padding == V8_PADDING,
         });
         self.format
@@ -157,7 +160,7 @@ impl JitDump {
         (self.next_time <= time && self.contents.reaches(body_offset, time)).then_some(())?;
         let header = self.contents.read(self.next, RECORD_HEADER_SIZE)?;
         let [kind, size]: [u32; 2] = value_at(&header, 0)?;
-        let written: u64 = value_at(&header, 8)?;
+        let written: u64 = value_at(&header, size_of::<[u32; 2]>())?;
         if format.has_times && written > time {
             // The buffer may have been read in the middle of a write, so only a flushed time is kept.
             if body_offset <= self.contents.flushed {
@@ -186,7 +189,7 @@ impl JitDump {
 
     fn load(&mut self, body: &[u8], format: Format) -> Option<()> {
         let [_ids, _mapping, start, size, _index]: [u64; 5] = value_at(body, 0)?;
-        let name = &body[40..];
+        let name = &body[NAME_OFFSET..];
         let name = split_at_nul(name).map_or(name, |(name, _)| name);
         let source = super::describe(name);
         let record = self

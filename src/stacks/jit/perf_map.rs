@@ -75,11 +75,11 @@ impl PerfMap {
 
     /// Nothing removes these files, so one may be from an earlier process with the same id.
     fn is_stale(&self, metadata: &Metadata) -> bool {
-        let running = Duration::from_nanos(now().saturating_sub(self.started));
         let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-        modified
-            .elapsed()
-            .is_ok_and(|age| age > running + CLOCK_SLACK)
+        // The file's age is taken first, so that a pause between the two cannot make it look older.
+        modified.elapsed().is_ok_and(|age| {
+            age > Duration::from_nanos(now().saturating_sub(self.started)) + CLOCK_SLACK
+        })
     }
 
     fn read_new_lines(&mut self) -> Result<(), Unreadable> {

@@ -15,6 +15,8 @@ const CHAIN: usize = 104;
 const DESCRIPTOR: usize = 112;
 const STREAM_SIZE: u64 = 120;
 
+/// A flush between two looks at the file spoils an attempt to read the buffer.
+const MAX_ATTEMPTS: usize = 3;
 const MAX_STREAMS: usize = 256;
 const MAX_BUFFER_SIZE: u64 = 4 << 20;
 
@@ -42,7 +44,7 @@ impl StdioBuffers {
         }
         let (memory, stream) = self.found.as_ref()?;
         let size = || Some(file.metadata().ok()?.len());
-        (0..3).find_map(|_| {
+        (0..MAX_ATTEMPTS).find_map(|_| {
             let before = size()?;
             let stream = read_at(memory, *stream, STREAM_SIZE)?;
             let base = value_at(&stream, WRITE_BASE)?;

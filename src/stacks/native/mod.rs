@@ -3,6 +3,8 @@
 mod binary;
 mod debug_file;
 mod demangle;
+mod dwarf;
+mod meter;
 pub(super) mod registers;
 mod symbols;
 mod unwind_table;

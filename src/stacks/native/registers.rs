@@ -10,6 +10,7 @@ pub(in crate::stacks) struct Registers {
     pub abi: &'static Abi,
 }
 
+/// The size of an address, and the DWARF numbers of the frame, stack and instruction pointers.
 pub(in crate::stacks) struct Abi {
     pub word: u8,
     pub bp: usize,
@@ -39,6 +40,7 @@ impl Registers {
                 abi: &X86_64,
             };
         }
+        // The places in `captured` of eax, ecx, edx, ebx, esp, ebp, esi, edi and eip.
         const I386_ORDER: [usize; 9] = [0, 2, 1, 3, 7, 6, 4, 5, 16];
         let value = |number| {
             I386_ORDER

@@ -14,6 +14,7 @@ const MAX_TEXT: u64 = 4096;
 const MAX_LINE_TABLE: u64 = 64 << 10;
 const OWNED_BY_GENERATOR: u8 = 1;
 const FIRST_SHIM_OWNER: u8 = 3;
+const INSTRUCTION_SIZE: i64 = 2;
 const CODE_POINTER_TAGS: u64 = 3;
 
 // Offsets and bits that are the same in every supported version.
@@ -22,6 +23,8 @@ const OBJECT_LENGTH: u16 = 16;
 const TYPE_NAME: u16 = 24;
 const BYTES_DATA: u16 = 32;
 const STRING_STATE: u16 = 32;
+/// These bits hold the number of bytes in each character.
+const STRING_WIDTH: u8 = 0x1c;
 const STRING_COMPACT: u8 = 0x20;
 const STRING_ASCII: u8 = 0x40;
 
@@ -133,13 +136,15 @@ impl Walk<'_> {
         let anchor = self.take_anchor(frame);
         let (offset, is_set_up) = if minor <= 10 {
             let index: i32 = self.field(frame, layout.frame_instruction)?;
-            (i64::from(index) * if minor == 9 { 1 } else { 2 }, true)
+            // 3.9 counts bytes, and 3.10 counts instructions.
+            let unit = if minor == 9 { 1 } else { INSTRUCTION_SIZE };
+            (i64::from(index) * unit, true)
         } else {
             let bytecode = code.wrapping_add(layout.code_bytecode.into());
             let instruction: u64 = self.field(frame, layout.frame_instruction)?;
             let offset = instruction.wrapping_sub(bytecode) as i64;
             let first: i32 = self.field(code, layout.code_first_traceable)?;
-            let has_begun = offset >= 2 * i64::from(first);
+            let has_begun = offset >= INSTRUCTION_SIZE * i64::from(first);
             (offset, has_begun || owner == OWNED_BY_GENERATOR)
         };
         Some(PythonFrame {
@@ -195,7 +200,8 @@ impl Walk<'_> {
             0 => self.python.layout.unicode_data,
             _ => self.python.layout.ascii_data,
         };
-        self.part(string, (start, (state >> 2 & 7).into()), MAX_TEXT, data)
+        let width = (state & STRING_WIDTH) >> STRING_WIDTH.trailing_zeros();
+        self.part(string, (start, width.into()), MAX_TEXT, data)
     }
 
     fn part(

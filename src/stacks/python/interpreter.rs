@@ -22,6 +22,9 @@ pub(in crate::stacks) struct InterpreterEntry {
     pub layout: Layout,
 }
 
+/// A minor version for which there is no layout.
+const UNSUPPORTED: u8 = 0;
+
 /// What was read from a file that holds a supported CPython.
 pub(in crate::stacks) struct Build {
     pub(super) minor: u8,
@@ -69,10 +72,10 @@ impl Build {
         // `Py_Version` came with 3.11. Earlier versions are told by the functions that they added.
         let minor = match stated.as_deref() {
             Some(&[_, _, minor, 3]) => minor,
-            None if defines("PyFrame_GetLasti") => 0,
+            None if defines("PyFrame_GetLasti") => UNSUPPORTED,
             None if defines("PyGC_Enable") => 10,
             None if defines("PyCMethod_New") => 9,
-            _ => 0,
+            _ => UNSUPPORTED,
         };
         if minor < 13 && defines("_Py_ForgetReference") {
             return Err("it was built to trace references");

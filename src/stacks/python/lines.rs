@@ -53,14 +53,19 @@ fn by_lengths(table: &[u8], offset: u32) -> Option<i64> {
 /// 3.11 and later: an entry starts with the only byte that has its top bit set, `1 kkkk nnn`,
 /// which gives its kind and covers nnn + 1 two-byte units.
 fn by_locations(table: &[u8], offset: u32) -> Option<i64> {
+    // The three kinds from `SAME_LINE` on move ahead by 0, 1 and 2 lines.
+    const SAME_LINE: u8 = 10;
+    const TWO_LINES_ON: u8 = 12;
+    const NO_COLUMNS: u8 = 13;
+    const LONG_FORM: u8 = 14;
     const NO_LOCATION: u8 = 15;
     let (mut end, mut change) = (0, 0_i64);
     for entry in table.chunk_by(|_, next| next & 0x80 == 0) {
         let kind = entry[0] >> 3 & 15;
         end += 2 * (u32::from(entry[0] & 7) + 1);
         change += match kind {
-            11 | 12 => i64::from(kind - 10),
-            13 | 14 => signed_varint(&entry[1..])?,
+            SAME_LINE..=TWO_LINES_ON => i64::from(kind - SAME_LINE),
+            NO_COLUMNS | LONG_FORM => signed_varint(&entry[1..])?,
             _ => 0,
         };
         if end > offset {

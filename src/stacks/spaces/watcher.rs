@@ -26,6 +26,7 @@ use crate::wire::split_pod;
 /// The watcher pauses while this many updates wait for the reader. If its ring then fills, BPF asks
 /// for each process that lost a change to be read from /proc again.
 const MAX_BACKLOG: usize = 1 << 20;
+const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
 /// For this long, BPF's report that a file has no lease is taken to be still true.
 const LEASE_REPORT_LIFETIME_NS: u64 = 20_000_000;
 
@@ -92,7 +93,7 @@ impl Watcher {
 
     fn send(&self, change: &SpaceChange, step: Step) {
         while Arc::strong_count(&self.backlog) > MAX_BACKLOG {
-            std::thread::sleep(Duration::from_millis(10));
+            std::thread::sleep(BACKLOG_PAUSE);
         }
         // The reader has gone only when rtrace is ending.
         let _ = self.updates.send(Update {

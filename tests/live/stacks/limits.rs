@@ -90,6 +90,15 @@ fn swollen_dwarf_gives_way_to_the_symbol_table() {
 }
 
 #[test]
+fn so_does_small_dwarf_that_would_take_gigabytes_or_minutes_to_index() {
+    for length in [r#"-DLENGTH="1""#, r#"-DLENGTH="0""#] {
+        let program = build("tangled.c", &["-g0", length]);
+        let script = format!("cp {program:?} big");
+        assert_names_without_lines(&stack_of_swollen(&script, "takes too long to index"));
+    }
+}
+
+#[test]
 fn a_swollen_debug_file_gives_way_to_its_symbol_table() {
     let script = format!(
         r#"objcopy --only-keep-debug "$0" big.debug; swell big.debug zstd 1000 {DWARF}
