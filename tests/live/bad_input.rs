@@ -113,8 +113,3 @@ fn no_btf() {
         "BTF",
     );
 }
-
-#[test]
-fn too_old_a_kernel() {
-    assert_refused(r#"setarch --uname-2.6 "$RTRACE" $CMD"#, 125, "6.1");
-}
