@@ -50,6 +50,11 @@ pub struct Core {
 }
 
 impl Core {
+    /// Whether the kernel can switch tasks in the middle of its own code.
+    pub fn is_preemptible(&self) -> bool {
+        self.preemption != Preemption::Never
+    }
+
     /// Loads a companion's object, once `adjust` has chosen its programs and sized its maps.
     pub fn load(
         &self,

@@ -27,7 +27,7 @@ pub use companion::{Companion, Core, Progress};
 pub use descriptor::own_fd;
 pub use launch::{Command, Identity};
 pub use object::{BpfObject, set_verbose};
-pub use program::{Link, TaskWalk, load_code};
+pub use program::{Link, TaskWalk, load_code, skipped_runs};
 pub use request::Request;
 pub use ring::page_size;
 pub use spool::Popped;

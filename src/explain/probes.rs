@@ -54,6 +54,11 @@ pub(super) fn explain(log: &CallLog, errno: u16) -> Explanation<'_> {
             .partial
             .push("the call was too long or too deep for the log, so functions are missing");
     }
+    if log.skipped {
+        found.partial.push(
+            "the kernel may have skipped probes during the call, so functions may be missing",
+        );
+    }
     let search = Search {
         log,
         tree: &found.tree,
@@ -62,7 +67,7 @@ pub(super) fn explain(log: &CallLog, errno: u16) -> Explanation<'_> {
     let outer_calls = found.tree.children(None);
     let Some(outermost) = search.last_failure(&outer_calls) else {
         found.deeper = search.missed_return(outer_calls);
-        if found.deeper.is_none() {
+        if found.deeper.is_none() && !log.skipped {
             found.notes.push(
                 "no probed function returned this error: seccomp refused the call, the kernel \
                      does not have it, or it began before tracing did"
@@ -174,7 +179,11 @@ impl Search<'_> {
             let callees = callers.flat_map(|caller| self.tree.children(Some(caller)));
             callees.filter(move |&callee| callee > call)
         });
-        let reasons = [computed, unseen, self.missed_return(rivals)];
+        let skipped = self
+            .log
+            .skipped
+            .then(|| "a function whose probes were skipped may have made the error".into());
+        let reasons = [computed, unseen, self.missed_return(rivals), skipped];
         let reasons: Vec<String> = reasons.into_iter().flatten().collect();
         (!reasons.is_empty()).then(|| reasons.join("; "))
     }
@@ -317,6 +326,15 @@ mod tests {
                 Some(format!("the return of {name} was missed"))
             );
         }
+    }
+
+    #[test]
+    fn skipped_probes_are_admitted_and_not_blamed_on_seccomp() {
+        let mut log = call_log(&[("sys*", -22)]);
+        log.skipped = true;
+        let found = explain(&log, 22);
+        assert!(found.partial[0].contains("skipped") && found.deeper.unwrap().contains("skipped"));
+        assert!(explain(&log, 2).notes.is_empty());
     }
 
     #[test]

@@ -35,6 +35,22 @@ fn supported() -> Result<()> {
     Ok(())
 }
 
+fn report_stop(Head { pid, tid, .. }: Head, failure: Failure) {
+    if !failure.has(flag::STOPPED) {
+        return notice(format_args!("the kernel refused to stop process {pid}"));
+    }
+    let state = if failure.has(flag::STOP_MAY_BE_LATE) {
+        format!(
+            "was sent SIGSTOP, but its thread {tid} has real-time priority and may have run on past the failed call"
+        )
+    } else {
+        format!("is stopped where the call of its thread {tid} failed")
+    };
+    notice(format_args!(
+        "process {pid} {state}. Resume it with `kill -CONT {pid}`, or debug it with `gdb -p {pid}`."
+    ));
+}
+
 pub(crate) struct Why {
     options: Options,
     syscalls: Vec<&'static str>,
@@ -46,8 +62,8 @@ pub(crate) struct Why {
     wanted: BTreeSet<u32>,
     /// Failures whose calls' own records are still to come.
     awaited: Vec<(Head, Instant)>,
-    /// The failure at which a stop was asked for, and whether the kernel allowed it.
-    stopped: Option<(Head, bool)>,
+    /// The failure at which a stop was asked for.
+    stop: Option<(Head, Failure)>,
 }
 
 impl Why {
@@ -73,7 +89,7 @@ impl Why {
             running: None,
             wanted,
             awaited: Vec::new(),
-            stopped: None,
+            stop: None,
         }
     }
 
@@ -86,8 +102,13 @@ impl Why {
                 pt::IntelPt::start(load, self.options.snapshot_size, self.wanted.len())?;
             return Ok((Box::new(tracing), trigger));
         }
-        let (probes, trigger) =
-            probes::Probes::attach(load, &self.syscalls, &self.errnos, self.verbose)?;
+        let (probes, trigger) = probes::Probes::attach(
+            load,
+            &self.syscalls,
+            &self.errnos,
+            core.is_preemptible(),
+            self.verbose,
+        )?;
         Ok((Box::new(probes), trigger))
     }
 
@@ -100,7 +121,7 @@ impl Why {
         self.wanted.remove(&failure.occurrence);
         self.awaited.push((record.head, Instant::now()));
         if failure.has(flag::STOP) {
-            self.stopped = Some((record.head, failure.has(flag::STOPPED)));
+            self.stop = Some((record.head, failure));
         }
         Some(Evidence {
             occurrence: failure.occurrence,
@@ -151,7 +172,10 @@ impl Companion for Why {
                 .any(|(_, since)| since.elapsed() < PATIENCE)
         {
             Progress::Tracing
-        } else if matches!(self.stopped, Some((_, true))) {
+        } else if self
+            .stop
+            .is_some_and(|(_, failure)| failure.has(flag::STOPPED))
+        {
             Progress::LeaveTarget
         } else {
             Progress::Done
@@ -163,15 +187,13 @@ impl Companion for Why {
         let Some((_engine, trigger)) = self.running.take() else {
             return;
         };
-        match self.stopped {
-            Some((Head { pid, tid, .. }, true)) => notice(format_args!(
-                "process {pid} is stopped where the call of its thread {tid} failed. \
-                 Resume it with `kill -CONT {pid}`, or debug it with `gdb -p {pid}`."
-            )),
-            Some((Head { pid, .. }, false)) => {
-                notice(format_args!("the kernel refused to stop process {pid}"))
-            }
-            None => {}
+        if let Some((head, failure)) = self.stop {
+            report_stop(head, failure);
+        }
+        if trigger.skipped_runs() != 0 {
+            notice(
+                "the kernel skipped the program that counts failures for --why, so some may not have been counted",
+            );
         }
         let Some(&missing) = self.wanted.first() else {
             return;

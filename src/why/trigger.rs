@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
 use bytemuck::{Pod, Zeroable};
 use libbpf_rs::OpenObject;
 
-use crate::capture::{BpfObject, Core, Link};
+use crate::capture::{BpfObject, Core, Link, skipped_runs};
 use crate::wire::evidence::Body;
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/why.bpf.o"));
@@ -22,6 +23,10 @@ pub(super) mod flag {
     pub const NO_LOG: u32 = 4;
     pub const THINNED: u32 = 8;
     pub const OVERFLOWED: u32 = 16;
+    pub const ENTRY_SKIPPED: u32 = 32;
+    pub const UNWATCHED_SLICE: u32 = 64;
+    pub const PREEMPTED: u32 = 128;
+    pub const STOP_MAY_BE_LATE: u32 = 256;
 }
 
 /// The body of `struct failure_record` in `why/trigger.h`.
@@ -75,6 +80,17 @@ impl Trigger {
             trigger.object.set_word("occurrences", *occurrence, flags)?;
         }
         Ok(trigger)
+    }
+
+    /// How often the kernel did not run the program that counts failures, for any task.
+    pub fn skipped_runs(&self) -> u64 {
+        let at_exit = self
+            .object
+            .programs
+            .iter()
+            .filter(|program| program.section.ends_with("sys_exit"));
+        let copies = at_exit.filter_map(|program| program.as_fd().try_clone_to_owned().ok());
+        skipped_runs(&Vec::from_iter(copies))
     }
 
     /// How many selected calls have failed.

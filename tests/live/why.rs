@@ -39,10 +39,29 @@ fn cases() -> Vec<Case> {
     rows.filter(|row| !row.starts_with('#')).map(case).collect()
 }
 
+/// In Linux 6.15, mkdir's test for a positive dentry moved into the look-up.
+const MOVED_BY_6_18: (&str, &str) = ("existing_directory", "lookup_one_qstr_excl");
+/// In Linux 7.3, ext4's direct reads try a shorter path first, which checks the alignment itself.
+const MOVED_BY_7_3: (&str, &str) = ("direct_file", "__iomap_dio_read_simple");
+
+/// The cases for a later kernel, in whose source these have another origin.
+fn cases_with(moved: &[(&str, &'static str)]) -> Vec<Case> {
+    let mut cases = cases();
+    for &(name, origin) in moved {
+        let case = cases.iter_mut().find(|case| case.name == name);
+        case.unwrap().origin = origin;
+    }
+    cases
+}
+
+fn static_fixture(name: &str) -> PathBuf {
+    let source = repository().join("tests/fixtures").join(name);
+    compile(&source, &["-O1", "-Wall", "-Werror", "-static"])
+}
+
 /// Builds the fixture, and moves the test into a guest that is ready for it.
 fn failures_in_guest(series: &str) -> Option<PathBuf> {
-    let source = repository().join("tests/fixtures/why_failures.c");
-    let fixture = compile(&source, &["-O1", "-Wall", "-Werror", "-static"]);
+    let fixture = static_fixture("why_failures.c");
     in_guest(series, &[]).then(|| {
         run(Command::new(&fixture).arg("prepare")).success();
         fixture
@@ -130,6 +149,11 @@ fn kprobe_multi_names_the_origins_in_linux_6_12() {
     the_programs_of_intel_pt_load();
 }
 
+fn stopped_process(notices: &str) -> Pid {
+    let (_, rest) = notices.split_once("kill -CONT ").expect(notices);
+    Pid::from_raw(rest.split('`').next().unwrap().parse().unwrap())
+}
+
 fn the_third_occurrence_is_reported_and_stopped(fixture: &Path) {
     let flags = [
         "--why",
@@ -161,12 +185,7 @@ fn the_third_occurrence_is_reported_and_stopped(fixture: &Path) {
     );
     assert!(!trace.text.contains("listen"), "{}", trace.text);
 
-    let (_, rest) = trace
-        .outcome
-        .stderr
-        .split_once("kill -CONT ")
-        .expect("no way to resume");
-    let pid: i32 = rest.split('`').next().unwrap().parse().unwrap();
+    let pid = stopped_process(&trace.outcome.stderr);
     let read = |name: &str| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap();
     wait_until("the process stops", || {
         read("status").contains("T (stopped)")
@@ -176,10 +195,99 @@ fn the_third_occurrence_is_reported_and_stopped(fixture: &Path) {
         "{}",
         read("syscall")
     );
-    kill(Pid::from_raw(pid), Signal::SIGCONT).unwrap();
+    kill(pid, Signal::SIGCONT).unwrap();
     wait_until("the process ends", || {
         fs::read_to_string(&output).unwrap() == "done\n"
     });
+}
+
+#[test]
+fn kprobe_multi_names_the_origins_in_linux_6_18() {
+    if let Some(fixture) = failures_in_guest("6.18") {
+        let calls = explain(&fixture, &cases(), &scratch().path().join("recording"));
+        assert_origins(&calls, &cases_with(&[MOVED_BY_6_18]));
+    }
+}
+
+#[test]
+fn kprobe_multi_names_the_origins_and_bears_preemption_in_linux_7_3() {
+    let preempted = static_fixture("why_preempted.c");
+    let Some(fixture) = failures_in_guest("7.3") else {
+        return;
+    };
+    let calls = explain(&fixture, &cases(), &scratch().path().join("recording"));
+    assert_origins(&calls, &cases_with(&[MOVED_BY_6_18, MOVED_BY_7_3]));
+    let notices = reports_are_right_or_admit_a_gap(&preempted, "maps");
+    assert_line(&notices, "is stopped where the call`*`");
+    the_programs_of_intel_pt_load();
+}
+
+#[test]
+fn fentry_bears_preemption_in_a_real_time_linux_6_1() {
+    let preempted = static_fixture("why_preempted.c");
+    if in_guest("6.1-rt", &[]) {
+        let notices = reports_are_right_or_admit_a_gap(&preempted, "probes");
+        assert_line(&notices, "has real-time priority and may have run on`*`");
+        the_programs_of_intel_pt_load();
+    }
+}
+
+/// Explains many failures while `rival` makes the kernel skip programs, and gives rtrace's notices.
+fn reports_are_right_or_admit_a_gap(fixture: &Path, rival: &str) -> String {
+    const FAILURES: usize = 400;
+    let occurrences: Vec<String> = (1..=FAILURES).map(|number| number.to_string()).collect();
+    let flags = [
+        "--why",
+        "-v",
+        "--json",
+        "--stop",
+        "--no-inherit",
+        "-e",
+        "rt_sigtimedwait",
+        "--occurrence",
+        &occurrences.join(","),
+    ];
+    let trace = trace(
+        &flags,
+        &[fixture.to_str().unwrap(), rival, &FAILURES.to_string()],
+    );
+    kill(stopped_process(&trace.outcome.stderr), Signal::SIGKILL).unwrap();
+
+    let lines = json_lines(&trace.text);
+    let reports: Vec<&Value> = lines.iter().filter_map(|line| line.get("why")).collect();
+    assert_eq!(reports.len(), FAILURES);
+    let admits_gap = |report: &Value| {
+        report["partial"][0].is_string()
+            || report["may_lie_deeper"].to_string().contains("was missed")
+    };
+    let whole: Vec<&Value> = reports
+        .into_iter()
+        .filter(|report| !admits_gap(report))
+        .collect();
+    println!(
+        "{} of {FAILURES} are whole. {}",
+        whole.len(),
+        trace.outcome.stderr
+    );
+    assert!(!whole.is_empty());
+    for report in whole {
+        let calls = report["calls"].as_array().unwrap();
+        let outermost = calls.iter().filter(|call| call["depth"] == 0).count();
+        let origin = report["origin"]
+            .as_str()
+            .and_then(|name| name.split('.').next());
+        assert_eq!(
+            (origin, outermost),
+            (Some("do_sigtimedwait"), 1),
+            "{report}"
+        );
+    }
+    let log = run(&mut Command::new("dmesg")).success().stdout;
+    assert!(
+        !log.contains("BUG:") && !log.contains("Call Trace"),
+        "{log}"
+    );
+    trace.outcome.stderr
 }
 
 #[test]
@@ -257,17 +365,9 @@ fn check_and_why_agree_on_what_cannot_run() {
 
 /// The one test of PT capture itself.
 #[test]
-fn intel_pt_names_an_origin_where_the_hardware_exists() {
-    use std::io::Write;
-    if !Path::new(INTEL_PT).exists() {
-        return writeln!(
-            std::io::stderr(),
-            "SKIPPED the test of Intel PT capture: this CPU has none"
-        )
-        .unwrap();
-    }
-    let source = repository().join("tests/fixtures/why_failures.c");
-    let fixture = compile(&source, &["-O1", "-Wall", "-Werror", "-static"]);
+#[ignore = "needs a CPU with Intel PT"]
+fn intel_pt_names_an_origin() {
+    let fixture = static_fixture("why_failures.c");
     let flags = ["--why", "--engine", "pt", "--branches", "-e", "listen"];
     let trace = Tracer::launch(&flags, &[&fixture, Path::new("listen_datagram")]).finish();
     assert_lines_in_order(

@@ -11,6 +11,8 @@
 #define MAX_DEPTH 64
 /* How many returns in a row the kernel may skip, as it does when it runs out of return hooks. */
 #define MAX_MISSED_RETURNS 4
+/* The bit of `softirq_disable_cnt` that is set while a softirq is served. */
+#define SOFTIRQ_OFFSET 0x100
 
 /* A probe's cookie is its function's number, and this bit if a syscall starts there. */
 #define COOKIE_ENTRY_POINT 0x10000
@@ -24,7 +26,8 @@ struct logged_call {
 
 struct call_log {
 	__u64 stack_low, stack_high;
-	volatile __u64 frame; /* a pointer that is stored here comes back as a plain address */
+	__u64 entry_time; /* of the call that this log is of */
+	__u64 switches;   /* how often the task had been switched out when a probe last ran */
 	__u32 depth;
 	__u32 reserved;
 	struct {
@@ -49,10 +52,6 @@ struct {
 	__type(value, struct call_log);
 } probes_empty_log SEC(".maps");
 
-struct task_struct___stack {
-	void *stack;
-} __attribute__((preserve_access_index));
-
 static __always_inline struct call_log *current_log(void)
 {
 	__u64 task = bpf_get_current_task();
@@ -60,43 +59,80 @@ static __always_inline struct call_log *current_log(void)
 	return bpf_map_lookup_elem(&probes_logs, &task);
 }
 
-static __always_inline struct call_log *start_log(void)
+static __always_inline __u64 count_switches(void)
+{
+	struct task_struct___why *task = current_task();
+
+	return task->nvcsw + task->nivcsw;
+}
+
+/* A log outlives its call if the kernel skips the program that would delete it. */
+static __always_inline bool is_of_open_call(const struct call_log *log, const struct task_state *state)
+{
+	return state && state->in_call && log->entry_time == state->call.entry_time;
+}
+
+/* At a syscall's entry point: the log to go on with, given the one that the task has, if any. */
+static __always_inline struct call_log *start_log(struct call_log *log)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_state *state = traced_state(task);
 	__u64 key = bpf_get_current_task();
-	struct call_log *log;
 	__u32 zero = 0;
 
 	if (!state || !state->in_call)
 		return NULL;
+	/* One entry point may call another. */
+	if (log && log->depth && is_of_open_call(log, state))
+		return log;
 	log = bpf_map_lookup_elem(&probes_empty_log, &zero);
 	if (!log || bpf_map_update_elem(&probes_logs, &key, log, BPF_ANY))
 		return NULL;
 	log = current_log();
 	if (log) {
-		log->stack_low = (__u64)((struct task_struct___stack *)task)->stack;
+		log->entry_time = state->call.entry_time;
+		log->switches = count_switches();
+		log->stack_low = (__u64)current_task()->stack;
 		log->stack_high = bpf_task_pt_regs(task);
 	}
 	return log;
 }
 
-/* Interrupts and softirqs borrow the task, but run on a stack of their own. */
-static __always_inline bool in_task(struct call_log *log, __u64 frame)
+/*
+ * Interrupts and softirqs borrow the task, but run on a stack of their own, except for the softirqs of
+ * a real-time kernel. `ctx` lies on the stack that the probe runs on. The `sp` in it would not do,
+ * as some kernels leave that unset at a return.
+ */
+static __always_inline bool in_task(const struct call_log *log, void *ctx)
 {
-	log->frame = frame;
-	return log->frame - log->stack_low < log->stack_high - log->stack_low;
+	if (is_real_time_kernel() && current_task()->softirq_disable_cnt & SOFTIRQ_OFFSET)
+		return false;
+	return (__u64)ctx >= log->stack_low && (__u64)ctx < log->stack_high;
 }
 
-static __always_inline int log_entry(__u64 cookie, __u64 frame)
+/*
+ * While a task is preempted in a bpf() call on a map, the kernel skips every kprobe on that CPU. That
+ * lasts for whole time slices of other tasks, so a slice in which any probe ran has missed none.
+ */
+static __always_inline void note_time_slice(struct call_log *log)
 {
-	struct call_log *log = current_log();
-	__u64 depth, index;
+	__u64 switches = count_switches();
 
-	if (!log && cookie & COOKIE_ENTRY_POINT)
-		log = start_log();
-	if (!log || !in_task(log, frame))
+	if (switches - log->switches > 1)
+		log->record.flags |= WHY_UNWATCHED_SLICE;
+	log->switches = switches;
+}
+
+static __always_inline int log_entry(void *ctx)
+{
+	__u64 cookie = bpf_get_attach_cookie(ctx), depth, index;
+	struct call_log *log = current_log();
+
+	if (cookie & COOKIE_ENTRY_POINT)
+		log = start_log(log);
+	if (!log || !in_task(log, ctx))
 		return 0;
+	note_time_slice(log);
 	depth = log->depth++;
 	index = log->record.count;
 	if (depth < MAX_DEPTH) {
@@ -112,21 +148,24 @@ static __always_inline int log_entry(__u64 cookie, __u64 frame)
 	return 0;
 }
 
-static __always_inline int log_return(__u64 cookie, __u64 frame, __u64 value)
+static __always_inline int log_return(void *ctx, __u64 value)
 {
+	__u64 cookie = bpf_get_attach_cookie(ctx), depth, index;
 	struct call_log *log = current_log();
-	__u64 depth, index;
 
-	if (!log || !in_task(log, frame))
+	if (!log || !log->depth || !in_task(log, ctx))
 		return 0;
+	note_time_slice(log);
 	depth = log->depth;
 	if (depth > MAX_DEPTH) {
 		log->depth--;
 		return 0;
 	}
 	for (int missed = 0;; missed++) {
-		if (missed > MAX_MISSED_RETURNS || !depth--)
+		if (missed > MAX_MISSED_RETURNS || !depth--) {
+			log->record.flags |= WHY_ENTRY_SKIPPED;
 			return 0;
+		}
 		barrier_var(depth);
 		if (log->open[depth % MAX_DEPTH].function == (__u16)cookie)
 			break;
@@ -148,24 +187,24 @@ static __always_inline int log_return(__u64 cookie, __u64 frame, __u64 value)
 SEC("kprobe.multi")
 int multi_entry(struct pt_regs *regs)
 {
-	return log_entry(bpf_get_attach_cookie(regs), regs->sp);
+	return log_entry(regs);
 }
 
 SEC("kretprobe.multi")
 int multi_return(struct pt_regs *regs)
 {
-	return log_return(bpf_get_attach_cookie(regs), regs->sp, regs->ax);
+	return log_return(regs, regs->ax);
 }
 #endif
 
 /*
  * These two are never attached where they say: the loader copies their instructions for each
- * function. So all that they call must be inlined. `ctx` lies in the trampoline's frame.
+ * function. So all that they call must be inlined.
  */
 SEC("fentry/vfs_read")
 int fentry_entry(void *ctx)
 {
-	return log_entry(bpf_get_attach_cookie(ctx), (__u64)ctx);
+	return log_entry(ctx);
 }
 
 SEC("fexit/vfs_read")
@@ -174,7 +213,7 @@ int fentry_return(void *ctx)
 	__u64 value = 0;
 
 	bpf_get_func_ret(ctx, &value);
-	return log_return(bpf_get_attach_cookie(ctx), (__u64)ctx, value);
+	return log_return(ctx, value);
 }
 
 static __always_inline void probes_exit(void *ctx __attribute__((unused)), struct pt_regs *regs,
@@ -185,19 +224,19 @@ static __always_inline void probes_exit(void *ctx __attribute__((unused)), struc
 	__u64 task = bpf_get_current_task(), count;
 	struct task_state *state;
 
-	if (!log) {
-		state = wanted_failure(regs, ret, &bare);
-		if (state)
-			send_failure(state, &bare, sizeof(bare));
-		return;
+	if (log && is_of_open_call(log, traced_state(bpf_get_current_task_btf()))) {
+		/* An empty stack keeps what the helpers below call out of the log. */
+		log->stack_high = log->stack_low;
+		state = wanted_failure(regs, ret, &log->record);
+		count = log->record.count;
+		if (state && count <= MAX_LOGGED_CALLS)
+			send_failure(state, &log->record,
+				     sizeof(log->record) + count * sizeof(log->calls[0]));
+	} else if ((state = wanted_failure(regs, ret, &bare))) {
+		send_failure(state, &bare, sizeof(bare));
 	}
-	/* An empty stack keeps what the helpers below call out of the log. */
-	log->stack_high = log->stack_low;
-	state = wanted_failure(regs, ret, &log->record);
-	count = log->record.count;
-	if (state && count <= MAX_LOGGED_CALLS)
-		send_failure(state, &log->record, sizeof(log->record) + count * sizeof(log->calls[0]));
-	bpf_map_delete_elem(&probes_logs, &task);
+	if (log)
+		bpf_map_delete_elem(&probes_logs, &task);
 }
 
 SYSCALL_PROGRAM(sys_exit, probes_exit)

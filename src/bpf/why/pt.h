@@ -75,9 +75,13 @@ static __always_inline void pt_exit(void *ctx, struct pt_regs *regs, long ret)
 	struct task_state *state = wanted_failure(regs, ret, &out.record);
 	__u64 task = bpf_get_current_task();
 	struct past_slices *past;
-	__u32 zero = 0, *number;
+	__u32 zero = 0;
+	volatile __u32 *number = bpf_map_lookup_elem(&pt_slice_number, &zero);
 
-	/* First of all, since whatever runs here pushes the call out of the window. */
+	if (!number)
+		return;
+	out.record.count = *number;
+	/* Early, since whatever runs here pushes the call out of the window. */
 	if (state)
 		bpf_perf_event_output(ctx, &pt_samplers, BPF_F_CURRENT_CPU, &out.record.occurrence,
 				      sizeof(out.record.occurrence));
@@ -86,10 +90,11 @@ static __always_inline void pt_exit(void *ctx, struct pt_regs *regs, long ret)
 		out.past = *past;
 		past->count = 0;
 	}
-	number = bpf_map_lookup_elem(&pt_slice_number, &zero);
-	if (!state || !number)
+	if (!state)
 		return;
-	out.record.count = *number;
+	/* Slices are counted back from the snapshot, so it must be known which slice that was in. */
+	if (out.record.count != *number)
+		out.record.flags |= WHY_PREEMPTED;
 	send_failure(state, &out.record, sizeof(out));
 }
 

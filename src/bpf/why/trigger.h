@@ -6,8 +6,37 @@
 #include "../ring.h"
 
 #define SIGSTOP 19
+/* Tasks with a lower `prio` are real-time tasks. */
+#define MAX_RT_PRIO 100
 
-enum { WHY_STOP = 1, WHY_STOPPED = 2, WHY_NO_LOG = 4, WHY_THINNED = 8, WHY_OVERFLOWED = 16 };
+enum {
+	WHY_STOP = 1,
+	WHY_STOPPED = 2,
+	WHY_NO_LOG = 4,
+	WHY_THINNED = 8,
+	WHY_OVERFLOWED = 16,
+	WHY_ENTRY_SKIPPED = 32,   /* a function returned that was not seen to start */
+	WHY_UNWATCHED_SLICE = 64, /* the task had a whole time slice in which no probe ran */
+	WHY_PREEMPTED = 128,      /* the task was switched out while its snapshot was taken */
+	WHY_STOP_MAY_BE_LATE = 256,
+};
+
+struct task_struct___why {
+	void *stack;
+	int prio;
+	int softirq_disable_cnt;
+	unsigned long nvcsw, nivcsw;
+} __attribute__((preserve_access_index));
+
+static __always_inline struct task_struct___why *current_task(void)
+{
+	return (struct task_struct___why *)bpf_get_current_task_btf();
+}
+
+static __always_inline bool is_real_time_kernel(void)
+{
+	return bpf_core_field_exists(struct task_struct___why, softirq_disable_cnt);
+}
 
 /* Followed by what the engine adds, which also decides what `count` counts. */
 struct failure_record {
@@ -56,12 +85,17 @@ static __always_inline struct task_state *wanted_failure(struct pt_regs *regs, l
 	return state;
 }
 
-/* The signal is taken on the way out of this syscall, before any further user code runs. */
+/*
+ * The signal is taken on the way out of this syscall, before any further user code runs. But a
+ * real-time kernel has a thread of the lowest real-time priority send it, which a target may outrank.
+ */
 static __always_inline void send_failure(struct task_state *state, struct failure_record *record,
 					 __u64 size)
 {
 	if (record->flags & WHY_STOP && !bpf_send_signal(SIGSTOP))
 		record->flags |= WHY_STOPPED;
+	if (is_real_time_kernel() && current_task()->prio < MAX_RT_PRIO)
+		record->flags |= WHY_STOP_MAY_BE_LATE;
 	fill_head(&record->head, RECORD_WHY_FIRST, state, bpf_get_current_task_btf());
 	if (!send_record(&record->head, size, true))
 		state->broken = true;

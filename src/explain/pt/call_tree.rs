@@ -10,6 +10,10 @@ pub(super) enum BranchKind {
     Call,
     Return,
     Jump,
+    /// A call to a label of the same function, which need never return. Mitigations make these to
+    /// refill the CPU's predictors.
+    LocalCall,
+    LocalReturn,
 }
 
 /// A call, numbered in the order in which the builder learnt of it.
@@ -66,6 +70,7 @@ impl<'a> TreeBuilder<'a> {
         let (current, depth) = self.calls[self.current()];
         match kind {
             BranchKind::Call => self.push(function, depth + 1, false),
+            BranchKind::LocalCall | BranchKind::LocalReturn => {}
             BranchKind::Jump if function == current => {}
             BranchKind::Jump => self.push(function, depth + 1, true),
             BranchKind::Return => {

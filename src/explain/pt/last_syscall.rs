@@ -41,7 +41,10 @@ pub(super) fn find(execution: &Execution, symbols: &Symbols, slices: &Slices) ->
     let mut steps = execution.steps.iter().rev();
     let missing_start = loop {
         let Some(&step) = steps.next() else {
-            break Some("the call began before the window, which --snapshot-size sets");
+            break Some(match execution.dropped {
+                0 => "the call began before the window, which --snapshot-size sets",
+                _ => "the call ran too many instructions, so its start is left out",
+            });
         };
         let found_end = !syscall.steps.is_empty();
         let address = match step {
@@ -52,6 +55,9 @@ pub(super) fn find(execution: &Execution, symbols: &Symbols, slices: &Slices) ->
             // Context switches may be missing from here back, so nothing earlier can be attributed.
             Step::Overflow => break Some("the CPU's trace overflowed during the call"),
             Step::Undecodable => break Some("part of the trace does not match the kernel's code"),
+            Step::GivenUp => {
+                break Some("part of the trace stands for too many instructions to decode");
+            }
             Step::LeftKernel if slice == own_slice => break None,
             Step::Interrupt if slice == own_slice && found_end => {
                 syscall.steps.push(step);

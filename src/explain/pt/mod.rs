@@ -71,9 +71,11 @@ pub(super) fn explain(snapshot: &Snapshot, errno: u16, with_branches: bool) -> E
         errno,
     );
     if syscall.steps.is_empty() {
-        found
-            .notes
-            .push("the trace does not show the call returning: seccomp may have refused it".into());
+        let note = match syscall.partial[..] {
+            [] => "the trace does not show the call returning: seccomp may have refused it",
+            _ => "what is left of the trace does not show the call returning",
+        };
+        found.notes.push(note.into());
     }
     found.partial = syscall.partial;
     if with_branches {

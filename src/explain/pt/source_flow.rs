@@ -1,6 +1,7 @@
 //! Sets interrupts and thunks aside, leaving the instructions of the call as its source has them.
 
-use iced_x86::{FlowControl, Instruction, Mnemonic};
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
+use rustc_hash::FxHashSet;
 
 use super::call_tree::BranchKind;
 use super::decode::{Execution, Step};
@@ -19,9 +20,43 @@ fn is_return_thunk(symbol: &Symbol) -> bool {
 fn is_thunk(symbol: &Symbol) -> bool {
     is_return_thunk(symbol)
         || symbol.is_padding()
-        || ["__x86_indirect_", "__SCT__"]
+        || ["__x86_indirect_", "__SCT__", "__bhi_args"]
             .iter()
             .any(|&prefix| symbol.name.starts_with(prefix))
+}
+
+/// How many instructions at the start of `ahead` are a thunk that has no symbol, given that `from`
+/// ran before them. Against Indirect Target Selection, the kernel makes such thunks at boot: a jump
+/// through a register, which under FineIBT follows a conditional branch.
+fn unnamed_thunk_length(
+    from: &Instruction,
+    ahead: &[u64],
+    execution: &Execution,
+    symbols: &Symbols,
+) -> usize {
+    let start = from.near_branch_target();
+    if ahead.first() != Some(&start)
+        || symbols
+            .at(start)
+            .is_some_and(|symbol| symbol.address == start)
+    {
+        return 0;
+    }
+    let instruction = |index: usize| ahead.get(index).map(|address| &execution.code[address]);
+    let guards = usize::from(instruction(0).is_some_and(Instruction::is_jcc_short));
+    match instruction(guards) {
+        Some(jump) if jump.is_jmp_near_indirect() && jump.op0_kind() == OpKind::Register => {
+            guards + 1
+        }
+        _ => 0,
+    }
+}
+
+/// Whether `call` names a place in its own function, other than the start.
+fn is_local_call(call: &Instruction, symbols: &Symbols) -> bool {
+    let target = call.near_branch_target();
+    let start = |address| symbols.at(address).map(|symbol| symbol.address);
+    start(target).is_some_and(|function| function != target && start(call.ip()) == Some(function))
 }
 
 /// The addresses that ran outside interrupt handlers.
@@ -56,7 +91,11 @@ pub(super) fn source_flow<'a>(
     let mut flow: Vec<Executed> = Vec::new();
     // Whether the first thunk since the last real instruction stands for a return.
     let mut thunk_returns = None;
-    for address in without_interrupts(steps, execution) {
+    let mut local_return_addresses = FxHashSet::default();
+    let addresses = without_interrupts(steps, execution);
+    let mut next = 0;
+    while let Some(&address) = addresses.get(next) {
+        next += 1;
         if let Some(thunk) = symbols.at(address).filter(|&symbol| is_thunk(symbol)) {
             thunk_returns.get_or_insert(is_return_thunk(thunk));
             continue;
@@ -66,18 +105,27 @@ pub(super) fn source_flow<'a>(
             .last_mut()
             .filter(|last| last.instruction.next_ip() != address)
         {
-            let kind = match last.instruction.flow_control() {
+            let from = last.instruction;
+            let kind = match from.flow_control() {
+                FlowControl::Call
+                    if is_local_call(from, symbols) && address == from.near_branch_target() =>
+                {
+                    local_return_addresses.insert(from.next_ip());
+                    BranchKind::LocalCall
+                }
                 FlowControl::Call | FlowControl::IndirectCall => BranchKind::Call,
-                FlowControl::Return => BranchKind::Return,
-                _ if through_return_thunk => BranchKind::Return,
-                _ => BranchKind::Jump,
+                other if other != FlowControl::Return && !through_return_thunk => BranchKind::Jump,
+                _ if local_return_addresses.contains(&address) => BranchKind::LocalReturn,
+                _ => BranchKind::Return,
             };
             last.branch = Some((kind, address));
         }
+        let instruction = &execution.code[&address];
         flow.push(Executed {
-            instruction: &execution.code[&address],
+            instruction,
             branch: None,
         });
+        next += unnamed_thunk_length(instruction, &addresses[next..], execution, symbols);
     }
     flow
 }

@@ -99,6 +99,8 @@ impl ValueTracker {
                     .for_each(|&slot| self.registers[slot] = saved[slot]),
                 None => self.move_stack(8),
             },
+            Some(BranchKind::LocalCall) => self.move_stack(-8),
+            Some(BranchKind::LocalReturn) => self.move_stack(8),
             _ => self.compute(instruction),
         }
     }

@@ -6,13 +6,16 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Result, anyhow};
+use libbpf_rs::Program;
 use libbpf_rs::libbpf_sys::{self as sys, bpf_insn, bpf_link_create_opts, bpf_prog_load_opts};
 use libbpf_rs::query::BtfInfoIter;
 use rustc_hash::FxHashMap;
 
-use crate::capture::{load_code, own_fd};
+use crate::capture::{load_code, own_fd, skipped_runs};
 
 const NAME: &CStr = c"rtrace_why";
+/// A function that every kernel has.
+const TRIAL_FUNCTION: &CStr = c"vfs_read";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mechanism {
@@ -31,16 +34,16 @@ impl Mechanism {
             expected_attach_type: sys::BPF_TRACE_KPROBE_MULTI,
             ..Default::default()
         };
-        // Only a kernel that has kprobe.multi looks at the address, and finds no function there.
+        // Kernels differ in the errors that they give, so only a probe that attaches tells anything.
         if let Ok(program) = load_code(sys::BPF_PROG_TYPE_KPROBE, NAME, &nothing, opts)
-            && let Err(error) = link_multi(program.as_fd(), &[(1, 0)], false)
-            && error.raw_os_error() == Some(libc::EINVAL)
+            && link_multi_by_name(program.as_fd(), TRIAL_FUNCTION).is_ok()
         {
             return Ok(Self::KprobeMulti);
         }
         // SAFETY: the name is a C string.
-        let id =
-            unsafe { sys::libbpf_find_vmlinux_btf_id(c"vfs_read".as_ptr(), sys::BPF_TRACE_FENTRY) };
+        let id = unsafe {
+            sys::libbpf_find_vmlinux_btf_id(TRIAL_FUNCTION.as_ptr(), sys::BPF_TRACE_FENTRY)
+        };
         match link_tracing(
             &nothing,
             sys::BPF_TRACE_FENTRY,
@@ -69,6 +72,20 @@ impl Mechanism {
             Self::Fentry => "fentry/fexit",
         }
     }
+}
+
+fn link_multi_by_name(program: BorrowedFd, function: &CStr) -> io::Result<OwnedFd> {
+    let mut names = [function.as_ptr()];
+    let mut opts = bpf_link_create_opts {
+        sz: size_of::<bpf_link_create_opts>() as _,
+        ..Default::default()
+    };
+    opts.__bindgen_anon_1.kprobe_multi.cnt = 1;
+    opts.__bindgen_anon_1.kprobe_multi.syms = names.as_mut_ptr();
+    // SAFETY: `names` has one C string, and outlives the call.
+    own_fd(unsafe {
+        sys::bpf_link_create(program.as_raw_fd(), 0, sys::BPF_TRACE_KPROBE_MULTI, &opts)
+    })
 }
 
 /// Attaches to each `(address, cookie)`, or to none.
@@ -101,13 +118,28 @@ pub(super) struct BtfTarget<'a> {
     pub id: u32,
 }
 
+/// An attached fentry or fexit program. While one task is preempted in it, the kernel skips it for
+/// other tasks on that CPU.
+pub(super) struct TracingLink {
+    _link: OwnedFd,
+    /// An id and not a descriptor, of which there are too few.
+    program_id: u32,
+}
+
+impl TracingLink {
+    /// Whether the kernel has skipped the program for any task. If that cannot be found out, it may have.
+    pub fn was_skipped(&self) -> bool {
+        !Program::fd_from_id(self.program_id).is_ok_and(|program| skipped_runs(&[program]) == 0)
+    }
+}
+
 /// Loads a copy of `code` for one function, and attaches it.
 pub(super) fn link_tracing(
     code: &[bpf_insn],
     at: sys::bpf_attach_type,
     target: &BtfTarget,
     cookie: u64,
-) -> io::Result<OwnedFd> {
+) -> io::Result<TracingLink> {
     let opts = bpf_prog_load_opts {
         expected_attach_type: at,
         attach_btf_id: target.id,
@@ -121,7 +153,11 @@ pub(super) fn link_tracing(
     };
     opts.__bindgen_anon_1.tracing.cookie = cookie;
     // SAFETY: the options hold no pointer.
-    own_fd(unsafe { sys::bpf_link_create(program.as_raw_fd(), 0, at, &opts) })
+    let link = own_fd(unsafe { sys::bpf_link_create(program.as_raw_fd(), 0, at, &opts) })?;
+    Ok(TracingLink {
+        _link: link,
+        program_id: Program::id_from_fd(program.as_fd()).map_err(io::Error::other)?,
+    })
 }
 
 /// The BTF of each loaded module, by its name.

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use libbpf_rs::libbpf_sys::{BPF_TRACE_FENTRY, BPF_TRACE_FEXIT};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::attach::{self, BtfTarget, Mechanism};
+use super::attach::{self, BtfTarget, Mechanism, TracingLink};
 use super::call_graph::{CallGraph, Candidate, Kernel};
 use crate::notice::notice;
 use crate::why::kernel::{Kcore, Types, read_symbols};
@@ -46,7 +46,11 @@ pub(in crate::why) struct Probes {
     functions: FxHashMap<u32, Function>,
     /// The numbers of each caller and callee with a direct call between them.
     direct_calls: FxHashSet<(u32, u32)>,
-    _links: Vec<OwnedFd>,
+    /// Whether the kernel can skip these probes for a whole time slice.
+    skips_slices: bool,
+    _multi_links: Vec<OwnedFd>,
+    /// For each function, the links at its return and its entry.
+    fentry_links: Vec<[TracingLink; 2]>,
 }
 
 impl Probes {
@@ -55,6 +59,7 @@ impl Probes {
         load: impl FnOnce(&[&str]) -> Result<Trigger>,
         syscalls: &[&str],
         errnos: &[u16],
+        is_preemptible: bool,
         verbose: bool,
     ) -> Result<(Self, Trigger)> {
         let began = Instant::now();
@@ -88,14 +93,20 @@ impl Probes {
             trigger: &trigger,
             graph: &graph,
             candidates: &candidates,
-            links: Vec::new(),
+            multi_links: Vec::new(),
+            fentry_links: Vec::new(),
             probed: Vec::new(),
         };
         match mechanism {
             Mechanism::KprobeMulti => attacher.multi(0..candidates.len())?,
             Mechanism::Fentry => attacher.fentry()?,
         }
-        let Attacher { links, probed, .. } = attacher;
+        let Attacher {
+            multi_links,
+            fentry_links,
+            probed,
+            ..
+        } = attacher;
         ensure!(!probed.is_empty(), "the kernel refused every probe");
         if verbose {
             let (count, name, attached) =
@@ -124,10 +135,20 @@ impl Probes {
             Self {
                 functions: probed.into_iter().map(describe).collect(),
                 direct_calls,
-                _links: links,
+                skips_slices: is_preemptible && mechanism == Mechanism::KprobeMulti,
+                _multi_links: multi_links,
+                fentry_links,
             },
             trigger,
         ))
+    }
+
+    /// The log itself shows a skipped entry or return. It cannot show a call that lost both.
+    fn may_have_been_skipped(&self, failure: &Failure) -> bool {
+        let lost_both = |links: &[TracingLink; 2]| links.iter().all(TracingLink::was_skipped);
+        failure.has(flag::ENTRY_SKIPPED)
+            || self.skips_slices && failure.has(flag::UNWATCHED_SLICE)
+            || self.fentry_links.iter().any(lost_both)
     }
 }
 
@@ -135,7 +156,8 @@ struct Attacher<'a> {
     trigger: &'a Trigger,
     graph: &'a CallGraph<'a, Kcore>,
     candidates: &'a [Candidate],
-    links: Vec<OwnedFd>,
+    multi_links: Vec<OwnedFd>,
+    fentry_links: Vec<[TracingLink; 2]>,
     /// Indices into `candidates`.
     probed: Vec<usize>,
 }
@@ -170,11 +192,12 @@ impl Attacher<'_> {
                     &probes,
                     false,
                 );
-                self.links
+                self.multi_links
                     .extend([link, entry.context("cannot attach kprobe.multi")?]);
                 self.probed.extend(numbers);
             }
-            Err(error) if error.raw_os_error() != Some(libc::EINVAL) => {
+            // Linux 6.14 changed the error for such a function.
+            Err(error) if !matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOENT)) => {
                 return Err(error).context("cannot attach kprobe.multi");
             }
             Err(_) if numbers.len() == 1 => {}
@@ -210,7 +233,7 @@ impl Attacher<'_> {
             let links = link(&exit.code, BPF_TRACE_FEXIT)
                 .and_then(|first| Ok([first, link(&entry.code, BPF_TRACE_FENTRY)?]));
             if let Ok(links) = links {
-                self.links.extend(links);
+                self.fentry_links.push(links);
                 self.probed.push(number);
             }
             if self.probed.len() == FENTRY_BUDGET {
@@ -226,11 +249,12 @@ impl RunningEngine for Probes {
         ensure!(
             !failure.has(flag::NO_LOG),
             "no probe saw the call: seccomp refused it, the kernel lacks it, it began before tracing \
-             did, or -e selects more than can be probed"
+             did, -e selects more than can be probed, or the kernel skipped the probe"
         );
         let mut log = CallLog {
             thinned: failure.has(flag::THINNED),
             overflowed: failure.has(flag::OVERFLOWED),
+            skipped: self.may_have_been_skipped(failure),
             ..CallLog::default()
         };
         let mut indices = FxHashMap::default();

@@ -1,6 +1,6 @@
 //! Runs Intel PT beside the trigger, and makes a snapshot of each wanted failure.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
 
 use super::perf_events::CpuTracers;
@@ -9,7 +9,7 @@ use crate::capture::Link;
 use crate::explain::pt::make_snapshot;
 use crate::why::MAX_SNAPSHOT_SIZE;
 use crate::why::kernel::{Kcore, read_symbols};
-use crate::why::trigger::{Failure, RunningEngine, Trigger};
+use crate::why::trigger::{Failure, RunningEngine, Trigger, flag};
 use crate::wire::evidence::codec::Reader;
 use crate::wire::evidence::{Body, Slices};
 
@@ -92,6 +92,10 @@ impl RunningEngine for IntelPt {
             .pod::<PastSlices>()?
             .before(failure.cpu, failure.count);
         let trace = self.tracers.take_trace(failure.cpu, failure.occurrence)?;
+        ensure!(
+            !failure.has(flag::PREEMPTED),
+            "the thread was preempted while its trace was being copied"
+        );
         // Read now, since the call may have loaded a module.
         let symbols = read_symbols()?;
         Ok(Body::Pt(make_snapshot(trace, slices, &self.text, &symbols)))

@@ -136,7 +136,9 @@ impl CpuTracers {
                 // That CPU is offline.
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) && cpu > 0 => {}
                 Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
-                    return Err(anyhow!("another program is using Intel PT"));
+                    return Err(anyhow!(
+                        "another program is using Intel PT, or LBR or BTS, which some CPUs cannot run beside it"
+                    ));
                 }
                 Err(error) => return Err(anyhow!("cannot start Intel PT on CPU {cpu}: {error}")),
             }

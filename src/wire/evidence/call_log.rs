@@ -9,6 +9,10 @@ const MAX_CALLS: usize = 4096;
 /// The flags of an encoded call.
 const RETURNED: u8 = 1;
 const DIRECT: u8 = 2;
+/// The flags in a log's last byte. A reader that knows only the first takes any as that one, and so
+/// still says that functions are missing.
+const OVERFLOWED: u8 = 1;
+const SKIPPED: u8 = 2;
 
 /// How to read a function's return register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +76,8 @@ pub struct CallLog {
     pub thinned: bool,
     /// Calls were missed, whatever their outcome.
     pub overflowed: bool,
+    /// The kernel may have skipped probes during the call.
+    pub skipped: bool,
 }
 
 impl Function {
@@ -106,7 +112,7 @@ impl CallLog {
             out.u64(call.value.unwrap_or(0));
         });
         out.u8(self.thinned.into());
-        out.u8(self.overflowed.into());
+        out.u8(u8::from(self.overflowed) * OVERFLOWED + u8::from(self.skipped) * SKIPPED);
     }
 
     pub(super) fn decode(input: &mut Reader) -> Result<Self> {
@@ -123,11 +129,13 @@ impl CallLog {
             })
         })?;
         ensure!(calls.len() <= MAX_CALLS, "it has too many calls");
+        let (thinned, missing) = (input.u8()? != 0, input.u8()?);
         Ok(Self {
             functions,
             calls,
-            thinned: input.u8()? != 0,
-            overflowed: input.u8()? != 0,
+            thinned,
+            overflowed: missing & !SKIPPED != 0,
+            skipped: missing & SKIPPED != 0,
         })
     }
 }
@@ -159,8 +167,30 @@ mod tests {
         };
         let mut out = Writer::default();
         log.encode(&mut out);
+        let function: &[u8] = b"\x01\0\0\0\x05\0\0\0check\x04\x01\0\0\0\x16\0\0\0\0\0\0\0\0";
+        let calls: [&[u8]; 4] = [
+            b"\x03\0\0\0",
+            b"\0\0\0\0\0\x03\xea\xff\xff\xff\0\0\0\0",
+            b"\0\0\0\0\0\x02\0\0\0\0\0\0\0\0",
+            b"\0\0\0\0\0\x01\0\0\0\0\0\0\0\0",
+        ];
+        assert_eq!(out.0, [function, &calls.concat(), b"\0\0"].concat());
         let calls = CallLog::decode(&mut Reader(&out.0)).unwrap().calls;
         let known: Vec<_> = calls.iter().map(|call| (call.value, call.direct)).collect();
         assert_eq!(known, expected);
+    }
+
+    #[test]
+    fn the_last_byte_tells_an_overflow_from_skipped_probes() {
+        for (byte, flags) in [(1, (true, false)), (2, (false, true)), (3, (true, true))] {
+            let bytes = [0, 0, 0, 0, 0, 0, 0, 0, 0, byte];
+            let log = CallLog::decode(&mut Reader(&bytes)).unwrap();
+            let mut out = Writer::default();
+            log.encode(&mut out);
+            assert_eq!(
+                ((log.overflowed, log.skipped), out.0),
+                (flags, bytes.into())
+            );
+        }
     }
 }

@@ -15,7 +15,7 @@ impl Symbol {
 
     /// Whether this is the bytes before a function, which run into it.
     pub fn is_padding(&self) -> bool {
-        self.name.starts_with("__pfx_")
+        self.name.starts_with("__pfx_") || self.name.starts_with("__cfi_")
     }
 }
 
@@ -45,8 +45,10 @@ impl Symbols {
         Some(self.0.partition_point(|symbol| symbol.address < start))
     }
 
+    /// The nearest symbol at or below `address`, unless it only marks where the kernel's code ends.
     pub fn at(&self, address: u64) -> Option<&Symbol> {
-        self.index_at(address).map(|index| &self.0[index])
+        let symbol = &self.0[self.index_at(address)?];
+        (!matches!(symbol.name.as_str(), "_etext" | "_einittext")).then_some(symbol)
     }
 
     /// The first symbol above the one at `index`.

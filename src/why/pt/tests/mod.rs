@@ -3,24 +3,21 @@
 mod encoder;
 mod gdb_client;
 mod perf_events;
+mod real_cpus;
 mod stepped_kernel;
 mod windows;
 
 use std::io::Write;
 
-/// Unlike `eprintln!`, this is not swallowed when the test passes.
-fn say_skipped(reason: &str) {
+/// Says that a test was skipped, which in CI is a failure.
+fn cannot_run(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "cannot run: {reason}");
     let thread = std::thread::current();
+    // Unlike `eprintln!`, this is not swallowed when the test passes.
     writeln!(
         std::io::stderr(),
         "SKIPPED {}: {reason}",
         thread.name().unwrap()
     )
     .unwrap();
-}
-
-/// The same for what CI must be able to run.
-fn cannot_run(reason: &str) {
-    assert!(std::env::var_os("CI").is_none(), "cannot run: {reason}");
-    say_skipped(reason);
 }
