@@ -1,6 +1,5 @@
 //! A syscall tracer for Linux, built on eBPF.
 
-mod arch;
 mod btf;
 mod capture;
 mod check;
@@ -11,10 +10,8 @@ mod notice;
 mod output;
 mod process;
 mod report;
-mod select;
 mod session;
 mod stacks;
-mod timeline;
 mod why;
 mod wire;
 mod worker;
@@ -24,6 +21,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use nix::sys::signal::SigSet;
+use rtrace_trace::internal::{arch, select, timeline};
 
 use cli::{Action, Config};
 use notice::notice;

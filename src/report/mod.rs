@@ -26,7 +26,8 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use rtrace_beauty::{Dialect, Style};
 
-use crate::timeline::{Event, Timeline};
+use crate::notice::notice;
+use crate::timeline::{Event, THREAD_MEMORY, Timeline};
 use crate::wire::{Loss, StreamInfo, records};
 pub use capture::{content, content_for_recording};
 use clock::Clock;
@@ -89,6 +90,7 @@ impl Report {
 
     /// Takes whole records. A failure to write comes back as an [`std::io::Error`].
     pub fn push(&mut self, batch: &[u8]) -> Result<Flow> {
+        let had_forgotten_threads = self.timeline.has_forgotten_threads();
         for record in records(batch) {
             if self.filter.has_enough() {
                 break;
@@ -110,6 +112,13 @@ impl Report {
                 }
                 Ok(self.out.write_if_full()?)
             })?;
+        }
+        if self.timeline.has_forgotten_threads() && !had_forgotten_threads {
+            notice(format_args!(
+                "the {} MiB kept for threads is full, so the largest are forgotten: their calls may \
+                 lack paths, long arguments or stacks, and their exits may be missing",
+                THREAD_MEMORY >> 20
+            ));
         }
         Ok(if self.filter.has_enough() {
             Flow::Enough

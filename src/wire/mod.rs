@@ -1,16 +1,9 @@
-//! The record stream: what the BPF programs send, the spool holds and a recording stores.
+//! What crosses between the BPF programs and Rust: the records, which `trace/` defines, and the
+//! structs that control the programs.
 
-pub mod arguments;
 pub mod control;
-pub mod descriptor;
-pub mod evidence;
-pub mod frames;
-mod info;
-pub mod recording;
-mod records;
 
 #[cfg(test)]
 mod layout_tests;
 
-pub use info::*;
-pub use records::*;
+pub use rtrace_trace::internal::wire::*;

@@ -12,7 +12,7 @@
 #define PIPEFS_MAGIC 0x50495045
 #define SOCKFS_MAGIC 0x534f434b
 
-/* The twins of these two are in src/wire/descriptor.rs. */
+/* The twins of these two are in trace/src/wire/descriptor.rs. */
 #define ROOT_FD 0x8000000bU       /* stands for the task's root, by its path from the top of its mounts */
 #define OUTSIDE_ROOT (1ULL << 32) /* beside a descriptor's number: its path did not meet the task's root */
 

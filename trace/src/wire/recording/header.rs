@@ -5,10 +5,14 @@ use rtrace_beauty::{Layouts, plan};
 
 use crate::arch;
 use crate::select::{Outcome, Selection};
-use crate::wire::control::{OUTCOME_ANY, OUTCOME_ERRNOS, OUTCOME_FAILURE, OUTCOME_SUCCESS};
 use crate::wire::{Content, StreamInfo, split_pod};
 
 const MAX_STRSIZE: u32 = 65536;
+
+const OUTCOME_ANY: u8 = 0;
+const OUTCOME_FAILURE: u8 = 1;
+const OUTCOME_SUCCESS: u8 = 2;
+const OUTCOME_ERRNOS: u8 = 3;
 
 /// Followed by the struct layouts.
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::thread::Thread;
 
 /// A thread takes about half a KiB, and more for its descriptors' paths and its call in progress.
-pub const MAX_BYTES: usize = 256 << 20;
+pub const THREAD_MEMORY: usize = 256 << 20;
 
 #[derive(Default)]
 pub struct Threads {
@@ -47,7 +47,7 @@ impl Threads {
 
     #[inline]
     pub fn is_overfull(&self) -> bool {
-        self.bytes > MAX_BYTES
+        self.bytes > THREAD_MEMORY
     }
 
     /// Forgets the largest threads, and returns how many. It frees a quarter of the room, so that
@@ -58,7 +58,7 @@ impl Threads {
         sizes.sort_unstable_by_key(|&entry| Reverse(entry));
         let mut forgotten = 0;
         for (_, tid) in sizes {
-            if self.bytes <= MAX_BYTES / 4 * 3 {
+            if self.bytes <= THREAD_MEMORY / 4 * 3 {
                 break;
             }
             self.remove(tid);

@@ -10,7 +10,6 @@ mod title;
 use anyhow::Result;
 use rtrace_beauty::call::{Call, Exec};
 
-use crate::notice::notice;
 use crate::wire::{
     CallBody, ExecBody, ExitBody, Loss, Malformed, Record, SignalInfo, TaskBody, flag, kind,
 };
@@ -18,6 +17,7 @@ use departed::Departed;
 pub use event::{CallEvent, Event, Stamp};
 use snapshot::{FdSlots, Index, Indexed};
 use thread::{DoneExec, MAX_ARGUMENTS, Thread, Waiting};
+pub use threads::THREAD_MEMORY;
 use threads::Threads;
 
 pub trait Emit: FnMut(&Event) -> Result<()> {}
@@ -45,15 +45,15 @@ impl Timeline {
         Ok(())
     }
 
+    /// Whether the [`THREAD_MEMORY`] has ever been full. The threads that were forgotten then came
+    /// as an [`Event::Lost`].
+    pub fn has_forgotten_threads(&self) -> bool {
+        self.has_forgotten_threads
+    }
+
     #[cold]
     fn forget_threads(&mut self, emit: &mut impl Emit) -> Result<()> {
-        if !std::mem::replace(&mut self.has_forgotten_threads, true) {
-            notice(format_args!(
-                "the {} MiB kept for threads is full, so the largest are forgotten: their calls may \
-                 lack paths, long arguments or stacks, and their exits may be missing",
-                threads::MAX_BYTES >> 20
-            ));
-        }
+        self.has_forgotten_threads = true;
         emit(&Event::Lost(Loss {
             tasks: self.threads.make_room(),
             ..Loss::default()

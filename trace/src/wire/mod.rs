@@ -1,0 +1,12 @@
+//! The record stream: what the BPF programs send, the spool holds and a recording stores.
+
+pub mod arguments;
+pub mod descriptor;
+pub mod evidence;
+pub mod frames;
+mod info;
+pub mod recording;
+mod records;
+
+pub use info::*;
+pub use records::*;
