@@ -1,4 +1,4 @@
-//! Compiles each `src/bpf/NAME.bpf.c` into `NAME.bpf.o`.
+//! Compiles each `src/bpf/NAME.bpf.c` and generates its skeleton, `NAME.skel.rs`.
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -43,7 +43,8 @@ fn build() -> Result<(), String> {
             .obj(out.join(format!("{name}.bpf.o")))
             .clang(&clang)
             .clang_args(FLAGS)
-            .build()
+            .reference_obj(true)
+            .build_and_generate(out.join(format!("{name}.skel.rs")))
             .map_err(|error| format!("{}: {error:#}", source.display()))?;
     }
     Ok(())

@@ -1,14 +1,7 @@
 //! One syscall as it was captured: the decoders' only input.
 
+pub use crate::abi::Abi;
 use crate::descriptor::Descriptor;
-
-/// A calling convention, with its own syscall numbers and struct layouts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Abi {
-    X86_64,
-    I386,
-    Aarch64,
-}
 
 /// Which side of the call something was captured on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,16 +5,6 @@ use bytemuck::Pod;
 use crate::call::{Abi, Call, When};
 use crate::layouts::Layouts;
 
-impl Abi {
-    /// The size of a pointer and of a `long`.
-    pub(crate) const fn word(self) -> u32 {
-        match self {
-            Abi::I386 => 4,
-            Abi::X86_64 | Abi::Aarch64 => 8,
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub call: &'a Call<'a>,
@@ -44,9 +34,9 @@ impl<'a> Context<'a> {
 
     /// A `long` of the call's ABI, with its sign.
     pub fn long(&self, value: u64) -> i64 {
-        match self.abi() {
-            Abi::I386 => i64::from(value as i32),
-            Abi::X86_64 | Abi::Aarch64 => value as i64,
+        match self.abi().word() {
+            4 => i64::from(value as i32),
+            _ => value as i64,
         }
     }
 

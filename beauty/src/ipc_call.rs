@@ -6,8 +6,6 @@ use crate::call::Abi;
 use crate::generated::ipc::CALLS;
 use crate::registry::{Syscall, syscalls};
 
-const IPC: i32 = 117;
-
 /// If this is `ipc`: each value of its first argument's low 16 bits, with the call that it stands
 /// for. That is x86-64's, since i386 lacks some.
 pub fn ipc_operations(abi: Abi, nr: i32) -> &'static [(u16, &'static Syscall)] {
@@ -18,9 +16,16 @@ pub fn ipc_operations(abi: Abi, nr: i32) -> &'static [(u16, &'static Syscall)] {
         };
         CALLS.entries.iter().filter_map(pair).collect()
     });
-    if (abi, nr) == (Abi::I386, IPC) {
+    if abi.facts().ipc == Some(nr) {
         &OPERATIONS
     } else {
         &[]
+    }
+}
+
+impl Abi {
+    /// Whether it has the syscall `ipc`.
+    pub fn has_ipc_call(self) -> bool {
+        self.facts().ipc.is_some()
     }
 }

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod abi;
 pub mod call;
 mod context;
 mod defaults;
@@ -13,6 +14,7 @@ mod family;
 mod flow;
 mod generated;
 mod ipc_call;
+pub mod json;
 mod kind;
 mod layouts;
 mod lookup;
@@ -26,6 +28,7 @@ mod sink;
 mod socketcall;
 mod style;
 pub mod table;
+mod visit;
 
 pub use call::{Abi, Call, Captured, Exec, Snapshot, When};
 pub use descriptor::Descriptor;
@@ -43,3 +46,4 @@ pub use row::{Class, Coverage};
 pub use socketcall::multiplexed;
 pub use style::{Dialect, Style};
 pub use table::Param;
+pub use visit::{Shape, Value, Visitor, visit_arguments, visit_result};

@@ -5,9 +5,10 @@ use crate::context::{Context, padded};
 use crate::descriptor::Descriptor;
 use crate::errno;
 use crate::family::signal::{write_siginfo, write_signal_number};
+use crate::json::{Object, Value};
 use crate::kind::{Arg, LONG, Presence};
 use crate::registry::{Argument, Syscall, UNNAMED, syscall};
-use crate::sink::json::{self, JsonSink};
+use crate::sink::json::{JsonSink, Mentioned};
 use crate::sink::perf::{self, ERROR_COLOR, NAME_COLOR, PerfSink, paint};
 use crate::sink::strace::{self, StraceSink};
 use crate::sink::{Group, Part, Sink, descriptor, push_decimal, push_hex};
@@ -26,7 +27,12 @@ fn with_sink(call: &Call, style: &Style, out: &mut Vec<u8>, write: impl FnOnce(&
     match style.dialect {
         Dialect::Perf => write(&mut PerfSink::new(call.snapshot, style, out)),
         Dialect::Strace => write(&mut StraceSink::new(call.snapshot, style, out)),
-        Dialect::Json => write(&mut JsonSink::new(call.snapshot, style, out)),
+        Dialect::Json => write(&mut JsonSink::new(
+            call.snapshot,
+            style,
+            &mut Mentioned::new(),
+            out,
+        )),
     }
 }
 
@@ -48,18 +54,19 @@ pub fn write_call(call: &Call, style: &Style, out: &mut Vec<u8>) {
         paint(out, colored(style), NAME_COLOR, name);
         return with_sink(call, style, out, |out| write_arguments(&cx, syscall, out));
     }
-    out.extend_from_slice(b"\"name\":\"");
-    name(out);
-    out.extend_from_slice(b"\",\"args\":");
-    let mut sink = JsonSink::new(call.snapshot, style, out);
-    write_arguments(&cx, syscall, &mut sink);
-    if let Some(result) = call.result() {
-        sink.note(|out| result_kind(syscall).decode(&cx, result, out));
-    }
-    sink.write_mentions();
+    let (mut object, mut mentioned) = (Object::bare(out), Mentioned::new());
+    object.member("name").word(name);
+    object.member("args").with(|out| {
+        let mut sink = JsonSink::new(call.snapshot, style, &mut mentioned, out);
+        write_arguments(&cx, syscall, &mut sink);
+        if let Some(result) = call.result() {
+            sink.note(|out| result_kind(syscall).decode(&cx, result, out));
+        }
+    });
+    mentioned.write(&mut object);
 }
 
-fn write_arguments(cx: &Context, syscall: Option<&Syscall>, out: &mut dyn Sink) {
+pub(crate) fn write_arguments(cx: &Context, syscall: Option<&Syscall>, out: &mut dyn Sink) {
     out.group(Group::Arguments, |out| {
         let Some(syscall) = syscall else {
             for (name, value) in UNNAMED.into_iter().zip(cx.call.args) {
@@ -100,33 +107,40 @@ fn write_argument(cx: &Context, argument: &Argument, label: &str, out: &mut dyn 
     }
 }
 
-fn result_kind(syscall: Option<&Syscall>) -> Arg {
+pub(crate) fn result_kind(syscall: Option<&Syscall>) -> Arg {
     syscall.map_or(LONG, |syscall| syscall.row.ret)
 }
 
 /// What follows `= `; in JSON, the member `ret` and, for a failure, `errno`.
 pub fn write_result(call: &Call, style: &Style, out: &mut Vec<u8>) {
-    let json = style.dialect == Dialect::Json;
-    if json {
-        out.extend_from_slice(b"\"ret\":");
-    }
-    match (call.ret, call.errno()) {
-        (None, _) => out.extend_from_slice(if json { b"null" } else { b"?" }),
-        (_, Some(number)) if json => {
-            out.extend_from_slice(b"-1,\"errno\":\"");
-            match errno::errno_name(number) {
-                Some(name) => out.extend_from_slice(name.as_bytes()),
-                None => push_decimal(out, number),
-            }
-            out.push(b'"');
-        }
-        (_, Some(number)) => paint(out, colored(style), ERROR_COLOR, |out| {
-            write_error(number, out);
-        }),
-        (Some(ret), None) => with_sink(call, style, out, |out| {
+    let decode = |ret: i64, out: &mut Vec<u8>| {
+        with_sink(call, style, out, |out| {
             let kind = result_kind(syscall(call.abi, call.nr));
             kind.decode(&context(call, style), ret as u64, out);
-        }),
+        });
+    };
+    if style.dialect != Dialect::Json {
+        return match (call.ret, call.errno()) {
+            (None, _) => out.push(b'?'),
+            (_, Some(number)) => paint(out, colored(style), ERROR_COLOR, |out| {
+                write_error(number, out)
+            }),
+            (Some(ret), None) => decode(ret, out),
+        };
+    }
+    let mut object = Object::bare(out);
+    match (call.ret, call.errno()) {
+        (None, _) => object.member("ret").null(),
+        (_, Some(number)) => {
+            object.member("ret").number(-1);
+            object
+                .member("errno")
+                .word(|out| match errno::errno_name(number) {
+                    Some(name) => out.extend_from_slice(name.as_bytes()),
+                    None => push_decimal(out, number),
+                });
+        }
+        (Some(ret), None) => object.member("ret").with(|out| decode(ret, out)),
     }
 }
 
@@ -177,17 +191,25 @@ pub fn write_signal(siginfo: &[u8; 48], style: &Style, out: &mut Vec<u8>) {
         ret: None,
         snapshot: &NothingCaptured,
     };
-    let [before, between] = match style.dialect {
-        Dialect::Json => ["\"signal\":", ",\"info\":"],
-        Dialect::Perf | Dialect::Strace => ["", " "],
+    let name = |out: &mut Vec<u8>| {
+        with_sink(&call, style, out, |out| {
+            write_signal_number(padded(siginfo), out)
+        })
     };
-    let number = padded(siginfo);
-    out.extend_from_slice(before.as_bytes());
-    with_sink(&call, style, out, |out| write_signal_number(number, out));
-    out.extend_from_slice(between.as_bytes());
-    with_sink(&call, style, out, |out| {
-        write_siginfo(&context(&call, style), siginfo, out);
-    });
+    let info = |out: &mut Vec<u8>| {
+        with_sink(&call, style, out, |out| {
+            write_siginfo(&context(&call, style), siginfo, out)
+        })
+    };
+    if style.dialect == Dialect::Json {
+        let mut object = Object::bare(out);
+        object.member("signal").with(name);
+        object.member("info").with(info);
+    } else {
+        name(out);
+        out.push(b' ');
+        info(out);
+    }
 }
 
 /// A target's bytes, escaped and without quotes; in JSON, a whole value.
@@ -195,7 +217,7 @@ pub fn write_text(text: &[u8], style: &Style, out: &mut Vec<u8>) {
     match style.dialect {
         Dialect::Perf => perf::push_text(out, text),
         Dialect::Strace => strace::push_text(out, text),
-        Dialect::Json => json::push_bytes(out, text, false),
+        Dialect::Json => Value::at_end_of(out).bytes(text),
     }
 }
 

@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use crate::call::Abi;
 use crate::defaults;
 use crate::family::FAMILIES;
-use crate::generated::syscalls::{AARCH64, I386, X86_64};
 use crate::kind::Arg;
 use crate::row::{Class, Coverage, NO_CLASS, Row, row};
 use crate::table::{Param, Signature};
@@ -98,19 +97,19 @@ impl Syscall {
     }
 }
 
-fn build(abi: Abi, signatures: &'static [Signature]) -> Vec<Option<Syscall>> {
+fn build(abi: Abi) -> Vec<Option<Syscall>> {
     let mut rows: HashMap<&str, &Row> = HashMap::with_capacity(512);
     for row in FAMILIES.iter().copied().flatten() {
         for name in row.names.split_ascii_whitespace() {
-            if !row.i386 {
+            if row.only_on.is_none() {
                 rows.entry(name).or_insert(row);
-            } else if abi == Abi::I386 {
+            } else if row.only_on == Some(abi) {
                 rows.insert(name, row);
             }
         }
     }
     let mut table = Vec::new();
-    for signature in signatures {
+    for signature in abi.facts().signatures {
         let nr = signature.nr as usize;
         table.resize_with(table.len().max(nr + 1), || None);
         let row = rows.get(signature.name).copied().unwrap_or(&UNDESCRIBED);
@@ -121,12 +120,9 @@ fn build(abi: Abi, signatures: &'static [Signature]) -> Vec<Option<Syscall>> {
 
 #[inline]
 fn table(abi: Abi) -> &'static [Option<Syscall>] {
-    static TABLES: [OnceLock<Vec<Option<Syscall>>>; 3] = [const { OnceLock::new() }; 3];
-    TABLES[abi as usize].get_or_init(|| match abi {
-        Abi::X86_64 => build(abi, X86_64),
-        Abi::I386 => build(abi, I386),
-        Abi::Aarch64 => build(abi, AARCH64),
-    })
+    const COUNT: usize = Abi::ALL.len();
+    static TABLES: [OnceLock<Vec<Option<Syscall>>>; COUNT] = [const { OnceLock::new() }; COUNT];
+    TABLES[abi as usize].get_or_init(|| build(abi))
 }
 
 /// In the order of their numbers.

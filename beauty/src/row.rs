@@ -1,5 +1,6 @@
 //! The description of one syscall.
 
+use crate::abi::Abi;
 use crate::flow::Flow;
 use crate::kind::{Arg, LONG};
 
@@ -71,7 +72,7 @@ pub struct Row {
     pub strace: &'static [(u8, &'static str)],
     pub flow: Option<Flow>,
     pub coverage: Coverage,
-    pub i386: bool,
+    pub only_on: Option<Abi>,
 }
 
 /// `args` gives the kinds of the first arguments. The others, and any that is `AUTO`, get theirs
@@ -86,7 +87,7 @@ pub const fn row(names: &'static str, classes: u8, args: &'static [Arg]) -> Row 
         strace: &[],
         flow: None,
         coverage: Coverage::Exact,
-        i386: false,
+        only_on: None,
     }
 }
 
@@ -101,9 +102,9 @@ impl Row {
         self
     }
 
-    /// The row is for i386 only, where it goes before any other of its name.
-    pub const fn on_i386(mut self) -> Row {
-        self.i386 = true;
+    /// The row is for this ABI only, where it goes before any other of its name.
+    pub const fn only_on(mut self, abi: Abi) -> Row {
+        self.only_on = Some(abi);
         self
     }
 

@@ -7,8 +7,6 @@ use crate::plan::Reg;
 use crate::plan::asm::Asm;
 use crate::registry::{Syscall, syscall};
 
-const SOCKETCALL: i32 = 102;
-
 /// By the number of the inner call, from 1: the syscall that does the same, and how many arguments
 /// are given. `accept`, `send` and `recv` have no number of their own, and the kernel too makes
 /// them `accept4`, `sendto` and `recvfrom`.
@@ -21,15 +19,21 @@ const INNER: [(i32, u8); 20] = [
     (372, 3), (364, 4), (337, 5), (345, 4), // recvmsg, accept4, recvmmsg, sendmmsg
 ];
 
+#[inline]
+fn is_socketcall(abi: Abi, nr: i32) -> bool {
+    abi.facts().socketcall == Some(nr)
+}
+
 impl Call<'_> {
     /// The call that a `socketcall` stands for. Any other call stays as it is, and so does one whose
     /// arguments could not be read.
     #[inline]
     #[must_use]
     pub fn direct(self) -> Self {
-        match (self.abi, self.nr) {
-            (Abi::I386, SOCKETCALL) => self.inner().unwrap_or(self),
-            _ => self,
+        if is_socketcall(self.abi, self.nr) {
+            self.inner().unwrap_or(self)
+        } else {
+            self
         }
     }
 
@@ -43,20 +47,20 @@ impl Call<'_> {
 
 /// The numbers of the syscalls that a call of this number can stand for.
 pub fn multiplexed(abi: Abi, nr: i32) -> impl Iterator<Item = i32> {
-    let inner = (abi == Abi::I386 && nr == SOCKETCALL).then_some(INNER);
+    let inner = is_socketcall(abi, nr).then_some(INNER);
     inner.into_iter().flatten().map(|(nr, _)| nr)
 }
 
 /// Adds the plans of the inner calls, if `outer` is `socketcall`.
 pub fn capture(outer: &Syscall, asm: &mut Asm) {
-    if (outer.abi, outer.nr()) != (Abi::I386, SOCKETCALL as u32) {
+    if !is_socketcall(outer.abi, outer.nr() as i32) {
         return;
     }
     let cases = (1..).zip(INNER.map(Some));
     asm.if_useful(|asm| {
         asm.switch(Reg::arg(0), cases, None, |asm, case| {
             if let Some((nr, count)) = case
-                && let Some(inner) = syscall(Abi::I386, nr)
+                && let Some(inner) = syscall(outer.abi, nr)
             {
                 capture_inner(inner, count, asm);
             }
@@ -92,7 +96,7 @@ mod tests {
     #[test]
     fn inner_calls_are_those_of_the_kernel() {
         let name = |nr| syscall(Abi::I386, nr).unwrap().name();
-        assert_eq!(name(SOCKETCALL), "socketcall");
+        assert_eq!(name(Abi::I386.facts().socketcall.unwrap()), "socketcall");
         assert_eq!(INNER.len(), SOCKETCALLS.entries.len());
         for (number, (nr, _)) in (1..).zip(INNER) {
             let inner = SOCKETCALLS.name(number).unwrap()["SYS_".len()..].to_lowercase();

@@ -209,8 +209,8 @@ fn any_call_prints_cleanly() {
     let noise = Noise::new();
     let styles = styles(&noise);
     let rounds = std::env::var("ROUNDS").map_or(120, |rounds| rounds.parse().unwrap());
-    for abi in [Abi::X86_64, Abi::I386, Abi::Aarch64] {
-        let width = if abi == Abi::I386 {
+    for &abi in Abi::ALL {
+        let width = if abi.word() == 4 {
             u32::MAX.into()
         } else {
             u64::MAX

@@ -37,7 +37,7 @@ impl Snapshot for Memory<'_> {
 
 libfuzzer_sys::fuzz_target!(|input: (u16, [u64; 6], Option<i64>, bool, &[u8])| {
     let (number, args, ret, cut, bytes) = input;
-    let abi = [Abi::X86_64, Abi::I386, Abi::Aarch64][usize::from(number >> 9) % 3];
+    let abi = Abi::ALL[usize::from(number >> 9) % Abi::ALL.len()];
     let call = Call {
         abi,
         nr: i32::from(number % 512),

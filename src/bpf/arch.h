@@ -21,6 +21,7 @@ static __always_inline bool in_compat_call(struct task_struct *task)
 
 static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_I386 : ABI_X86_64; }
 static __always_inline __s32 call_number(struct pt_regs *regs) { return regs->orig_ax; }
+static __always_inline __u64 result_register(struct pt_regs *regs) { return regs->ax; }
 
 /* The entry code presets the result to -ENOSYS; interrupts and exceptions leave -1 as the number. */
 static __always_inline bool inside_call(struct pt_regs *regs)
@@ -65,6 +66,7 @@ static __always_inline bool in_compat_call(struct task_struct *task)
 
 static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_ARM : ABI_AARCH64; }
 static __always_inline __s32 call_number(struct pt_regs *regs) { return regs->syscallno; }
+static __always_inline __u64 result_register(struct pt_regs *regs) { return regs->regs[0]; }
 static __always_inline bool inside_call(struct pt_regs *regs) { return call_number(regs) >= 0; }
 
 static __always_inline void call_arguments(struct pt_regs *regs, bool compat __attribute__((unused)),

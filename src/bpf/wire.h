@@ -1,14 +1,24 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* All that crosses between the programs and Rust. A test holds the Rust structs to these. */
+/* What crosses between the core programs and Rust. Each type needs a line in twins.bpf.c. */
 #pragma once
 
 #include "kernel.h"
 
-enum { ABI_X86_64, ABI_I386, ABI_AARCH64, ABI_ARM };
+enum abi { ABI_X86_64, ABI_I386, ABI_AARCH64, ABI_ARM };
+
+enum wire_number {
+	SOURCE_BITS = 56, /* an argument's source is an address, descriptor or pid, under a tag in the top byte */
+	OUTSIDE_ROOT_BIT = 32, /* beside a descriptor's number: its path did not meet the task's root */
+	FD_SLOTS = 16,
+	PLAN_SLOTS = 1024, /* per ABI; the last stands for every number beyond it */
+	MAX_STEPS = 16384,
+	MAX_RUN = 32768,
+	CALL_BUDGET = 256 * 1024,
+};
 
 /* ---- Records ---- */
 
-enum {
+enum record_kind {
 	RECORD_CALL = 1,
 	RECORD_PART,    /* arguments of a call that outgrew the task's buffer; the rest follows */
 	RECORD_PENDING, /* a call in progress; its RECORD_CALL may follow */
@@ -20,7 +30,7 @@ enum {
 	RECORD_WHY_FIRST = 48,    /* sixteen kinds private to the failure mode */
 };
 
-enum {
+enum record_flag {
 	FLAG_NO_ENTRY = 1,     /* the call's entry was not seen, so its start is unknown */
 	FLAG_NO_RETURN = 2,
 	FLAG_SNAPSHOT = 4,     /* found at attach, not seen as it happened */
@@ -53,9 +63,7 @@ struct call_record {
 	__u16 parts; /* how many RECORD_PART came before */
 };
 
-/* An argument's source is an address, descriptor or pid, under a tag in the top byte. */
-#define SOURCE_BITS 56
-enum {
+enum source_tag {
 	SOURCE_MEMORY,
 	SOURCE_MORE,    /* continues the argument before it */
 	SOURCE_FD,      /* a struct fd_description and what follows it */
@@ -72,9 +80,10 @@ struct augmented_arg {
 	__u8 payload[];
 };
 
-#define FD_SLOTS 16
+/* Stands for the task's root, which is described by its path from the top of its mounts. */
+enum pseudo_fd { ROOT_FD = (int)0x8000000b };
 
-enum { FD_FILE, FD_PIPE, FD_ANONYMOUS, FD_UNNAMED, FD_SOCKET, FD_PIDFD };
+enum fd_kind { FD_FILE, FD_PIPE, FD_ANONYMOUS, FD_UNNAMED, FD_SOCKET, FD_PIDFD };
 
 /* Followed by a struct socket_description, or by names that end in NUL, innermost first. */
 struct fd_description {
@@ -90,7 +99,7 @@ struct endpoint {
 
 struct socket_description {
 	__u64 peer_inode;
-	__u16 family, type, protocol, reserved;
+	__u16 family, kind, protocol, reserved;
 	char protocol_name[32];
 	struct endpoint local, peer;
 };
@@ -134,12 +143,7 @@ struct signal_record {
 
 /* ---- Plans; the instruction set is described in beauty/src/plan/step.rs ---- */
 
-#define PLAN_SLOTS 1024 /* per ABI; the last stands for every number beyond it */
-#define MAX_STEPS 16384
-#define MAX_RUN 32768
-#define CALL_BUDGET (256 * 1024)
-
-enum {
+enum plan_flag {
 	PLAN_SELECTED = 1,
 	PLAN_WATCHED = 2, /* matters even when not selected: other calls can exit under this number */
 	PLAN_FORKS = 4,   /* returns in a child that never entered it */
@@ -151,12 +155,12 @@ struct plan {
 	__u32 flags;
 };
 
-enum {
+enum step_op {
 	OP_END, OP_BYTES, OP_STRING, OP_FD, OP_PID, OP_LOAD, OP_SET, OP_ADD, OP_SUB, OP_MIN, OP_BITS,
 	OP_JUMP_EQ, OP_JUMP_NE, OP_JUMP_LT,
 };
 
-enum { STEP_LAST = 1, STEP_OVERWRITTEN = 2, STEP_IF_OK = 4 };
+enum step_flag { STEP_LAST = 1, STEP_OVERWRITTEN = 2, STEP_IF_OK = 4 };
 
 struct step {
 	__u8 op, flags, a, b;
@@ -167,8 +171,8 @@ struct step {
 
 /* ---- Control ---- */
 
-enum { FOLLOW_THREADS = 1, FOLLOW_PROCESSES = 2 };
-enum { OUTCOME_ANY, OUTCOME_FAILURE, OUTCOME_SUCCESS, OUTCOME_ERRNOS };
+enum follow { FOLLOW_THREADS = 1, FOLLOW_PROCESSES = 2 };
+enum outcome { OUTCOME_ANY, OUTCOME_FAILURE, OUTCOME_SUCCESS, OUTCOME_ERRNOS };
 
 /* Read-only once loaded, so the verifier removes the code of whatever is not asked for. */
 struct settings {
@@ -204,7 +208,7 @@ struct counters {
 #define LAST_SWEEP (~0ULL)
 
 /* Values of attach_roots. */
-enum { ROOT_PROCESS = 1, ROOT_THREAD = 2, ROOT_FOUND = 4 };
+enum root_flag { ROOT_PROCESS = 1, ROOT_THREAD = 2, ROOT_FOUND = 4 };
 
 /* Values of pids_filtered. */
-enum { FILTER_SELF = 1, FILTER_CHILDREN = 2 };
+enum filter_flag { FILTER_SELF = 1, FILTER_CHILDREN = 2 };

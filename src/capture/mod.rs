@@ -1,35 +1,16 @@
-//! The live side: loading and attaching the BPF programs, and getting their records out.
+//! Sources of records, and the spool that holds their records until they are read.
 
-mod attachment;
+pub mod bpf;
 pub mod clock;
 mod companion;
-mod descriptor;
-mod drain;
-pub mod kernel;
-mod layouts;
-mod object;
 mod plans;
-mod program;
-mod reduced_btf;
 mod request;
-mod ring;
-mod shared_memory;
+mod source;
 mod spool;
-mod startup;
 mod targets;
-mod tracer;
-mod verify;
 
-use crate::process::{launch, readers};
-
-pub use attachment::Attachment;
-pub use companion::{Companion, Core, Progress};
-pub use descriptor::own_fd;
-pub use launch::{Command, Identity};
-pub use object::{BpfObject, set_verbose};
-pub use program::{Link, TaskWalk, load_code, skipped_runs};
+pub use companion::{Companion, Progress};
 pub use request::Request;
-pub use ring::page_size;
+pub use source::Source;
 pub use spool::Popped;
 pub use targets::Targets;
-pub use tracer::Tracer;

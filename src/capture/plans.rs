@@ -5,10 +5,28 @@ use rtrace_beauty::plan::{self, MAX_STEPS, Op, Step};
 use rtrace_beauty::{Layouts, syscall};
 
 use crate::arch;
+use crate::select::PLAN_SLOTS;
 use crate::wire::Content;
-use crate::wire::control::{
-    PLAN_FORKS, PLAN_SELECTED, PLAN_SLOTS, PLAN_TAKES_STACK, PLAN_WATCHED, PlanSlot,
-};
+
+/// Bits of [`PlanSlot::flags`].
+pub mod plan_flag {
+    pub const SELECTED: u32 = 1;
+    /// It matters even when it is not selected, since other calls can exit under this number.
+    pub const WATCHED: u32 = 2;
+    /// It returns in a child that never entered it.
+    pub const FORKS: u32 = 4;
+    /// Its argument is the signal frame, so the stack pointer stands as the first.
+    pub const TAKES_STACK: u32 = 8;
+}
+
+/// What to do for one syscall number: the first step of its plan on each side, or 0 for none.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct PlanSlot {
+    pub entry: u16,
+    pub exit: u16,
+    pub flags: u32,
+}
 
 pub struct Plans {
     pub slots: Vec<PlanSlot>,
@@ -29,11 +47,11 @@ impl Plans {
         {
             let syscall = syscall(abi, nr);
             let flags = match syscall.map(|syscall| syscall.name()) {
-                Some("execve") => PLAN_WATCHED,
-                Some("clone" | "clone3" | "fork" | "vfork") => PLAN_FORKS,
-                Some("sigreturn" | "rt_sigreturn") => PLAN_TAKES_STACK,
+                Some("execve") => plan_flag::WATCHED,
+                Some("clone" | "clone3" | "fork" | "vfork") => plan_flag::FORKS,
+                Some("sigreturn" | "rt_sigreturn") => plan_flag::TAKES_STACK,
                 // A sigreturn exits as number -1.
-                _ if nr as usize == PLAN_SLOTS - 1 => PLAN_WATCHED,
+                _ if nr as usize == PLAN_SLOTS - 1 => plan_flag::WATCHED,
                 _ => 0,
             };
             let mut slot = PlanSlot {
@@ -41,7 +59,7 @@ impl Plans {
                 ..PlanSlot::default()
             };
             if content.selection.needs(abi, nr) {
-                slot.flags |= PLAN_SELECTED;
+                slot.flags |= plan_flag::SELECTED;
                 if let Some(syscall) = syscall {
                     let plan =
                         plan::compile(syscall, &content.plans, &plans.layouts, &mut plans.steps);

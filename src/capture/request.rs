@@ -1,18 +1,8 @@
-//! What a live trace is asked to do, and the programs' settings that follow from it.
+//! What a live trace is asked to do.
 
-use anyhow::Result;
-use bytemuck::Zeroable;
-
-use super::attachment::Attachment;
-use super::kernel;
-use super::targets::{Targets, cgroup_id};
-use crate::btf::Btf;
-use crate::select::Outcome;
+use super::Targets;
+use super::bpf::Attachment;
 use crate::wire::Content;
-use crate::wire::control::*;
-
-const CPUS_PER_RING: usize = 4;
-const MOST_RINGS_BY_DEFAULT: usize = 8;
 
 #[derive(Debug)]
 pub struct Request {
@@ -25,62 +15,4 @@ pub struct Request {
     pub spool_limit: u64,
     /// `None` chooses by kernel.
     pub attachment: Option<Attachment>,
-}
-
-impl Request {
-    pub(super) fn ring_count(&self) -> u32 {
-        // All CPUs count, not just those that rtrace itself may run on.
-        let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN)
-            .ok()
-            .flatten()
-            .unwrap_or(1);
-        self.ring_count
-            .unwrap_or((cpus as usize / CPUS_PER_RING).clamp(1, MOST_RINGS_BY_DEFAULT) as u32)
-    }
-
-    pub(super) fn ring_size(&self) -> usize {
-        self.ring_size.unwrap_or(if self.ring_count() == 1 {
-            16 << 20
-        } else {
-            8 << 20
-        })
-    }
-
-    pub(super) fn settings(&self, types: &Btf) -> Result<Settings> {
-        let content = &self.content;
-        let mut settings = Settings {
-            min_duration: content.min_duration,
-            wake_mark: (self.ring_size() as u64 / 8).min(1 << 20),
-            pid_ns: kernel::pid_namespace()?,
-            uid: u32::MAX,
-            ring_count: self.ring_count(),
-            follow: FOLLOW_THREADS
-                | if content.children {
-                    FOLLOW_PROCESSES
-                } else {
-                    0
-                },
-            has_steps: (content.plans.memory || content.plans.paths).into(),
-            describe_all: content.describe_all.into(),
-            can_cast: kernel::can_cast(types).into(),
-            ..Settings::zeroed()
-        };
-        settings.outcome = match &content.outcome {
-            Outcome::Any => OUTCOME_ANY,
-            Outcome::Failure => OUTCOME_FAILURE,
-            Outcome::Success => OUTCOME_SUCCESS,
-            Outcome::Errnos(errnos) => {
-                errnos.iter().for_each(|&errno| {
-                    settings.errnos[usize::from(errno) / 64] |= 1 << (errno % 64)
-                });
-                OUTCOME_ERRNOS
-            }
-        };
-        if let Targets::Everyone { uid, cgroup } = &self.targets {
-            settings.everyone = 1;
-            settings.uid = uid.unwrap_or(u32::MAX);
-            settings.cgroup = cgroup.as_deref().map(cgroup_id).transpose()?.unwrap_or(0);
-        }
-        Ok(settings)
-    }
 }

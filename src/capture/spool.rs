@@ -1,4 +1,4 @@
-//! The queue between the drain thread and the reader: memory first, then an unlinked file.
+//! The queue between a source and the reader: memory first, then an unlinked file.
 
 use std::collections::VecDeque;
 use std::fs::File;

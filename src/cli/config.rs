@@ -7,14 +7,16 @@ use nix::unistd::{Gid, Uid, User};
 use regex::bytes::Regex;
 
 use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
-use super::habits::{STRSIZE_HINT, is_number};
 use super::manual::{completions, man_page};
 use super::overwrite;
+use super::strace_hints::{STRSIZE_HINT, is_number};
 use super::values::joined;
-use crate::capture::{Attachment, Command, Identity, Request, Targets};
+use crate::capture::bpf::Attachment;
+use crate::capture::{Request, Targets};
 use crate::notice::notice;
 use crate::output::Destination;
-use crate::report::{self, Format, SummaryOptions, WhyOptions};
+use crate::process::{Command, Identity};
+use crate::report::{self, Format, GroupBy, SummaryOptions, WhyOptions};
 use crate::select::{
     Events, FIRST_HIGH_NUMBER, HighNumbers, Outcome, Selection, bad_regex, unpadded,
 };
@@ -124,14 +126,16 @@ fn live(flags: &Flags) -> Result<Live> {
         notice("--why explains a call under its line, and this report has no such lines; try -S");
     }
     let user = flags.target.run_as.as_deref().map(identity).transpose()?;
+    let content = if record.is_some() {
+        report::content_for_recording(&report)
+    } else {
+        report::content(&report)
+    };
+    let needs_stacks = content.stacks;
     Ok(Live {
         request: Request {
             targets,
-            content: if record.is_some() {
-                report::content_for_recording(&report)
-            } else {
-                report::content(&report)
-            },
+            content,
             filtered_pids: joined(&flags.target.filter_pids),
             ring_size: flags.other.mmap_pages,
             ring_count: flags.other.rings,
@@ -144,7 +148,7 @@ fn live(flags: &Flags) -> Result<Live> {
             own_session: flags.cause.stop,
         }),
         destination,
-        stacks: report.needs_stacks().then_some(stacks::Options {
+        stacks: needs_stacks.then_some(stacks::Options {
             unwind: match flags.cause.call_graph {
                 Some(CallGraph::Fp) => Unwind::FramePointer,
                 Some(CallGraph::Dwarf) | None => Unwind::Dwarf,
@@ -341,7 +345,10 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
             errnos: report.errno_summary,
         }),
         tree: report.tree,
-        stacks: cause.stacks || cause.call_graph.is_some() || cause.max_stack.is_some(),
+        stacks: cause.stacks
+            || cause.call_graph.is_some()
+            || cause.max_stack.is_some()
+            || report.by == Some(GroupBy::Stack),
         max_stack: cause.max_stack.unwrap_or(DEFAULT_MAX_STACK) as usize,
         why: (cause.why || cause.branches).then_some(WhyOptions {
             branches: cause.branches,

@@ -2,9 +2,9 @@
 
 mod config;
 mod flags;
-mod habits;
 mod manual;
 mod overwrite;
+mod strace_hints;
 mod values;
 
 use std::ffi::OsString;
@@ -32,7 +32,7 @@ pub fn parse(words: &[OsString]) -> Result<Config> {
             })
         }
         Err(error) => Err(anyhow!(
-            habits::hint(&error, words).unwrap_or_else(|| one_line(&error))
+            strace_hints::hint(&error, words).unwrap_or_else(|| one_line(&error))
         )),
     }
 }

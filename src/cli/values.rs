@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
 use rtrace_beauty::errno_by_name;
 
-use crate::capture::page_size;
+use crate::capture::bpf::page_size;
 use crate::select::{is_separator, unpadded};
 use crate::why::MAX_SNAPSHOT_SIZE;
 

@@ -172,3 +172,9 @@ pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
         .filter_map(|cause| cause.downcast_ref::<io::Error>())
         .any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
+
+/// Some shells join a pipeline with sockets.
+pub fn is_pipe(output: BorrowedFd) -> bool {
+    nix::sys::stat::fstat(output)
+        .is_ok_and(|file| matches!(file.st_mode & libc::S_IFMT, libc::S_IFIFO | libc::S_IFSOCK))
+}

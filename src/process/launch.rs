@@ -15,13 +15,14 @@ use nix::errno::Errno;
 use nix::sys::signal::Signal;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{
-    ForkResult, Gid, Pid, Uid, fork, getgid, getpgid, getuid, initgroups, setgid, setgroups,
-    setpgid, setsid, setuid,
+    ForkResult, Gid, Pid, Uid, getgid, getpgid, getuid, initgroups, setgid, setgroups, setpgid,
+    setsid, setuid,
 };
 
 use super::cannot_run::{CannotRun, runnable, status_for};
+use super::fork::fork;
 use super::signals;
-use crate::capture::own_fd;
+use crate::raw_fd::own_fd;
 
 /// The exit status for a failure of rtrace itself, in the parent or in the child.
 pub const OWN_FAILURE: u8 = 125;
@@ -70,8 +71,7 @@ impl Child {
             .collect::<Result<Vec<_>, _>>()?;
         let (wait, go) = io::pipe().context("cannot make a pipe")?;
         let (failure, mut report) = io::pipe().context("cannot make a pipe")?;
-        // SAFETY: with one thread, the child may do anything that the parent could.
-        match unsafe { fork() }.context("cannot fork")? {
+        match fork()? {
             ForkResult::Child => {
                 drop(go);
                 let (status, words) = match become_command(command, &path, &argv, wait) {
@@ -85,9 +85,9 @@ impl Child {
             ForkResult::Parent { child } => {
                 // While SIGCHLD is ignored, the kernel keeps no status.
                 signals::restore_default(Signal::SIGCHLD);
-                // SAFETY: pidfd_open takes no pointer.
+                // SAFETY: pidfd_open takes no pointer, and returns a new descriptor.
                 let pidfd =
-                    own_fd(unsafe { libc::syscall(libc::SYS_pidfd_open, child.as_raw(), 0) });
+                    unsafe { own_fd(libc::syscall(libc::SYS_pidfd_open, child.as_raw(), 0)) };
                 Ok(Child {
                     pid: child,
                     pidfd: pidfd.context("cannot open a pidfd")?,

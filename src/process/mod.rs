@@ -3,8 +3,9 @@
 
 mod cannot_run;
 mod descriptors;
+mod fork;
 mod job;
-pub mod launch;
+mod launch;
 pub mod readers;
 mod relay;
 pub mod signals;
@@ -14,6 +15,6 @@ mod witness;
 pub use cannot_run::CannotRun;
 pub use descriptors::{WholeProcess, occupy_closed_streams};
 pub use job::{Job, Role};
-pub use launch::{Child, OWN_FAILURE};
+pub use launch::{Child, Command, Identity, OWN_FAILURE};
 pub use terminal::ctrl_c_reaches_rtrace;
 pub use witness::Witness;

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::stat::{fstat, major, makedev, minor};
 
-use crate::wire::control::{FILTER_CHILDREN, FILTER_SELF};
+/// Bits that say whose calls are left out: those of the process, and those of its descendants.
+pub const FILTER_SELF: u32 = 1;
+pub const FILTER_CHILDREN: u32 = 2;
 
 const PTY_MASTER: u64 = makedev(5, 2);
 const PTY_MAJOR: u64 = 136;

@@ -16,7 +16,9 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
-use nix::unistd::{ForkResult, Pid, fork, getpgrp, getpid};
+use nix::unistd::{ForkResult, Pid, getpgrp, getpid};
+
+use super::fork::fork;
 
 /// It must not hold "rtrace": a signal from `pkill rtrace` would pass for one sent to the group.
 const NAME: &CStr = c"signal-witness";
@@ -41,15 +43,14 @@ impl Witness {
         let (socket, far_end) = UnixStream::pair().context("cannot make a socket pair")?;
         let (rtrace, job) = (getpid(), getpgrp());
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        // SAFETY: with one thread, the child may do anything that the parent could.
-        let forked = unsafe { fork() };
+        let forked = fork();
         if let Ok(ForkResult::Child) = forked {
             let _ = serve(far_end, rtrace, job, command);
             // SAFETY: ends the child without running the parent's exit handlers.
             unsafe { libc::_exit(0) }
         }
         mask.thread_set_mask()?;
-        let ForkResult::Parent { child } = forked.context("cannot fork")? else {
+        let ForkResult::Parent { child } = forked? else {
             unreachable!("the child has exited");
         };
         Ok(Witness {

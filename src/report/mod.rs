@@ -1,60 +1,34 @@
-//! Events to output: the filters, and a module for each format and report.
+//! Turns records into output: each passes the timeline and the filters, and then goes to the views.
 
-mod capture;
-mod clock;
 mod filter;
-mod fuzz;
-mod json;
-mod lines;
+mod needs;
 mod options;
-mod output;
 mod paths;
-mod perfetto;
-mod replay;
-mod signals_and_exits;
-mod spell;
-mod stack;
-mod summary;
+mod recorded;
 #[cfg(test)]
 mod tests;
-mod tree;
-mod unfinished;
-pub mod why;
+mod views;
+pub mod write;
 
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use rtrace_beauty::{Dialect, Style};
 
 use crate::notice::notice;
 use crate::timeline::{Event, THREAD_MEMORY, Timeline};
 use crate::wire::{Loss, StreamInfo, records};
-pub use capture::{content, content_for_recording};
-use clock::Clock;
 use filter::Filter;
-pub use fuzz::fuzz;
+pub use needs::{content, content_for_recording};
 pub use options::*;
-use output::Output;
-pub use replay::replay;
+pub use recorded::options_for_recording;
+use views::View;
+use write::buffer::Output;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     More,
     /// `--max-events` has been reached.
     Enough,
-}
-
-/// One form of output. It appends whole lines only.
-trait View {
-    fn event(&mut self, event: &Event, out: &mut Vec<u8>);
-
-    /// Takes an event that is not shown, which may end a call that was shown while in progress.
-    fn pass_over(&mut self, _event: &Event) {}
-
-    /// Says what could not be said before the end. `loss` is that of the whole stream.
-    fn finish(&mut self, _loss: Loss, _out: &mut Output) -> std::io::Result<()> {
-        Ok(())
-    }
 }
 
 /// Finds what is wrong with `options` themselves, as opposed to the stream or the output.
@@ -64,7 +38,7 @@ pub fn check(options: &Options) -> Result<()> {
             || (options.summary.is_none() && !options.tree),
         "summaries and --tree come as text or with --json, not in the perfetto or folded format"
     );
-    paths::Patterns::new(&options.paths).map(drop)
+    filter::Patterns::new(&options.paths).map(drop)
 }
 
 pub struct Report {
@@ -82,7 +56,9 @@ impl Report {
         Ok(Report {
             timeline: Timeline::default(),
             filter: Filter::new(options, info)?,
-            views: views(options, info, &mut out.buffer),
+            views: views::chosen(options)
+                .map(|view| (view.start)(options, info, &mut out.buffer))
+                .collect(),
             out,
             loss: Loss::default(),
         })
@@ -138,51 +114,6 @@ impl Report {
         }
         self.flush()?;
         Ok(self.loss)
-    }
-}
-
-fn views(options: &Options, info: &StreamInfo, out: &mut Vec<u8>) -> Vec<Box<dyn View>> {
-    let style = || {
-        style(
-            options,
-            info,
-            match options.format {
-                Format::Perf | Format::Folded => Dialect::Perf,
-                Format::Strace => Dialect::Strace,
-                Format::Json | Format::Perfetto => Dialect::Json,
-            },
-        )
-    };
-    let mut views: Vec<Box<dyn View>> = Vec::new();
-    if options.format == Format::Folded {
-        views.push(Box::new(summary::Folded::new(options, style())));
-    } else if options.shows_calls() {
-        let clock = Clock::new(info.clock_offset);
-        let trace: Box<dyn View> = match options.format {
-            Format::Json => Box::new(json::JsonLines::new(options, style(), clock)),
-            Format::Perfetto => Box::new(perfetto::Perfetto::new(options, style(), clock, out)),
-            _ => Box::new(lines::Lines::new(options, style(), clock)),
-        };
-        views.push(signals_and_exits::choose_for(trace, options));
-    }
-    if let Some(summary) = options.summary {
-        views.push(Box::new(summary::Summary::new(summary, options, style())));
-    }
-    if options.tree {
-        views.push(Box::new(tree::Tree::new(style(), views.is_empty())));
-    }
-    views
-}
-
-fn style(options: &Options, info: &StreamInfo, dialect: Dialect) -> Style {
-    Style {
-        dialect,
-        color: options.color && dialect == Dialect::Perf,
-        strsize: options.strsize(),
-        show_zeros: options.show_zeros,
-        show_prefix: options.show_prefix,
-        describe_fds: options.describe_fds,
-        layouts: info.layouts.clone(),
     }
 }
 

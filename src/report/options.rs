@@ -1,8 +1,10 @@
 //! What the user wants to see.
 
 use regex::bytes::Regex;
+use rtrace_beauty::{Dialect, Style};
 
 use crate::select::{HighNumbers, Outcome, Selection, Signals};
+use crate::wire::StreamInfo;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -24,7 +26,7 @@ pub enum GroupBy {
     Stack,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct SummaryOptions {
     pub by: GroupBy,
     /// Print the calls too.
@@ -67,6 +69,7 @@ pub struct Options {
 
     pub summary: Option<SummaryOptions>,
     pub tree: bool,
+    /// Show the stack under each call.
     pub stacks: bool,
     pub max_stack: usize,
     pub why: Option<WhyOptions>,
@@ -129,14 +132,27 @@ impl Options {
 
     /// The most frames to show of a call's stack, if stacks are shown.
     pub fn stack_limit(&self) -> Option<usize> {
-        self.needs_stacks().then_some(self.max_stack)
+        self.stacks.then_some(self.max_stack)
     }
 
     pub fn groups_by(&self, by: GroupBy) -> bool {
         self.summary.is_some_and(|summary| summary.by == by)
     }
 
-    pub fn needs_stacks(&self) -> bool {
-        self.stacks || self.format == Format::Folded || self.groups_by(GroupBy::Stack)
+    pub fn style(&self, info: &StreamInfo) -> Style {
+        let dialect = match self.format {
+            Format::Perf | Format::Folded => Dialect::Perf,
+            Format::Strace => Dialect::Strace,
+            Format::Json | Format::Perfetto => Dialect::Json,
+        };
+        Style {
+            dialect,
+            color: self.color && dialect == Dialect::Perf,
+            strsize: self.strsize(),
+            show_zeros: self.show_zeros,
+            show_prefix: self.show_prefix,
+            describe_fds: self.describe_fds,
+            layouts: info.layouts.clone(),
+        }
     }
 }

@@ -146,6 +146,7 @@ fn print_stream(stream: &[u8], options: Options) -> String {
     let mut file = tempfile::tempfile().unwrap();
     let info = StreamInfo {
         content: content(&options),
+        machine: None,
         clock_offset: 0,
         layouts: Layouts::default(),
     };
@@ -484,6 +485,6 @@ proptest! {
             let start = place.index(data.len() - length);
             data[start..start + length].fill(byte);
         }
-        fuzz(&[&choices[..], &data].concat(), assert_printable);
+        crate::fuzz(&[&choices[..], &data].concat(), assert_printable);
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::Unreadable;
 use super::records::BlockedThread;
-use crate::capture::TaskWalk;
+use crate::capture::bpf::TaskWalk;
 use crate::capture::clock::now;
 use crate::wire::Head;
 

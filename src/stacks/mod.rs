@@ -18,7 +18,8 @@ use std::sync::mpsc::{self, Sender};
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use crate::capture::{Companion, Core};
+use crate::capture::Companion;
+use crate::capture::bpf::Core;
 use crate::notice::notice;
 use crate::wire::{Head, Record, flag, kind, push_blob};
 use blocked::BlockedThreads;

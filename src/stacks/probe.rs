@@ -4,17 +4,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use libbpf_rs::{MapHandle, OpenObject, RingBufferBuilder};
+use anyhow::{Context, Result};
+use libbpf_rs::{MapHandle, RingBufferBuilder};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 
-use super::records::StackSettings;
+use super::Options;
 use super::spaces::{Update, Watcher};
-use super::{Options, Unwind};
-use crate::capture::{Core, Link, TaskWalk};
-
-const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stacks.bpf.o"));
+use crate::capture::bpf::{Core, Link, Program, Programs, TaskWalk};
 
 /// How soon the watcher notices that it is no longer wanted.
 const IDLE_CHECK: Duration = Duration::from_millis(500);
@@ -28,44 +25,70 @@ pub(super) struct Probe {
 
 impl Probe {
     pub(super) fn attach(core: &Core, options: Options, updates: Sender<Update>) -> Result<Self> {
-        ensure!(
-            cfg!(target_arch = "x86_64"),
-            "stacks are supported on x86-64 only"
-        );
-        let object = core
-            .load(OBJECT, |object| configure(object, options))
-            .context("cannot load the BPF programs for stacks")?;
-        let mut links = core.attach_syscall_programs(&object)?;
-        links.extend(core.attach_lifecycle_programs(&object)?);
-        object.program("adopt_spaces")?.task_walk()?.run()?;
+        let loaded = load(core, options)?;
+        let mut links = core.attach_syscall_programs(&loaded.programs)?;
+        links.extend(core.attach_lifecycle_programs(&loaded.programs)?);
+        loaded.adopt_spaces.task_walk()?.run()?;
 
         // Every mapped file is held open. A launched command has been forked, and keeps its own limit.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-        let watcher = Watcher::new(updates, MapHandle::try_from(&object.map("interpreters")?)?);
-        let wanted = watch(MapHandle::try_from(&object.map("space_changes")?)?, watcher)
-            .context("cannot watch address spaces")?;
+        let watcher = Watcher::new(updates, loaded.interpreters);
+        let wanted = watch(loaded.space_changes, watcher).context("cannot watch address spaces")?;
         Ok(Self {
             _links: links,
-            blocked_lister: object.program("list_blocked")?.task_walk()?,
+            blocked_lister: loaded.list_blocked.task_walk()?,
             _wanted: wanted,
         })
     }
 }
 
-fn configure(object: &mut OpenObject, options: Options) -> Result<()> {
-    let settings = StackSettings {
-        frame_pointers: (options.unwind == Unwind::FramePointer).into(),
+struct Loaded {
+    interpreters: MapHandle,
+    space_changes: MapHandle,
+    adopt_spaces: Program,
+    list_blocked: Program,
+    /// Those that attach to tracepoints.
+    programs: Programs,
+}
+
+#[cfg(target_arch = "x86_64")]
+fn load(core: &Core, options: Options) -> Result<Loaded> {
+    use crate::capture::bpf::share_core;
+    use crate::capture::bpf::skeletons::stacks::StacksSkelBuilder;
+
+    let settings = super::records::StackSettings {
+        frame_pointers: (options.unwind == super::Unwind::FramePointer).into(),
         max_frames: options.max_stack.try_into().unwrap_or(u32::MAX),
     };
-    for mut map in object.maps_mut() {
-        if map.name() == ".rodata.stacks" {
-            map.set_initial_value(bytemuck::bytes_of(&settings))?;
-        } else if map.name() == "stack_scratch" {
-            map.set_max_entries(libbpf_rs::num_possible_cpus()?.try_into()?)?;
-        }
-    }
-    Ok(())
+    let mut storage = std::mem::MaybeUninit::uninit();
+    let (skeleton, mut programs) = core
+        .load(StacksSkelBuilder::default(), &mut storage, |open| {
+            share_core!(core, open);
+            let (maps, progs) = (&mut open.maps, &mut open.progs);
+            maps.rodata_stacks
+                .set_initial_value(bytemuck::bytes_of(&settings))?;
+            maps.stack_scratch
+                .set_max_entries(libbpf_rs::num_possible_cpus()?.try_into()?)?;
+            core.choose_spares([
+                &mut progs.spare1_space_on_exit,
+                &mut progs.spare2_space_on_exit,
+            ]);
+            Ok(())
+        })
+        .context("cannot load the BPF programs for stacks")?;
+    Ok(Loaded {
+        interpreters: MapHandle::try_from(&skeleton.maps.interpreters)?,
+        space_changes: MapHandle::try_from(&skeleton.maps.space_changes)?,
+        adopt_spaces: programs.take(&skeleton.progs.adopt_spaces)?,
+        list_blocked: programs.take(&skeleton.progs.list_blocked)?,
+        programs,
+    })
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn load(_: &Core, _: Options) -> Result<Loaded> {
+    anyhow::bail!("stacks are supported on x86-64 only")
 }
 
 /// Returns once the processes found at attach are known.

@@ -3,11 +3,12 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::files::{FileId, RootId};
+use crate::capture::bpf::twins::{c, same_layout};
 use crate::wire::Record;
 
 /// The kinds of record on the core's ring.
-pub(super) const STACK: u16 = 32;
-pub(super) const PYTHON_CODE: u16 = 33;
+pub(super) const STACK: u16 = c::stack_record_kind::RECORD_STACK.0 as u16;
+pub(super) const PYTHON_CODE: u16 = c::stack_record_kind::RECORD_PYTHON_CODE.0 as u16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -17,15 +18,17 @@ pub(super) struct StackSettings {
 }
 
 pub(super) mod change_kind {
-    pub(in crate::stacks) const ADOPT: u32 = 0;
-    pub(in crate::stacks) const FORK: u32 = 1;
-    pub(in crate::stacks) const EXEC: u32 = 2;
-    pub(in crate::stacks) const END: u32 = 3;
-    // Kind 4 reports only a new root. It needs no name here, since every change carries the root.
-    pub(in crate::stacks) const MAP_FILE: u32 = 5;
-    pub(in crate::stacks) const MAP_ANONYMOUS: u32 = 6;
-    pub(in crate::stacks) const MAP_VDSO_64: u32 = 7;
-    pub(in crate::stacks) const MAP_VDSO_32: u32 = 8;
+    use super::c::change_kind;
+
+    pub(in crate::stacks) const ADOPT: u32 = change_kind::CHANGE_ADOPT.0;
+    pub(in crate::stacks) const FORK: u32 = change_kind::CHANGE_FORK.0;
+    pub(in crate::stacks) const EXEC: u32 = change_kind::CHANGE_EXEC.0;
+    pub(in crate::stacks) const END: u32 = change_kind::CHANGE_END.0;
+    // `CHANGE_ROOT` reports only a new root. It needs no name here, since every change carries the root.
+    pub(in crate::stacks) const MAP_FILE: u32 = change_kind::CHANGE_MAP_FILE.0;
+    pub(in crate::stacks) const MAP_ANONYMOUS: u32 = change_kind::CHANGE_MAP_ANONYMOUS.0;
+    pub(in crate::stacks) const MAP_VDSO_64: u32 = change_kind::CHANGE_MAP_VDSO_64.0;
+    pub(in crate::stacks) const MAP_VDSO_32: u32 = change_kind::CHANGE_MAP_VDSO_32.0;
 }
 
 /// A change to a process's address space. For a file, the names in its path follow, innermost first.
@@ -60,16 +63,18 @@ pub(super) struct SpaceChange {
 }
 
 pub(super) mod stack_flag {
-    pub(in crate::stacks) const IS_32_BIT: u32 = 1;
-    pub(in crate::stacks) const MAPPINGS_LOST: u32 = 2;
-    pub(in crate::stacks) const COPY_AT_LIMIT: u32 = 4;
-    pub(in crate::stacks) const COPY_SPARED_RING: u32 = 8;
-    pub(in crate::stacks) const PYTHON_AT_LIMIT: u32 = 16;
-    pub(in crate::stacks) const PYTHON_UNREADABLE: u32 = 32;
+    use super::c::stack_flag;
+
+    pub(in crate::stacks) const IS_32_BIT: u32 = stack_flag::STACK_IS_32_BIT.0;
+    pub(in crate::stacks) const MAPPINGS_LOST: u32 = stack_flag::STACK_MAPPINGS_LOST.0;
+    pub(in crate::stacks) const COPY_AT_LIMIT: u32 = stack_flag::STACK_COPY_AT_LIMIT.0;
+    pub(in crate::stacks) const COPY_SPARED_RING: u32 = stack_flag::STACK_COPY_SPARED_RING.0;
+    pub(in crate::stacks) const PYTHON_AT_LIMIT: u32 = stack_flag::STACK_PYTHON_AT_LIMIT.0;
+    pub(in crate::stacks) const PYTHON_UNREADABLE: u32 = stack_flag::STACK_PYTHON_UNREADABLE.0;
 }
 
 /// DWARF numbers the registers of x86-64 from 0 to 16, which is the instruction pointer.
-pub(super) const DWARF_REGISTERS: usize = 17;
+pub(super) const DWARF_REGISTERS: usize = c::stack_number::DWARF_REGISTERS.0 as usize;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -120,7 +125,7 @@ pub(super) struct PythonFrame {
     pub offset: i64,
 }
 
-pub(super) const ANCHOR_UNKNOWN: u64 = 1;
+pub(super) const ANCHOR_UNKNOWN: u64 = c::stack_number::ANCHOR_UNKNOWN.0 as u64;
 
 pub(super) struct RawStack<'a> {
     pub head: StackHead,
@@ -177,4 +182,99 @@ pub(super) struct CodeHead {
 }
 
 /// BPF sends a code object again once it has sent this many bytes of others.
-pub(super) const CODE_GENERATION_BYTES: usize = 1 << 25;
+pub(super) const CODE_GENERATION_BYTES: usize = c::stack_number::CODE_GENERATION_BYTES.0 as usize;
+
+same_layout!(
+    StackSettings = stack_settings {
+        frame_pointers,
+        max_frames
+    }
+);
+same_layout!(
+    RootId = root_id {
+        namespace,
+        mount,
+        inode
+    }
+);
+same_layout!(
+    FileId = file_id {
+        device,
+        inode,
+        size,
+        modified_ns
+    }
+);
+same_layout!(
+    SpaceChange = space_change {
+        time,
+        born,
+        started,
+        kind,
+        process,
+        parent,
+        pid,
+        tid,
+        inner_pid,
+        root,
+        first_stack,
+        start,
+        end,
+        offset,
+        file,
+        has_had_locks,
+        is_writable,
+    }
+);
+same_layout!(
+    StackHead = stack_head {
+        changed,
+        registers,
+        start,
+        process,
+        flags,
+        python_frames,
+        links
+    }
+);
+same_layout!(
+    BlockedThread = blocked_thread {
+        stack,
+        size,
+        thread_pointer,
+        switches,
+        tid,
+        seq
+    }
+);
+same_layout!(
+    FrameLink = frame_link {
+        address,
+        caller,
+        return_address
+    }
+);
+same_layout!(
+    PythonFrame = python_frame {
+        code,
+        anchor,
+        offset
+    }
+);
+same_layout!(
+    CodePart = code_part {
+        unread_at,
+        size,
+        width,
+        is_cut
+    }
+);
+same_layout!(
+    CodeHead = code_head {
+        id,
+        changed,
+        process,
+        first_line,
+        parts
+    }
+);

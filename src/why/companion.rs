@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::trigger::{FAILURE_RECORD, Failure, RunningEngine, Trigger, flag};
+use super::trigger::{FAILURE_RECORD, Failure, RunningEngine, Trigger, Wanted, flag};
 use super::{Engine, Options, probes, pt};
 use crate::arch;
-use crate::capture::{Companion, Core, Progress};
+use crate::capture::bpf::Core;
+use crate::capture::{Companion, Progress};
 use crate::notice::notice;
 use crate::select::Outcome;
 use crate::wire::evidence::{Body, Evidence};
@@ -95,20 +96,17 @@ impl Why {
 
     fn start(&self, engine: Engine, core: &Core) -> Result<(Box<dyn RunningEngine>, Trigger)> {
         supported()?;
-        let load =
-            |prefixes: &[&str]| Trigger::load(core, prefixes, &self.wanted, self.options.stop);
+        let wanted = Wanted {
+            core,
+            occurrences: &self.wanted,
+            stop: self.options.stop,
+        };
         if engine == Engine::Pt {
-            let (tracing, trigger) =
-                pt::IntelPt::start(load, self.options.snapshot_size, self.wanted.len())?;
+            let (tracing, trigger) = pt::IntelPt::start(wanted, self.options.snapshot_size)?;
             return Ok((Box::new(tracing), trigger));
         }
-        let (probes, trigger) = probes::Probes::attach(
-            load,
-            &self.syscalls,
-            &self.errnos,
-            core.is_preemptible(),
-            self.verbose,
-        )?;
+        let (probes, trigger) =
+            probes::Probes::attach(wanted, &self.syscalls, &self.errnos, self.verbose)?;
         Ok((Box::new(probes), trigger))
     }
 

@@ -1,35 +1,36 @@
 //! The BPF object that both engines load, and the record that it sends for a wanted failure.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
 use bytemuck::{Pod, Zeroable};
-use libbpf_rs::OpenObject;
+use libbpf_rs::MapHandle;
 
-use crate::capture::{BpfObject, Core, Link, skipped_runs};
+use crate::capture::bpf::skeletons::why::{OpenWhySkel, WhySkel, WhySkelBuilder};
+use crate::capture::bpf::twins::{c, same_layout};
+use crate::capture::bpf::{Core, Link, Programs, get_value, set_word, share_core, skipped_runs};
+use crate::wire::Head;
 use crate::wire::evidence::Body;
 
-const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/why.bpf.o"));
-
-/// `RECORD_WHY_FIRST` of `wire.h`.
-pub(super) const FAILURE_RECORD: u16 = 48;
+pub(super) const FAILURE_RECORD: u16 = c::record_kind::RECORD_WHY_FIRST.0 as u16;
 
 /// Bits of [`Failure::flags`].
 pub(super) mod flag {
-    pub const STOP: u32 = 1;
-    pub const STOPPED: u32 = 2;
-    pub const NO_LOG: u32 = 4;
-    pub const THINNED: u32 = 8;
-    pub const OVERFLOWED: u32 = 16;
-    pub const ENTRY_SKIPPED: u32 = 32;
-    pub const UNWATCHED_SLICE: u32 = 64;
-    pub const PREEMPTED: u32 = 128;
-    pub const STOP_MAY_BE_LATE: u32 = 256;
+    use super::c::why_flag;
+
+    pub const STOP: u32 = why_flag::WHY_STOP.0;
+    pub const STOPPED: u32 = why_flag::WHY_STOPPED.0;
+    pub const NO_LOG: u32 = why_flag::WHY_NO_LOG.0;
+    pub const THINNED: u32 = why_flag::WHY_THINNED.0;
+    pub const OVERFLOWED: u32 = why_flag::WHY_OVERFLOWED.0;
+    pub const ENTRY_SKIPPED: u32 = why_flag::WHY_ENTRY_SKIPPED.0;
+    pub const UNWATCHED_SLICE: u32 = why_flag::WHY_UNWATCHED_SLICE.0;
+    pub const PREEMPTED: u32 = why_flag::WHY_PREEMPTED.0;
+    pub const STOP_MAY_BE_LATE: u32 = why_flag::WHY_STOP_MAY_BE_LATE.0;
 }
 
-/// The body of `struct failure_record` in `why/trigger.h`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Failure {
@@ -38,6 +39,8 @@ pub(super) struct Failure {
     pub cpu: u32,
     pub count: u32,
 }
+
+same_layout!(Failure = failure_record after Head { occurrence, flags, cpu, count });
 
 impl Failure {
     pub fn has(&self, flag: u32) -> bool {
@@ -51,69 +54,101 @@ pub(super) trait RunningEngine {
     fn evidence(&mut self, failure: &Failure, rest: &[u8]) -> Result<Body>;
 }
 
+/// Which of the object's programs to load.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Variant {
+    Pt,
+    KprobeMulti,
+    Fentry,
+}
+
+/// The failures to explain.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted<'a> {
+    pub core: &'a Core,
+    pub occurrences: &'a BTreeSet<u32>,
+    /// Stop the process at the last of them.
+    pub stop: bool,
+}
+
 pub(super) struct Trigger {
     _links: Vec<Link>,
-    pub object: BpfObject,
+    /// The program at sys_exit, once the engine has taken its own.
+    programs: Programs,
+    failures: MapHandle,
 }
 
 impl Trigger {
-    /// Loads the programs whose names start with one of `prefixes`, and attaches that of sys_exit.
-    pub fn load(
-        core: &Core,
-        prefixes: &[&str],
-        wanted: &BTreeSet<u32>,
-        stop: bool,
-    ) -> Result<Self> {
-        let object = core
-            .load(OBJECT, |object| configure(object, prefixes, wanted.len()))
+    /// Loads one variant, and attaches its program at sys_exit. `take` picks what the engine needs.
+    pub fn load<Taken>(
+        Wanted {
+            core,
+            occurrences,
+            stop,
+        }: Wanted,
+        variant: Variant,
+        take: impl FnOnce(&WhySkel, &mut Programs) -> Result<Taken>,
+    ) -> Result<(Self, Taken)> {
+        let mut storage = MaybeUninit::uninit();
+        let (skeleton, mut programs) = core
+            .load(WhySkelBuilder::default(), &mut storage, |open| {
+                share_core!(core, open);
+                open.maps
+                    .occurrences
+                    .set_max_entries(occurrences.len() as u32)?;
+                keep_variant(open, variant)
+            })
             .context("cannot load the BPF programs")?;
-        let trigger = Self {
-            _links: core.attach_syscall_programs(&object)?,
-            object,
-        };
-        for occurrence in wanted {
-            let flags = if stop && wanted.last() == Some(occurrence) {
-                flag::STOP
-            } else {
-                0
-            };
-            trigger.object.set_word("occurrences", *occurrence, flags)?;
+        for occurrence in occurrences {
+            let stops = stop && occurrences.last() == Some(occurrence);
+            let flags = if stops { flag::STOP } else { 0 };
+            set_word(&skeleton.maps.occurrences, *occurrence, flags)?;
         }
-        Ok(trigger)
+        let taken = take(&skeleton, &mut programs)?;
+        let trigger = Self {
+            _links: core.attach_syscall_programs(&programs)?,
+            programs,
+            failures: MapHandle::try_from(&skeleton.maps.failures)?,
+        };
+        Ok((trigger, taken))
     }
 
     /// How often the kernel did not run the program that counts failures, for any task.
     pub fn skipped_runs(&self) -> u64 {
-        let at_exit = self
-            .object
-            .programs
-            .iter()
-            .filter(|program| program.section.ends_with("sys_exit"));
-        let copies = at_exit.filter_map(|program| program.as_fd().try_clone_to_owned().ok());
+        let programs = self.programs.0.iter();
+        let copies = programs.filter_map(|program| program.as_fd().try_clone_to_owned().ok());
         skipped_runs(&Vec::from_iter(copies))
     }
 
     /// How many selected calls have failed.
     pub fn failures(&self) -> Option<u64> {
-        self.object.get("failures", 0)
+        get_value(&self.failures, 0)
     }
 }
 
-fn configure(object: &mut OpenObject, prefixes: &[&str], occurrences: usize) -> Result<()> {
-    let chosen =
-        |name: &OsStr, prefix: &str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
-    for mut program in object.progs_mut() {
-        program.set_autoload(prefixes.iter().any(|prefix| chosen(program.name(), prefix)));
+fn keep_variant(open: &mut OpenWhySkel, variant: Variant) -> Result<()> {
+    let (progs, maps, is_pt) = (&mut open.progs, &mut open.maps, variant == Variant::Pt);
+    for (program, is_kept) in [
+        (&mut progs.pt_switch, is_pt),
+        (&mut progs.pt_exit_btf, is_pt),
+        (&mut progs.pt_exit_classic, is_pt),
+        (&mut progs.probes_exit_btf, !is_pt),
+        (&mut progs.probes_exit_classic, !is_pt),
+        (&mut progs.multi_entry, variant == Variant::KprobeMulti),
+        (&mut progs.multi_return, variant == Variant::KprobeMulti),
+        (&mut progs.fentry_entry, variant == Variant::Fentry),
+        (&mut progs.fentry_return, variant == Variant::Fentry),
+    ] {
+        program.set_autoload(is_kept);
     }
-    for mut map in object.maps_mut() {
-        let mut others = ["probes_", "pt_"]
-            .into_iter()
-            .filter(|prefix| !prefixes.contains(prefix));
-        if others.any(|prefix| chosen(map.name(), prefix)) {
-            map.set_autocreate(false)?;
-        } else if map.name() == "occurrences" {
-            map.set_max_entries(occurrences as u32)?;
-        }
+    for (map, is_kept) in [
+        (&mut maps.pt_samplers, is_pt),
+        (&mut maps.pt_slice_number, is_pt),
+        (&mut maps.pt_slices, is_pt),
+        (&mut maps.probes_logs, !is_pt),
+        (&mut maps.probes_empty_log, !is_pt),
+    ] {
+        map.set_autocreate(is_kept)?;
     }
     Ok(())
 }

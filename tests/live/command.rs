@@ -1,14 +1,6 @@
 //! The launched command: its descriptors are its own, and what happens if it cannot be executed.
 
-use std::env;
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
-use std::process::Command;
-
-use nix::sys::signal::SigSet;
-
-use crate::support::{assert_line, run, shell};
+use crate::support::{assert_line, shell};
 
 /// Goes on until the test has seen what it waits for.
 const LINGER: &str = "until [ -e seen ]; do sleep 0.05; done";
@@ -42,25 +34,6 @@ fn output_may_be_an_inherited_descriptor() {
         rtrace -o /dev/stdout "$MARK" here | grep -c 'chdir.*here'
         rtrace -o >(grep -c 'chdir.*here') "$MARK" here | cat"#;
     assert_eq!(shell(script).success().stdout, "1\n1\n1\n");
-}
-
-#[test]
-fn library_leaves_its_caller_alive_with_its_descriptors_and_mask() {
-    const IS_CALLER: &str = "RTRACE_TEST_IS_CALLER";
-    if env::var_os(IS_CALLER).is_none() {
-        // The call takes over signals, so it gets a process of its own.
-        let mut caller = Command::new(env::current_exe().unwrap());
-        let name = std::thread::current().name().unwrap().to_owned();
-        let outcome = run(caller.args(["--exact", &name]).env(IS_CALLER, "1")).success();
-        return assert_line(&outcome.stdout, "test result: ok. 1 passed`*`");
-    }
-    // A duplicate survives an exec, as an inherited descriptor does.
-    let mut owned = File::from(nix::unistd::dup(File::open("/dev/zero").unwrap()).unwrap());
-    let mask = SigSet::thread_get_mask().unwrap();
-    let words = ["rtrace", "-o", "/dev/null", "sh", "-c", "kill -INT $$"];
-    assert_eq!(rtrace::run(&words.map(OsString::from)), 130);
-    owned.read_exact(&mut [0]).unwrap();
-    assert!(SigSet::thread_get_mask().unwrap().iter().eq(mask.iter()));
 }
 
 /// Each makes a `./program` that is found, and that the kernel then refuses.

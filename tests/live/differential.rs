@@ -1,9 +1,9 @@
 //! rtrace against strace on everyday programs, both watching the same run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-use crate::support::{Line, Tasks, align, exact_syscalls, rtrace, run, scratch, strace};
+use crate::support::{Line, Pattern, Tasks, align, exact_syscalls, rtrace, run, scratch, strace};
 
 /// Gives the programs something to work on.
 const SETUP: &str = r#"
@@ -48,11 +48,53 @@ const OTHER_PROGRAMS: [&str; 10] = [
     "timeout 5 dd if=tree/numbers of=out conv=fsync",
 ];
 
+/// Stands for the line that one tracer lacks.
+const NOTHING: &str = "(nothing)";
+
+/// Every way in which the two may differ, as `docs/syscalls.md` lists them: a name, strace's line and ours.
+const KNOWN_DIFFERENCES: [(&str, &str, &str); 2] = [
+    (
+        "a stop has no line",
+        "--- stopped by SIG`[A-Z]+` ---",
+        NOTHING,
+    ),
+    (
+        "the resumed call is not named",
+        "restart_syscall(<... resuming interrupted `\\w+` ...>) = `*`",
+        "restart_syscall() = `*`",
+    ),
+];
+
+/// Shows each of the known differences.
+const STOPPED_SLEEP: &str = r#"sleep 1000 & pid=$!
+    await() { until grep -q "$1" /proc/$pid/$2; do :; done; }
+    await '^230 ' syscall; await ') S' stat; kill -STOP $pid
+    until grep -qs 'stopped by' "$TRACES/strace.$pid"; do :; done
+    kill -CONT $pid; await '^219 ' syscall; await ') S' stat; kill $pid; wait"#;
+
+fn is_stop(line: &Line) -> bool {
+    line.text.starts_with("--- stopped by")
+}
+
+fn known_difference([theirs, ours]: [&str; 2]) -> Option<&'static str> {
+    let result = |line: &str| {
+        line.rsplit_once(") = ")
+            .map(|(_, result)| result.to_owned())
+    };
+    let known = KNOWN_DIFFERENCES.iter().find(|(_, of_strace, of_rtrace)| {
+        Pattern::new(of_strace).matches(theirs) && Pattern::new(of_rtrace).matches(ours)
+    });
+    known
+        .filter(|_| result(theirs) == result(ours))
+        .map(|known| known.0)
+}
+
 #[derive(Default)]
 struct Agreement {
+    known: BTreeSet<&'static str>,
     identical: usize,
     total: usize,
-    /// By syscall: how many of its lines differ, and the first few of those.
+    /// By syscall: how many of its lines differ in an unknown way, and the first few of those.
     differences: BTreeMap<String, (usize, String)>,
 }
 
@@ -70,7 +112,11 @@ impl Agreement {
                 .arg(&strace)
                 .args(["-ff", "-o"])
                 .arg(&theirs);
-            run(both.args(["sh", "-c", command]).current_dir(&work)).success();
+            run(both
+                .args(["sh", "-c", command])
+                .current_dir(&work)
+                .env("TRACES", traces.path()))
+            .success();
 
             let before = (agreement.identical, agreement.total);
             let ours = Tasks::from_rtrace(&std::fs::read_to_string(ours).unwrap());
@@ -98,12 +144,16 @@ impl Agreement {
                 .position(|line| line.name() == "execve")
                 .unwrap_or(0)..];
         }
-        for (theirs, ours) in align(theirs, ours, |a, b| a.name() == b.name()) {
-            let texts = [theirs, ours].map(|line| line.map_or("(nothing)", |line| &line.text));
+        for (theirs, ours) in align(theirs, ours, |a, b| a.name() == b.name() && is_stop(a) == is_stop(b)) {
+            let texts = [theirs, ours].map(|line| line.map_or(NOTHING, |line| &line.text));
             // A line that only rtrace printed counts against it too.
             self.total += 1;
             if texts[0] == texts[1] {
                 self.identical += 1;
+                continue;
+            }
+            if let Some(name) = known_difference(texts) {
+                self.known.insert(name);
                 continue;
             }
             let name = theirs.or(ours).unwrap().name().to_owned();
@@ -113,6 +163,14 @@ impl Agreement {
                 *examples += &format!("  strace {}\n  rtrace {}\n", texts[0], texts[1]);
             }
         }
+    }
+
+    #[track_caller]
+    fn assert_only_known_differences(&self) {
+        assert!(
+            self.total > 0 && self.differences.is_empty(),
+            "the traces differ"
+        );
     }
 
     fn percent(&self) -> f64 {
@@ -129,6 +187,9 @@ impl Agreement {
             };
             print!("{name}{promise}: {count} differ\n{examples}");
         }
+        self.known
+            .iter()
+            .for_each(|name| println!("known difference: {name}"));
         println!(
             "{:.2}% of {} lines are identical",
             self.percent(),
@@ -138,19 +199,26 @@ impl Agreement {
 }
 
 #[test]
-fn core_programs_agree_on_98_percent() {
-    let Some(agreement) = Agreement::of(&CORE_PROGRAMS) else {
-        return;
-    };
-    assert!(agreement.percent() >= 98.0);
+fn core_programs_agree_on_every_line() {
+    if let Some(agreement) = Agreement::of(&CORE_PROGRAMS) {
+        agreement.assert_only_known_differences();
+    }
 }
 
 #[test]
-fn other_programs_agree_on_95_percent() {
-    let Some(agreement) = Agreement::of(&OTHER_PROGRAMS) else {
-        return;
-    };
-    assert!(agreement.percent() >= 95.0);
+fn other_programs_agree_on_every_line() {
+    if let Some(agreement) = Agreement::of(&OTHER_PROGRAMS) {
+        agreement.assert_only_known_differences();
+    }
+}
+
+/// A difference that has been mended must leave the list.
+#[test]
+fn each_known_difference_still_occurs() {
+    if let Some(agreement) = Agreement::of(&[STOPPED_SLEEP]) {
+        agreement.assert_only_known_differences();
+        assert_eq!(agreement.known.len(), KNOWN_DIFFERENCES.len());
+    }
 }
 
 #[test]
@@ -162,5 +230,5 @@ fn given_commands() {
     let Some(agreement) = Agreement::of(&Vec::from_iter(commands.lines())) else {
         return;
     };
-    assert!(agreement.differences.is_empty(), "the traces differ");
+    agreement.assert_only_known_differences();
 }

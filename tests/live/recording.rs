@@ -35,7 +35,7 @@ fn through_a_pipe() {
 fn a_killed_recorder_leaves_what_it_had_written() {
     let script = r#"
         "$RTRACE" --record file sh -c '"$0" before; exec sleep $((987654 * 2))' "$MARK" &
-        wait_for 1975308 file
+        until rtrace -i file 2>/dev/null | grep -q 1975308; do sleep 0.05; done
         kill -9 $!
         rtrace -i file -S"#;
     let outcome = shell(script).exits_with(125);
@@ -47,14 +47,14 @@ fn a_killed_recorder_leaves_what_it_had_written() {
 #[test]
 fn a_full_disk_is_reported_and_leaves_a_readable_start() {
     let script = format!(
-        "mkdir disk; mount -t tmpfs -o size=100k none disk
-        rtrace --record disk/file {} 1 10000 numbered && exit
+        "mkdir disk; mount -t tmpfs -o size=16k none disk
+        rtrace --record disk/file {} 1 100000 numbered && exit
         rtrace -i disk/file",
         fixture("busy").display()
     );
     let outcome = shell(&script).exits_with(125);
     assert_line(&outcome.stderr, "No space left on device`*`");
-    assert_line(&outcome.stderr, "is cut short at byte 102400`*`");
+    assert_line(&outcome.stderr, "is cut short at byte 16384`*`");
     assert_line(&outcome.stdout, "lseek(fd: -1, offset: 100, `*`");
 }
 
@@ -118,8 +118,13 @@ fn a_long_replay_into_a_summary_shows_progress_on_a_terminal() {
 }
 
 #[test]
-fn a_recording_of_format_version_1_stays_readable() {
-    let file = repository().join("tests/fixtures/version-1.rtrace");
+fn a_recording_of_each_format_version_stays_readable() {
+    assert_is_of_sample_c("1-selected");
+    assert_is_of_sample_c("2-stacks");
+}
+
+fn assert_is_of_sample_c(name: &str) {
+    let file = repository().join(format!("tests/recordings/{name}.rtrace"));
     let text = run(rtrace().args(["--format", "strace", "-y", "-i"]).arg(file))
         .success()
         .stdout;
@@ -138,4 +143,33 @@ fn a_recording_of_format_version_1_stays_readable() {
             "+++ exited with 3 +++",
         ],
     );
+}
+
+#[test]
+fn version_1_replays_as_it_did_in_the_release_that_made_it() {
+    let directory = repository().join("tests/recordings");
+    for name in ["1-plain", "1-stacks", "1-why"] {
+        let transcript = std::fs::read_to_string(directory.join(format!("{name}.txt"))).unwrap();
+        let runs: Vec<&str> = transcript.split("$ rtrace ").skip(1).collect();
+        assert!(runs.len() >= 3);
+        for (flags, expected) in runs.iter().map(|run| run.split_once('\n').unwrap()) {
+            let outcome = run(rtrace().args(flags.split(' ')).current_dir(&directory)).success();
+            assert_eq!(outcome.stdout, expected, "{flags}");
+        }
+    }
+}
+
+#[test]
+fn a_busy_loop_takes_at_most_20_bytes_a_call() {
+    let script = "rtrace --record file dd if=/dev/zero of=/dev/null bs=1 count=100000 status=none
+        wc -c <file; rtrace -i file -e read,write | grep -c 'count: 1) '";
+    let printed = shell(script).success().stdout;
+    let [size, calls] = printed
+        .lines()
+        .map(|line| line.parse().unwrap())
+        .collect::<Vec<u64>>()[..]
+    else {
+        panic!("{printed}")
+    };
+    assert!(calls == 200_000 && size <= 20 * calls, "{printed}");
 }

@@ -1,13 +1,27 @@
-//! Records, recordings, the selection of calls, and the timeline that turns records into events.
+//! Reads the recordings that `rtrace --record` makes. It needs no libbpf, no clang and no root.
 //!
-//! This crate needs no libbpf, no clang and no privilege.
+//! This program totals the bytes that were read from each file:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/bytes_read.rs")]
+//! ```
+//!
+//! A [`Recording`] gives [`Event`]s in order. A [`Call`] gives its decoded arguments to a
+//! [`Visitor`], as [`Value`]s.
 
 #![forbid(unsafe_code)]
 
 mod arch;
+mod event;
+mod recording;
 mod select;
 mod timeline;
 mod wire;
+
+pub use event::{Call, Event, Task};
+pub use recording::Recording;
+pub use rtrace_beauty::{Abi, Descriptor, Shape, Transfer, Value, Visitor};
+pub use wire::recording::ReadError;
 
 /// What only rtrace itself uses. Any release may change it.
 #[doc(hidden)]

@@ -21,21 +21,20 @@ pub const PLAN_SLOTS: usize = 1024;
 pub const FIRST_HIGH_NUMBER: u32 = PLAN_SLOTS as u32 - 1;
 /// From here on, i386's slots stand for the operations of `ipc`, some of which have no number.
 const FIRST_IPC_SLOT: usize = 992;
-const ABIS: [Abi; 3] = [Abi::X86_64, Abi::I386, Abi::Aarch64];
 
 /// A set of syscall numbers for each ABI. Numbers that no table knows can be members too.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selection {
     /// A bit for each plan slot, by `Abi as usize`.
-    pub bits: [[u64; PLAN_SLOTS / 64]; ABIS.len()],
+    pub bits: [[u64; PLAN_SLOTS / 64]; Abi::ALL.len()],
 }
 
 impl Selection {
     pub const ALL: Selection = Selection {
-        bits: [[u64::MAX; PLAN_SLOTS / 64]; ABIS.len()],
+        bits: [[u64::MAX; PLAN_SLOTS / 64]; Abi::ALL.len()],
     };
-    const NONE: Selection = Selection {
-        bits: [[0; PLAN_SLOTS / 64]; ABIS.len()],
+    pub const NONE: Selection = Selection {
+        bits: [[0; PLAN_SLOTS / 64]; Abi::ALL.len()],
     };
 
     /// The syscalls that these values of `-e` select.
@@ -118,7 +117,7 @@ impl Selection {
             _ => {
                 let matches = matcher(word)?;
                 let mut found = false;
-                for abi in ABIS {
+                for &abi in Abi::ALL {
                     for syscall in syscalls(abi) {
                         let nr = syscall.nr() as i32;
                         for &(operation, inner) in ipc_operations(abi, nr) {
@@ -147,7 +146,7 @@ impl Selection {
 
 fn slot_of(abi: Abi, nr: i32) -> usize {
     match nr as u32 as usize {
-        FIRST_IPC_SLOT.. if abi == Abi::I386 => PLAN_SLOTS - 1,
+        FIRST_IPC_SLOT.. if abi.has_ipc_call() => PLAN_SLOTS - 1,
         slot => slot.min(PLAN_SLOTS - 1),
     }
 }

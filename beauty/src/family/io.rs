@@ -51,15 +51,15 @@ pub static ROWS: &[Row] = &[
     row("fadvise64", DESC, &[FD, LONG, ULONG, ADVICE]),
     row("fallocate", DESC, &[FD, FALLOCATE]),
 
-    row("pread64", DESC, &[FD, READ, ULONG, &Split(4), HIGH_HALF]).reads().on_i386(),
-    row("pwrite64", DESC, &[FD, WRITTEN, ULONG, &Split(4), HIGH_HALF]).writes().on_i386(),
+    row("pread64", DESC, &[FD, READ, ULONG, &Split(4), HIGH_HALF]).reads().only_on(Abi::I386),
+    row("pwrite64", DESC, &[FD, WRITTEN, ULONG, &Split(4), HIGH_HALF]).writes().only_on(Abi::I386),
     row("_llseek", DESC, &[FD, HIGH_HALF, LLSEEK_OFFSET, &output::<Uint64>(), SEEK])
         .params(&["fd", "offset_high", "offset", "result", "whence"]),
-    row("readahead", DESC, &[FD, &Split(2), HIGH_HALF]).on_i386(),
+    row("readahead", DESC, &[FD, &Split(2), HIGH_HALF]).only_on(Abi::I386),
     row("truncate64", FILE, &[PATH, &Split(2), HIGH_HALF]),
     row("ftruncate64", DESC, &[FD, &Split(2), HIGH_HALF]),
-    row("sync_file_range", DESC, &[FD, &Split(2), HIGH_HALF, &Split(4), HIGH_HALF, SYNC_RANGE]).on_i386(),
-    row("fadvise64", DESC, &[FD, &Split(2), HIGH_HALF, ULONG, ADVICE]).on_i386(),
+    row("sync_file_range", DESC, &[FD, &Split(2), HIGH_HALF, &Split(4), HIGH_HALF, SYNC_RANGE]).only_on(Abi::I386),
+    row("fadvise64", DESC, &[FD, &Split(2), HIGH_HALF, ULONG, ADVICE]).only_on(Abi::I386),
     row("fadvise64_64", DESC, &[FD, &Split(2), HIGH_HALF, &Split(4), HIGH_HALF, ADVICE]),
-    row("fallocate", DESC, &[FD, FALLOCATE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF]).on_i386(),
+    row("fallocate", DESC, &[FD, FALLOCATE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF]).only_on(Abi::I386),
 ];

@@ -24,7 +24,7 @@ pub static ROWS: &[Row] = &[
     row("mmap", DESC | MEMORY, &[ADDRESS, ULONG, PROTECTION, MAP, MAPPED, HEX_LONG]).returns(ADDRESS),
     row("mmap2", DESC | MEMORY, &[ADDRESS, ULONG, PROTECTION, MAP, MAPPED, PAGE_OFFSET]).returns(ADDRESS)
         .params(&["addr", "len", "prot", "flags", "fd", "off"]),
-    row("mmap", DESC | MEMORY, &[&array_in::<Address>(Len::Fixed(6))]).returns(ADDRESS).on_i386()
+    row("mmap", DESC | MEMORY, &[&array_in::<Address>(Len::Fixed(6))]).returns(ADDRESS).only_on(Abi::I386)
         .partial("the arguments are an array of numbers"),
     row("mremap", MEMORY, &[ADDRESS, ULONG, ULONG, &flags(&MREMAP_FLAGS).long(), NEW_ADDRESS]).returns(ADDRESS),
     row("munmap mlock munlock munlockall", MEMORY, &[]),

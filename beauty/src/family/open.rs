@@ -8,8 +8,8 @@ use crate::prelude::*;
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("open", DESC | FILE, &[PATH, OPEN, &creation_mode(1)]).returns(NEW_FD),
-    row("openat", DESC | FILE, &[DIRFD, AUTO, OPEN, &creation_mode(2)]).returns(NEW_FD),
+    row("open", DESC | FILE, &[PATH, OPEN, &mode_if_created_by_flags_in(1)]).returns(NEW_FD),
+    row("openat", DESC | FILE, &[DIRFD, AUTO, OPEN, &mode_if_created_by_flags_in(2)]).returns(NEW_FD),
     row("openat2", DESC | FILE, &[DIRFD, AUTO, OPEN_HOW]).returns(NEW_FD),
     row("creat", DESC | FILE, &[]).returns(NEW_FD),
     row("memfd_create", DESC, &[STRING, MEMFD]).returns(NEW_FD),
@@ -39,7 +39,7 @@ pub fn write_open_flags(flags: u64, out: &mut dyn Sink) {
 }
 
 /// A mode that counts only if the flags in the argument of this index create a file.
-pub const fn creation_mode(flags: u8) -> IfAny {
+pub const fn mode_if_created_by_flags_in(flags: u8) -> IfAny {
     IfAny(flags, CREATING, &Always(MODE))
 }
 

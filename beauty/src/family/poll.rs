@@ -27,7 +27,7 @@ pub static ROWS: &[Row] = &[
     row("ppoll_time64", DESC, &[POLLFDS, UINT, TIMESPEC64, &SigsetIn(4), ULONG])
         .returns(&Polled(Some(left::<Timespec64>(2)))),
     row("select _newselect", DESC, &[INT, FD_SET, FD_SET, FD_SET, TIMEVAL]).returns(&Selected(left::<Timeval>(4))),
-    row("select", DESC, &[&input::<OldSelect>()]).on_i386().partial("the sets and the timeout are addresses"),
+    row("select", DESC, &[&input::<OldSelect>()]).only_on(Abi::I386).partial("the sets and the timeout are addresses"),
     row("pselect6", DESC, &[INT, FD_SET, FD_SET, FD_SET, TIMESPEC, MASK]).returns(&Selected(left::<Timespec>(4))),
     row("pselect6_time64", DESC, &[INT, FD_SET, FD_SET, FD_SET, TIMESPEC64, MASK])
         .returns(&Selected(left::<Timespec64>(4))),

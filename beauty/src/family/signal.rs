@@ -54,13 +54,16 @@ impl Struct for OldSigset {
 
 /// The mask that a return from a handler restores. The tracer gives the stack pointer as the
 /// call's argument; these are the offsets from it of the mask's two halves.
-struct SavedMask([u32; 2]);
+struct SavedMask {
+    low_half_at: u32,
+    high_half_at: u32,
+}
 
 impl Kind for SavedMask {
     fn capture(&self, asm: &mut Asm, stack: Reg) {
         asm.at_entry(|asm| {
             asm.with_temp(|asm, half| {
-                for offset in self.0 {
+                for offset in [self.low_half_at, self.high_half_at] {
                     asm.set(half, stack, 1, offset.into());
                     asm.fixed(half, 4);
                 }
@@ -70,7 +73,7 @@ impl Kind for SavedMask {
 
     fn decode(&self, cx: &Context, stack: u64, out: &mut dyn Sink) {
         let half = |offset: u32| cx.pod::<u32>(When::Entry, stack.wrapping_add(offset.into()));
-        match self.0.map(half) {
+        match [self.low_half_at, self.high_half_at].map(half) {
             [Some(low), Some(high)] => out.record(|out| {
                 write_sigset(u64::from(high) << 32 | u64::from(low), out.field("mask"));
             }),
@@ -83,7 +86,7 @@ impl Kind for SavedMask {
 pub static ROWS: &[Row] = &[
     row("rt_sigaction", SIGNAL, &[SIGNAL_NUMBER, &Beside(&input::<Action>(), 2), &output::<Action>()]),
     row("rt_sigprocmask", SIGNAL, &[HOW, &Beside(&SigsetIn(3), 2), PREVIOUS_MASK]),
-    row("rt_sigreturn", SIGNAL, &[&SavedMask([296, 300])]).params(&["frame"]),
+    row("rt_sigreturn", SIGNAL, &[&SavedMask { low_half_at: 296, high_half_at: 300 }]).params(&["frame"]),
     row("rt_sigpending", SIGNAL, &[PENDING]),
     row("rt_sigsuspend", SIGNAL, &[&SigsetIn(1)]),
     row("rt_sigtimedwait", SIGNAL, &[&SigsetIn(3), INFO_OUT, &input::<Timespec>()]).returns(TAKEN_SIGNAL),
@@ -98,8 +101,8 @@ pub static ROWS: &[Row] = &[
     row("signalfd4", DESC | SIGNAL, &[FD, &SigsetIn(2), ULONG, &flags(&SIGNALFD_FLAGS)]).returns(NEW_FD),
     row("restart_syscall", NO_CLASS, &[]).partial("the call that it resumes is not named"),
 
-    row("rt_sigreturn", SIGNAL, &[&SavedMask([248, 252])]).params(&["frame"]).on_i386(),
-    row("sigreturn", SIGNAL, &[&SavedMask([80, 712])]).params(&["frame"]),
+    row("rt_sigreturn", SIGNAL, &[&SavedMask { low_half_at: 248, high_half_at: 252 }]).params(&["frame"]).only_on(Abi::I386),
+    row("sigreturn", SIGNAL, &[&SavedMask { low_half_at: 80, high_half_at: 712 }]).params(&["frame"]),
     row("rt_sigtimedwait_time64", SIGNAL, &[&SigsetIn(3), INFO_OUT, &input::<Timespec64>()]).returns(TAKEN_SIGNAL),
     row("sigaction", SIGNAL, &[SIGNAL_NUMBER, &Beside(&input::<OldAction>(), 2), &output::<OldAction>()]),
     row("signal", SIGNAL, &[SIGNAL_NUMBER, HANDLER]).returns(HEX_LONG).partial("the result is not named"),

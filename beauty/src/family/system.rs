@@ -158,7 +158,7 @@ pub static ROWS: &[Row] = &[
 
     row("_sysctl", NO_CLASS, &[ADDRESS]).params(&["args"]).partial("the struct is an address"),
     row("lookup_dcookie", NO_CLASS, &[ULONG, ADDRESS, ULONG]).params(&["cookie", "buf", "len"]),
-    row("lookup_dcookie", NO_CLASS, &[&Split(1), HIGH_HALF, ADDRESS, ULONG]).params(&["cookie", "cookie_high", "buf", "len"]).on_i386(),
+    row("lookup_dcookie", NO_CLASS, &[&Split(1), HIGH_HALF, ADDRESS, ULONG]).params(&["cookie", "cookie_high", "buf", "len"]).only_on(Abi::I386),
     vacant("ftime idle lock mpx prof", NO_CLASS, 0),
     vacant("break", MEMORY, 0),
     vacant("get_kernel_syms vm86old", NO_CLASS, 1),

@@ -1,7 +1,7 @@
 //! Structs that are printed from the layout that the running kernel gives.
 
 use super::Kind;
-use crate::call::{Abi, When};
+use crate::call::When;
 use crate::context::{Context, padded};
 use crate::layouts::{Member, MemberKind, StructLayout};
 use crate::plan::Reg;
@@ -18,14 +18,14 @@ pub struct Btf(pub When, pub &'static str);
 impl Kind for Btf {
     fn capture(&self, asm: &mut Asm, value: Reg) {
         if let Some(size) = asm.struct_size(self.1)
-            && asm.abi != Abi::I386
+            && asm.abi.is_native()
         {
             asm.at(self.0, |asm| asm.fixed(value, size));
         }
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
-        if cx.abi() != Abi::I386
+        if cx.abi().is_native()
             && cx.has(self.0)
             && let Some(layout) = cx.layouts.find(self.1)
             && let Some(bytes) = cx.bytes(self.0, value, layout.size.into())

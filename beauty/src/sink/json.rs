@@ -1,10 +1,10 @@
 //! JSON, with descriptors and tasks as numbers, and their descriptions apart.
 
 use super::cursor::{Cursor, push_decimal, push_hex};
-use super::escape::{self, push_hex_bytes, push_json};
 use super::{FdRole, Frame, Group, Key, Leaf, Part, Sink, descriptor};
 use crate::call::{Snapshot, When};
 use crate::descriptor::Descriptor;
+use crate::json::{Object, Value};
 use crate::style::Style;
 
 /// The numbers met in one call, each with its description; the first `N` of them.
@@ -26,41 +26,51 @@ impl<'a, T: ?Sized, const N: usize> Mentions<'a, T, N> {
         }
     }
 
-    fn write(&self, out: &mut Vec<u8>, describe: impl Fn(&mut Vec<u8>, &T)) {
-        out.push(b'{');
-        for (index, (number, description)) in self.0.iter().map_while(|slot| *slot).enumerate() {
-            out.extend_from_slice(if index == 0 { b"\"" } else { b",\"" });
-            push_decimal(out, number);
-            out.extend_from_slice(b"\":");
-            describe(out, description);
-        }
-        out.push(b'}');
+    fn write(&self, out: Value, describe: impl Fn(Value, &T)) {
+        out.object(|object| {
+            for (number, description) in self.0.iter().map_while(|slot| *slot) {
+                describe(
+                    object.member_named(|out| push_decimal(out, number)),
+                    description,
+                );
+            }
+        });
     }
 }
 
-/// A string if `bytes` are whole and UTF-8; else `{"text":…}` or `{"hex":…}`, with `"cut":true`
-/// if they are not whole.
-pub fn push_bytes(out: &mut Vec<u8>, bytes: &[u8], cut: bool) {
-    let text = str::from_utf8(bytes).or_else(|error| match error.error_len() {
-        // The cut fell inside the last character.
-        None if cut => str::from_utf8(&bytes[..error.valid_up_to()]),
-        _ => Err(error),
-    });
-    match text {
-        Ok(text) => {
-            out.extend_from_slice(if cut { b"{\"text\":\"" } else { b"\"" });
-            push_json(out, text);
-        }
-        Err(_) => {
-            out.extend_from_slice(b"{\"hex\":\"");
-            push_hex_bytes(out, bytes);
+/// The descriptors and tasks that a call's values named.
+pub struct Mentioned<'a> {
+    fds: Mentions<'a, Descriptor, 64>,
+    pids: Mentions<'a, [u8], 4>,
+    is_cut: bool,
+}
+
+impl Mentioned<'_> {
+    pub fn new() -> Self {
+        Mentioned {
+            fds: Mentions([None; _]),
+            pids: Mentions([None; _]),
+            is_cut: false,
         }
     }
-    out.extend_from_slice(match (cut, text) {
-        (true, _) => b"\",\"cut\":true}",
-        (false, Ok(_)) => b"\"",
-        (false, Err(_)) => b"\"}",
-    });
+
+    /// The member `fds`, `pids` if a task was named, and `line_cut` if the line was full.
+    pub fn write(&self, object: &mut Object) {
+        self.fds.write(object.member("fds"), |value, found| {
+            value.with(|out| push_descriptor(out, found))
+        });
+        if self.pids.0[0].is_some() {
+            self.pids
+                .write(object.member("pids"), |value, name| value.bytes(name));
+        }
+        if self.is_cut {
+            object.member("line_cut").boolean(true);
+        }
+    }
+}
+
+fn push_bytes(out: &mut Vec<u8>, bytes: &[u8], cut: bool) {
+    Value::at_end_of(out).maybe_cut_bytes(bytes, cut);
 }
 
 fn push_descriptor(out: &mut Vec<u8>, found: &Descriptor) {
@@ -83,24 +93,25 @@ fn push_descriptor(out: &mut Vec<u8>, found: &Descriptor) {
     push_bytes(out, &raw[..length], cut);
 }
 
-pub struct JsonSink<'a> {
+pub struct JsonSink<'a, 'call> {
     cursor: Cursor<'a>,
     style: &'a Style,
-    snapshot: &'a dyn Snapshot,
-    fds: Mentions<'a, Descriptor, 64>,
-    pids: Mentions<'a, [u8], 4>,
-    is_cut: bool,
+    snapshot: &'call dyn Snapshot,
+    mentioned: &'a mut Mentioned<'call>,
 }
 
-impl<'a> JsonSink<'a> {
-    pub fn new(snapshot: &'a dyn Snapshot, style: &'a Style, out: &'a mut Vec<u8>) -> Self {
+impl<'a, 'call> JsonSink<'a, 'call> {
+    pub fn new(
+        snapshot: &'call dyn Snapshot,
+        style: &'a Style,
+        mentioned: &'a mut Mentioned<'call>,
+        out: &'a mut Vec<u8>,
+    ) -> Self {
         JsonSink {
             cursor: Cursor::new(out),
             style,
             snapshot,
-            fds: Mentions([None; _]),
-            pids: Mentions([None; _]),
-            is_cut: false,
+            mentioned,
         }
     }
 
@@ -112,20 +123,6 @@ impl<'a> JsonSink<'a> {
         self.cursor.out.truncate(length);
     }
 
-    /// Appends the member `fds`, `pids` if a task was named, and `line_cut` if the line was full.
-    pub fn write_mentions(mut self) {
-        self.cursor.push(",\"fds\":");
-        self.fds.write(self.cursor.out, push_descriptor);
-        if self.pids.0[0].is_some() {
-            self.cursor.push(",\"pids\":");
-            self.pids
-                .write(self.cursor.out, |out, name| push_bytes(out, name, false));
-        }
-        if self.is_cut {
-            self.cursor.push(",\"line_cut\":true");
-        }
-    }
-
     fn start_value(&mut self) {
         if self.cursor.frame.named && !self.cursor.frame.keyed {
             self.key("value".into());
@@ -133,20 +130,14 @@ impl<'a> JsonSink<'a> {
         self.cursor.start_value();
     }
 
-    fn quoted(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        self.cursor.push("\"");
-        write(self.cursor.out);
-        self.cursor.push("\"");
-    }
-
     fn fd(&mut self, fd: i32, role: FdRole) {
         push_decimal(self.cursor.out, fd);
         let found = descriptor::find(self.snapshot, fd, role, self.style.describe_fds);
         if role == FdRole::Plain(When::Exit) {
             // The file that had this number is closed, even if the new one has no description.
-            self.fds.forget(fd);
+            self.mentioned.fds.forget(fd);
         }
-        self.fds.add(fd, found);
+        self.mentioned.fds.add(fd, found);
     }
 
     /// Gives a value to a key that got none.
@@ -157,7 +148,7 @@ impl<'a> JsonSink<'a> {
     }
 }
 
-impl Sink for JsonSink<'_> {
+impl Sink for JsonSink<'_, '_> {
     fn key(&mut self, key: Key) {
         if self.cursor.frame.named {
             self.settle_key();
@@ -170,7 +161,7 @@ impl Sink for JsonSink<'_> {
 
     fn leaf(&mut self, leaf: Leaf) {
         if matches!(leaf, Leaf::More | Leaf::Full) {
-            self.is_cut |= matches!(leaf, Leaf::Full);
+            self.mentioned.is_cut |= matches!(leaf, Leaf::Full);
             if self.cursor.frame.named && !self.cursor.frame.keyed {
                 self.key("cut".into());
                 self.cursor.start_value();
@@ -184,21 +175,23 @@ impl Sink for JsonSink<'_> {
             Leaf::Uint(value) | Leaf::Hex(value) | Leaf::Octal(value) | Leaf::Unknown(value, _) => {
                 push_decimal(out, value);
             }
-            Leaf::Bool(on) => self.cursor.push(if on { "true" } else { "false" }),
-            Leaf::Address(0) => self.cursor.push("\"0x0\""),
-            Leaf::Address(address) => self.quoted(|out| push_hex(out, address)),
-            Leaf::Constant(name, _) => self.quoted(|out| out.extend_from_slice(name.as_bytes())),
-            Leaf::Word(words) => {
-                self.quoted(|out| escape::format(words, |piece| push_json(out, piece)));
+            Leaf::Bool(on) => Value::at_end_of(out).boolean(on),
+            Leaf::Address(0) => Value::at_end_of(out).text("0x0"),
+            Leaf::Address(address) => Value::at_end_of(out).word(|out| push_hex(out, address)),
+            Leaf::Constant(name, _) => {
+                Value::at_end_of(out).word(|out| out.extend_from_slice(name.as_bytes()))
             }
+            Leaf::Word(words) => Value::at_end_of(out).formatted(words),
             Leaf::String(text) => push_bytes(out, text.bytes, text.cut),
             Leaf::Fd(fd, role) => self.fd(fd, role),
             Leaf::Pid(pid) => {
                 push_decimal(out, pid);
                 let name = self.snapshot.task_name(pid).filter(|_| pid > 0);
-                self.pids.add(pid, name);
+                self.mentioned.pids.add(pid, name);
             }
-            Leaf::More | Leaf::Full => self.cursor.push("{\"cut\":true}"),
+            Leaf::More | Leaf::Full => {
+                Value::at_end_of(out).object(|more| more.member("cut").boolean(true))
+            }
         }
     }
 

@@ -5,13 +5,14 @@
 
 mod cursor;
 pub mod descriptor;
-mod escape;
+pub mod escape;
 mod groups;
 pub mod json;
 pub mod perf;
 mod remarks;
 pub mod strace;
 mod values;
+pub mod visitor;
 
 use std::fmt;
 

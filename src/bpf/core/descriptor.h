@@ -12,10 +12,6 @@
 #define PIPEFS_MAGIC 0x50495045
 #define SOCKFS_MAGIC 0x534f434b
 
-/* The twins of these two are in trace/src/wire/descriptor.rs. */
-#define ROOT_FD 0x8000000bU       /* stands for the task's root, by its path from the top of its mounts */
-#define OUTSIDE_ROOT (1ULL << 32) /* beside a descriptor's number: its path did not meet the task's root */
-
 static __always_inline __u64 root_identity(const struct climb *at)
 {
 	return at->root_dentry + at->root_mnt;
@@ -119,7 +115,7 @@ GLOBAL int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 	start_climb(&walk.at, state->task, path);
 	root = root_identity(&walk.at);
 	/* With no root to meet, the climb goes on to the top. */
-	if (fd == ROOT_FD)
+	if (fd == (__u32)ROOT_FD)
 		walk.at.root_mnt = 0;
 	dentry = walk.at.dentry;
 	inode = PEEK(dentry, dentry, d_inode);
@@ -149,8 +145,8 @@ GLOBAL int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 		      (!at_root(&walk.at) && walk.at.dentry != PEEK(vfsmount, walk.at.mnt, mnt_root));
 	}
 	if (!at_root(&walk.at))
-		arg->source |= OUTSIDE_ROOT;
-	if (fd == ROOT_FD && state->copied == sizeof(*description))
+		arg->source |= 1ULL << OUTSIDE_ROOT_BIT;
+	if (fd == (__u32)ROOT_FD && state->copied == sizeof(*description))
 		state->plain_root = root;
 	close_arg(state, arg, state->copied, cut ? -E2BIG : 0);
 	state->copied = 0;
@@ -174,7 +170,7 @@ GLOBAL __u64 check_fd(struct task_state *state, __u32 fd)
 		state->plain_root = 0;
 	if (fd == (__u32)AT_FDCWD) {
 		path = FIELD_AT(fs_struct, fs, pwd);
-	} else if (fd == ROOT_FD) {
+	} else if (fd == (__u32)ROOT_FD) {
 		path = FIELD_AT(fs_struct, fs, root);
 		walk.at.root_mnt = 0;
 	} else {

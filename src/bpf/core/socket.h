@@ -43,7 +43,7 @@ GLOBAL int describe_socket(struct socket_description *out, __u64 file)
 		return 0;
 	__builtin_memset(out, 0, sizeof(*out));
 	out->family = PEEK(sock_common, sock, skc_family);
-	out->type = PEEK(sock, sock, sk_type);
+	out->kind = PEEK(sock, sock, sk_type);
 	out->protocol = PEEK(sock, sock, sk_protocol);
 	bpf_probe_read_kernel_str(out->protocol_name, sizeof(out->protocol_name),
 				  (void *)FIELD_AT(proto, PEEK(sock_common, sock, skc_prot), name));

@@ -4,9 +4,11 @@
 
 #include "../wire.h"
 
-enum { RECORD_STACK = RECORD_STACKS_FIRST, RECORD_PYTHON_CODE };
+enum stack_number { DWARF_REGISTERS = 17, ANCHOR_UNKNOWN = 1, CODE_GENERATION_BYTES = 1 << 25 };
 
-enum {
+enum stack_record_kind { RECORD_STACK = RECORD_STACKS_FIRST, RECORD_PYTHON_CODE };
+
+enum change_kind {
 	CHANGE_ADOPT, CHANGE_FORK, CHANGE_EXEC, CHANGE_END, CHANGE_ROOT,
 	CHANGE_MAP_FILE, CHANGE_MAP_ANONYMOUS, CHANGE_MAP_VDSO_64, CHANGE_MAP_VDSO_32,
 };
@@ -29,7 +31,7 @@ struct space_change {
 	__u32 has_had_locks, is_writable;
 };
 
-enum {
+enum stack_flag {
 	STACK_IS_32_BIT = 1,
 	STACK_MAPPINGS_LOST = 2,
 	STACK_COPY_AT_LIMIT = 4,
@@ -37,8 +39,6 @@ enum {
 	STACK_PYTHON_AT_LIMIT = 16,
 	STACK_PYTHON_UNREADABLE = 32,
 };
-
-#define DWARF_REGISTERS 17
 
 struct stack_head {
 	__u64 changed;
@@ -56,8 +56,6 @@ struct blocked_thread {
 struct frame_link {
 	__u64 address, caller, return_address;
 };
-
-#define ANCHOR_UNKNOWN 1
 
 struct python_frame {
 	__u64 code, anchor;
@@ -78,8 +76,6 @@ struct code_head {
 	__s32 first_line;
 	struct code_part parts[CODE_PARTS];
 };
-
-#define CODE_GENERATION_BYTES (1 << 25)
 
 struct python_layout {
 	__u16 runtime_interpreters, interpreter_next, interpreter_threads;

@@ -14,16 +14,6 @@
 /* The bit of `softirq_disable_cnt` that is set while a softirq is served. */
 #define SOFTIRQ_OFFSET 0x100
 
-/* A probe's cookie is its function's number, and this bit if a syscall starts there. */
-#define COOKIE_ENTRY_POINT 0x10000
-
-struct logged_call {
-	__u64 value;
-	__u32 function;
-	__u16 depth;
-	__u16 returned;
-};
-
 struct call_log {
 	__u64 stack_low, stack_high;
 	__u64 entry_time; /* of the call that this log is of */
@@ -183,7 +173,6 @@ static __always_inline int log_return(void *ctx, __u64 value)
 	return 0;
 }
 
-#ifdef __TARGET_ARCH_x86
 SEC("kprobe.multi")
 int multi_entry(struct pt_regs *regs)
 {
@@ -193,9 +182,8 @@ int multi_entry(struct pt_regs *regs)
 SEC("kretprobe.multi")
 int multi_return(struct pt_regs *regs)
 {
-	return log_return(regs, regs->ax);
+	return log_return(regs, result_register(regs));
 }
-#endif
 
 /*
  * These two are never attached where they say: the loader copies their instructions for each

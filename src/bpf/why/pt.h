@@ -8,17 +8,6 @@
 #include "trigger.h"
 
 #define BPF_F_CURRENT_CPU 0xffffffffULL
-#define MAX_SLICES 24
-
-struct slice {
-	__u32 cpu;
-	__u32 number;
-};
-
-struct past_slices {
-	__u64 count;
-	struct slice latest[MAX_SLICES]; /* a ring */
-};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);

@@ -1,25 +1,14 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Picks the failures to explain. src/why/trigger.rs has the twins of these structs. */
+/* Picks the failures to explain. */
 #pragma once
 
 #include "../outcome.h"
 #include "../ring.h"
+#include "records.h"
 
 #define SIGSTOP 19
 /* Tasks with a lower `prio` are real-time tasks. */
 #define MAX_RT_PRIO 100
-
-enum {
-	WHY_STOP = 1,
-	WHY_STOPPED = 2,
-	WHY_NO_LOG = 4,
-	WHY_THINNED = 8,
-	WHY_OVERFLOWED = 16,
-	WHY_ENTRY_SKIPPED = 32,   /* a function returned that was not seen to start */
-	WHY_UNWATCHED_SLICE = 64, /* the task had a whole time slice in which no probe ran */
-	WHY_PREEMPTED = 128,      /* the task was switched out while its snapshot was taken */
-	WHY_STOP_MAY_BE_LATE = 256,
-};
 
 struct task_struct___why {
 	void *stack;
@@ -37,15 +26,6 @@ static __always_inline bool is_real_time_kernel(void)
 {
 	return bpf_core_field_exists(struct task_struct___why, softirq_disable_cnt);
 }
-
-/* Followed by what the engine adds, which also decides what `count` counts. */
-struct failure_record {
-	struct record_head head;
-	__u32 occurrence;
-	__u32 flags;
-	__u32 cpu;
-	__u32 count;
-};
 
 /* From the number of a wanted failure to its flags. */
 struct {

@@ -11,7 +11,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 
 use super::located::{mount_id, open_path_only};
 use super::{Located, Unreadable};
-use crate::capture::own_fd;
+use crate::raw_fd::own_fd;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -72,10 +72,15 @@ impl Root {
                 .ok()?;
             const OPEN_TREE_CLONE: libc::c_int = 1;
             let flags = OPEN_TREE_CLONE | libc::O_CLOEXEC | libc::AT_EMPTY_PATH;
-            // SAFETY: the path is a C string that outlives the call.
-            own_fd(unsafe {
-                libc::syscall(libc::SYS_open_tree, file.as_raw_fd(), c"".as_ptr(), flags)
-            })
+            // SAFETY: the path is a C string that outlives the call. The result is a new descriptor.
+            unsafe {
+                own_fd(libc::syscall(
+                    libc::SYS_open_tree,
+                    file.as_raw_fd(),
+                    c"".as_ptr(),
+                    flags,
+                ))
+            }
             .ok()
         };
         let mount = thread::scope(|scope| {

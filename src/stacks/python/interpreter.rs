@@ -9,7 +9,7 @@ use super::layout::{DEBUG_OFFSETS_SIZE, Layout};
 use crate::stacks::files::elf::{Elf, Segments, Symbols};
 use crate::stacks::files::{MappedFile, value_at};
 
-/// The value of BPF's `interpreters` map, which is `struct interpreter` there.
+/// The value of BPF's `interpreters` map.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(in crate::stacks) struct InterpreterEntry {
@@ -21,6 +21,17 @@ pub(in crate::stacks) struct InterpreterEntry {
     pub minor: u32,
     pub layout: Layout,
 }
+
+crate::capture::bpf::twins::same_layout!(
+    InterpreterEntry = interpreter {
+        born,
+        seed,
+        runtime,
+        code_type,
+        minor,
+        layout,
+    }
+);
 
 /// A minor version for which there is no layout.
 const UNSUPPORTED: u8 = 0;

@@ -19,12 +19,13 @@ const NO: u16 = u16::MAX;
 /// that offset in `_Py_DebugOffsets`.
 macro_rules! layout {
     ($($field:ident: $offsets:expr, $positions:expr;)*) => {
-        /// `struct python_layout` of the BPF side.
         #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
         #[repr(C)]
         pub(in crate::stacks) struct Layout {
             $(pub $field: u16,)*
         }
+
+        crate::capture::bpf::twins::same_layout!(Layout = python_layout { $($field),* });
 
         impl Layout {
             fn built_in(minor: u8) -> Option<Self> {

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use anyhow::Result;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::btf::{Btf, BtfFile, DIRECTORY, KERNEL, Type, kind};
+use crate::capture::bpf::btf::{Btf, BtfFile, DIRECTORY, KERNEL, Type, kind};
 use crate::wire::evidence::{Returns, Symbol};
 
 /// Stands for a struct or a signature, alike in the kernel and in every module.

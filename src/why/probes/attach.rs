@@ -7,11 +7,12 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Result, anyhow};
 use libbpf_rs::Program;
-use libbpf_rs::libbpf_sys::{self as sys, bpf_insn, bpf_link_create_opts, bpf_prog_load_opts};
+use libbpf_rs::libbpf_sys::{self as sys, bpf_insn, bpf_link_create_opts};
 use libbpf_rs::query::BtfInfoIter;
 use rustc_hash::FxHashMap;
 
-use crate::capture::{load_code, own_fd, skipped_runs};
+use crate::capture::bpf::{LoadOptions, load_code, skipped_runs};
+use crate::raw_fd::own_fd;
 
 const NAME: &CStr = c"rtrace_why";
 /// A function that every kernel has.
@@ -30,8 +31,8 @@ impl Mechanism {
         nothing[0].code = (sys::BPF_ALU64 | sys::BPF_MOV | sys::BPF_K) as u8;
         nothing[1].code = (sys::BPF_JMP | sys::BPF_EXIT) as u8;
 
-        let opts = bpf_prog_load_opts {
-            expected_attach_type: sys::BPF_TRACE_KPROBE_MULTI,
+        let opts = LoadOptions {
+            attach_type: sys::BPF_TRACE_KPROBE_MULTI,
             ..Default::default()
         };
         // Kernels differ in the errors that they give, so only a probe that attaches tells anything.
@@ -82,10 +83,15 @@ fn link_multi_by_name(program: BorrowedFd, function: &CStr) -> io::Result<OwnedF
     };
     opts.__bindgen_anon_1.kprobe_multi.cnt = 1;
     opts.__bindgen_anon_1.kprobe_multi.syms = names.as_mut_ptr();
-    // SAFETY: `names` has one C string, and outlives the call.
-    own_fd(unsafe {
-        sys::bpf_link_create(program.as_raw_fd(), 0, sys::BPF_TRACE_KPROBE_MULTI, &opts)
-    })
+    // SAFETY: `names` has one C string, and outlives the call. The result is a new descriptor.
+    unsafe {
+        own_fd(sys::bpf_link_create(
+            program.as_raw_fd(),
+            0,
+            sys::BPF_TRACE_KPROBE_MULTI,
+            &opts,
+        ))
+    }
 }
 
 /// Attaches to each `(address, cookie)`, or to none.
@@ -107,10 +113,15 @@ pub(super) fn link_multi(
     opts.__bindgen_anon_1.kprobe_multi.cnt = probes.len() as u32;
     opts.__bindgen_anon_1.kprobe_multi.addrs = addresses.as_ptr();
     opts.__bindgen_anon_1.kprobe_multi.cookies = cookies.as_ptr();
-    // SAFETY: both arrays have `cnt` items, and outlive the call.
-    own_fd(unsafe {
-        sys::bpf_link_create(program.as_raw_fd(), 0, sys::BPF_TRACE_KPROBE_MULTI, &opts)
-    })
+    // SAFETY: both arrays have `cnt` items, and outlive the call. The result is a new descriptor.
+    unsafe {
+        own_fd(sys::bpf_link_create(
+            program.as_raw_fd(),
+            0,
+            sys::BPF_TRACE_KPROBE_MULTI,
+            &opts,
+        ))
+    }
 }
 
 pub(super) struct BtfTarget<'a> {
@@ -140,10 +151,10 @@ pub(super) fn link_tracing(
     target: &BtfTarget,
     cookie: u64,
 ) -> io::Result<TracingLink> {
-    let opts = bpf_prog_load_opts {
-        expected_attach_type: at,
-        attach_btf_id: target.id,
-        attach_btf_obj_fd: target.module.map_or(0, |btf| btf.as_raw_fd() as u32),
+    let opts = LoadOptions {
+        attach_type: at,
+        target: target.id,
+        module: target.module.map(AsFd::as_fd),
         ..Default::default()
     };
     let program = load_code(sys::BPF_PROG_TYPE_TRACING, NAME, code, opts)?;
@@ -152,8 +163,8 @@ pub(super) fn link_tracing(
         ..Default::default()
     };
     opts.__bindgen_anon_1.tracing.cookie = cookie;
-    // SAFETY: the options hold no pointer.
-    let link = own_fd(unsafe { sys::bpf_link_create(program.as_raw_fd(), 0, at, &opts) })?;
+    // SAFETY: the options hold no pointer. The result is a new descriptor.
+    let link = unsafe { own_fd(sys::bpf_link_create(program.as_raw_fd(), 0, at, &opts)) }?;
     Ok(TracingLink {
         _link: link,
         program_id: Program::id_from_fd(program.as_fd()).map_err(io::Error::other)?,
@@ -163,8 +174,8 @@ pub(super) fn link_tracing(
 /// The BTF of each loaded module, by its name.
 pub(super) fn module_btf() -> FxHashMap<String, OwnedFd> {
     let open = |info: libbpf_rs::query::BtfInfo| {
-        // SAFETY: this takes a number.
-        let fd = own_fd(unsafe { sys::bpf_btf_get_fd_by_id(info.id) }).ok()?;
+        // SAFETY: this takes a number, and returns a new descriptor.
+        let fd = unsafe { own_fd(sys::bpf_btf_get_fd_by_id(info.id)) }.ok()?;
         Some((info.name.into_string().ok()?, fd))
     };
     BtfInfoIter::default().filter_map(open).collect()

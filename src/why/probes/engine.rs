@@ -10,13 +10,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attach::{self, BtfTarget, Mechanism, TracingLink};
 use super::call_graph::{CallGraph, Candidate, Kernel};
+use crate::capture::bpf::Program;
+use crate::capture::bpf::twins::{c, same_layout};
 use crate::notice::notice;
 use crate::why::kernel::{Kcore, Types, read_symbols};
-use crate::why::trigger::{Failure, RunningEngine, Trigger, flag};
+use crate::why::trigger::{Failure, RunningEngine, Trigger, Variant, Wanted, flag};
 use crate::wire::evidence::{Body, CallLog, Function, LoggedCall};
 
-/// `COOKIE_ENTRY_POINT` of `why/probes.h`.
-const COOKIE_ENTRY_POINT: u64 = 0x10000;
+const COOKIE_ENTRY_POINT: u64 = c::why_number::COOKIE_ENTRY_POINT.0 as u64;
 /// kprobe.multi attaches to all functions at once, but each then costs every task that runs it.
 const MULTI_BUDGET: usize = 6000;
 const MULTI_BUDGET_PER_SYSCALL: usize = 20;
@@ -24,7 +25,6 @@ const MULTI_BUDGET_PER_SYSCALL: usize = 20;
 const FENTRY_BUDGET: usize = 150;
 const FENTRY_EXPLORED: usize = 2500;
 
-/// `struct logged_call` of `why/probes.h`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct RawCall {
@@ -33,6 +33,15 @@ struct RawCall {
     depth: u16,
     returned: u16,
 }
+
+same_layout!(
+    RawCall = logged_call {
+        value,
+        function,
+        depth,
+        returned
+    }
+);
 
 pub(in crate::why) fn check() -> Result<String> {
     let mechanism = Mechanism::detect()?;
@@ -54,23 +63,22 @@ pub(in crate::why) struct Probes {
 }
 
 impl Probes {
-    /// Probes what `syscalls` can reach. `load` loads the programs with the given prefixes.
+    /// Probes what `syscalls` can reach.
     pub fn attach(
-        load: impl FnOnce(&[&str]) -> Result<Trigger>,
+        wanted: Wanted,
         syscalls: &[&str],
         errnos: &[u16],
-        is_preemptible: bool,
         verbose: bool,
     ) -> Result<(Self, Trigger)> {
         let began = Instant::now();
         let mechanism = Mechanism::detect()?;
         let (text, symbols, types) = (Kcore::open()?, read_symbols()?, Types::of_running_kernel()?);
-        let (prefix, explored) = match mechanism {
+        let (variant, explored) = match mechanism {
             Mechanism::KprobeMulti => (
-                "multi_",
+                Variant::KprobeMulti,
                 MULTI_BUDGET + MULTI_BUDGET_PER_SYSCALL * syscalls.len(),
             ),
-            Mechanism::Fentry => ("fentry_", FENTRY_EXPLORED),
+            Mechanism::Fentry => (Variant::Fentry, FENTRY_EXPLORED),
         };
         let graph = CallGraph::explore(
             Kernel {
@@ -88,9 +96,18 @@ impl Probes {
         );
         let chosen = began.elapsed();
 
-        let trigger = load(&["probes_", prefix])?;
+        let (trigger, (at_entry, at_return)) =
+            Trigger::load(wanted, variant, |skeleton, programs| {
+                let progs = &skeleton.progs;
+                let (at_entry, at_return) = match mechanism {
+                    Mechanism::KprobeMulti => (&progs.multi_entry, &progs.multi_return),
+                    Mechanism::Fentry => (&progs.fentry_entry, &progs.fentry_return),
+                };
+                Ok((programs.take(at_entry)?, programs.take(at_return)?))
+            })?;
         let mut attacher = Attacher {
-            trigger: &trigger,
+            at_entry,
+            at_return,
             graph: &graph,
             candidates: &candidates,
             multi_links: Vec::new(),
@@ -135,7 +152,7 @@ impl Probes {
             Self {
                 functions: probed.into_iter().map(describe).collect(),
                 direct_calls,
-                skips_slices: is_preemptible && mechanism == Mechanism::KprobeMulti,
+                skips_slices: wanted.core.is_preemptible() && mechanism == Mechanism::KprobeMulti,
                 _multi_links: multi_links,
                 fentry_links,
             },
@@ -153,7 +170,8 @@ impl Probes {
 }
 
 struct Attacher<'a> {
-    trigger: &'a Trigger,
+    at_entry: Program,
+    at_return: Program,
     graph: &'a CallGraph<'a, Kcore>,
     candidates: &'a [Candidate],
     multi_links: Vec<OwnedFd>,
@@ -181,17 +199,9 @@ impl Attacher<'_> {
             )
         };
         let probes: Vec<(u64, u64)> = numbers.clone().map(probe).collect();
-        match attach::link_multi(
-            self.trigger.object.program("multi_return")?.as_fd(),
-            &probes,
-            true,
-        ) {
+        match attach::link_multi(self.at_return.as_fd(), &probes, true) {
             Ok(link) => {
-                let entry = attach::link_multi(
-                    self.trigger.object.program("multi_entry")?.as_fd(),
-                    &probes,
-                    false,
-                );
+                let entry = attach::link_multi(self.at_entry.as_fd(), &probes, false);
                 self.multi_links
                     .extend([link, entry.context("cannot attach kprobe.multi")?]);
                 self.probed.extend(numbers);
@@ -212,10 +222,7 @@ impl Attacher<'_> {
 
     /// Skips the functions that fentry cannot take, such as those with variable arguments.
     fn fentry(&mut self) -> Result<()> {
-        let (entry, exit) = (
-            self.trigger.object.program("fentry_entry")?,
-            self.trigger.object.program("fentry_return")?,
-        );
+        let (entry, exit) = (&self.at_entry, &self.at_return);
         let modules = attach::module_btf();
         for (number, candidate) in self.candidates.iter().enumerate() {
             let Some(id) = self.graph.btf_id(candidate.symbol) else {

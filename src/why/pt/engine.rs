@@ -1,27 +1,34 @@
 //! Runs Intel PT beside the trigger, and makes a snapshot of each wanted failure.
 
+use std::mem::offset_of;
+
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, Zeroable};
+use libbpf_rs::MapHandle;
 
 use super::perf_events::CpuTracers;
 use super::pmu::Pmu;
-use crate::capture::Link;
+use crate::capture::bpf::twins::{c, same_layout};
+use crate::capture::bpf::{Link, set_word};
 use crate::explain::pt::make_snapshot;
 use crate::why::MAX_SNAPSHOT_SIZE;
 use crate::why::kernel::{Kcore, read_symbols};
-use crate::why::trigger::{Failure, RunningEngine, Trigger, flag};
+use crate::why::trigger::{Failure, RunningEngine, Trigger, Variant, Wanted, flag};
 use crate::wire::evidence::codec::Reader;
 use crate::wire::evidence::{Body, Slices};
 
-const MAX_SLICES: usize = 24;
+const MAX_SLICES: usize = c::why_number::MAX_SLICES.0 as usize;
 
-/// `struct past_slices` of `why/pt.h`: a ring of `[cpu, number]`.
+/// A ring of `[cpu, number]`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct PastSlices {
     count: u64,
     latest: [[u32; 2]; MAX_SLICES],
 }
+
+same_layout!(PastSlices = past_slices { count, latest });
+const _: () = assert!(offset_of!(c::slice, cpu) == 0 && offset_of!(c::slice, number) == 4);
 
 impl PastSlices {
     fn before(&self, cpu: u32, current: u32) -> Slices {
@@ -54,32 +61,34 @@ pub(in crate::why) struct IntelPt {
     tracers: CpuTracers,
     text: Kcore,
     _switches: Link,
+    /// The kernel empties this map when the descriptor that filled it is closed.
+    _samplers: MapHandle,
 }
 
 impl IntelPt {
-    /// Prepares for `count` snapshots of `size` bytes. `load` loads the programs with the given prefixes.
-    pub fn start(
-        load: impl FnOnce(&[&str]) -> Result<Trigger>,
-        size: u32,
-        count: usize,
-    ) -> Result<(Self, Trigger)> {
+    /// Prepares for a snapshot of `size` bytes at each wanted failure.
+    pub fn start(wanted: Wanted, size: u32) -> Result<(Self, Trigger)> {
         let pmu = Pmu::of_running_kernel()?;
         let text = Kcore::open()?;
         read_symbols()?;
         // Attaching patches the kernel's text, which must not change under a trace.
-        let trigger = load(&["pt_"])?;
-        let switches = trigger.object.program("pt_switch")?.attach()?;
-        let tracers = CpuTracers::start(&pmu, size.min(MAX_SNAPSHOT_SIZE), count)?;
+        let (trigger, (switch, samplers)) =
+            Trigger::load(wanted, Variant::Pt, |skeleton, programs| {
+                let samplers = MapHandle::try_from(&skeleton.maps.pt_samplers)?;
+                Ok((programs.take(&skeleton.progs.pt_switch)?, samplers))
+            })?;
+        let switches = switch.attach()?;
+        let tracers =
+            CpuTracers::start(&pmu, size.min(MAX_SNAPSHOT_SIZE), wanted.occurrences.len())?;
         for (cpu, sampler) in tracers.samplers() {
-            trigger
-                .object
-                .set_word("pt_samplers", cpu, sampler as u32)?;
+            set_word(&samplers, cpu, sampler as u32)?;
         }
         Ok((
             Self {
                 tracers,
                 text,
                 _switches: switches,
+                _samplers: samplers,
             },
             trigger,
         ))

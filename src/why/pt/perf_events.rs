@@ -14,7 +14,7 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_mm
 
 use super::pmu::{self, Pmu};
 use super::samples::{self, Sample};
-use crate::capture::own_fd;
+use crate::raw_fd::own_fd;
 
 const PAGE: usize = 4096;
 /// Twice the largest snapshot.
@@ -38,11 +38,13 @@ impl Event {
     ) -> io::Result<Self> {
         let group = leader.map_or(-1, Event::fd);
         let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
-        // SAFETY: `attr` is valid, and states its own size.
+        // SAFETY: `attr` is valid, and states its own size. The result is a new descriptor.
         let fd = unsafe {
-            perf_event_open_sys::perf_event_open(&mut attr, -1, cpu as i32, group, flags)
+            own_fd(perf_event_open_sys::perf_event_open(
+                &mut attr, -1, cpu as i32, group, flags,
+            ))
         };
-        let file = File::from(own_fd(fd)?);
+        let file = File::from(fd?);
         let map = MmapOptions::new().len(PAGE + ring).map_raw(&file)?;
         Ok(Self { file, map })
     }

@@ -1,7 +1,7 @@
 //! Records to events: joins the pieces of a call, and keeps what is known of each thread.
 
-mod departed;
 mod event;
+mod exited_names;
 mod snapshot;
 mod thread;
 mod threads;
@@ -13,8 +13,9 @@ use rtrace_beauty::call::{Call, Exec};
 use crate::wire::{
     CallBody, ExecBody, ExitBody, Loss, Malformed, Record, SignalInfo, TaskBody, flag, kind,
 };
-use departed::Departed;
 pub use event::{CallEvent, Event, Stamp};
+use exited_names::ExitedNames;
+pub use exited_names::REMEMBERED_NAMES;
 use snapshot::{FdSlots, Index, Indexed};
 use thread::{DoneExec, MAX_ARGUMENTS, Thread, Waiting};
 pub use threads::THREAD_MEMORY;
@@ -27,7 +28,7 @@ impl<F: FnMut(&Event) -> Result<()>> Emit for F {}
 pub struct Timeline {
     threads: Threads,
     has_forgotten_threads: bool,
-    departed: Departed,
+    exited_names: ExitedNames,
     /// Parts of a call found at attach, which its own thread may be sending as well.
     snapshot_parts: Waiting,
     index: Index,
@@ -38,7 +39,11 @@ pub struct Timeline {
 impl Timeline {
     /// Tells `emit` what `record` means. The errors are `emit`'s, and [`Malformed`].
     pub fn push(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
-        self.interpret(record, emit)?;
+        if record.head.has(flag::RESTATED) {
+            self.remember(record)?;
+        } else {
+            self.interpret(record, emit)?;
+        }
         if self.threads.is_overfull() {
             self.forget_threads(emit)?;
         }
@@ -49,6 +54,11 @@ impl Timeline {
     /// as an [`Event::Lost`].
     pub fn has_forgotten_threads(&self) -> bool {
         self.has_forgotten_threads
+    }
+
+    #[cold]
+    fn remember(&mut self, record: &Record) -> Result<()> {
+        self.interpret(record, &mut |_: &Event| Ok(()))
     }
 
     #[cold]
@@ -154,9 +164,10 @@ impl Timeline {
                 } else {
                     thread.fds.clone()
                 };
-                self.index.rebuild(bytes, &mut slots, &self.departed);
+                self.index.rebuild(bytes, &mut slots, &self.exited_names);
             } else {
-                self.index.rebuild(bytes, &mut thread.fds, &self.departed);
+                self.index
+                    .rebuild(bytes, &mut thread.fds, &self.exited_names);
             }
 
             // An exec that was not selected has no number of its own, and the next call has that one.
@@ -254,7 +265,7 @@ impl Timeline {
                 return Ok(());
             }
         } else if head.tid == head.pid {
-            self.departed.add(body.inner, head.comm);
+            self.exited_names.add(body.inner, head.comm);
             self.threads.change(head.pid, |leader| {
                 leader.exited = Some((*head, body.status))
             });

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rtrace_beauty::call::{Captured, Exec, Snapshot, When};
 use rtrace_beauty::descriptor::Descriptor;
 
-use super::departed::Departed;
+use super::exited_names::ExitedNames;
 use crate::wire::arguments::{Argument, PidDescription, arguments, source};
 use crate::wire::descriptor::{self, FD_SLOTS, OUTSIDE_ROOT, ROOT_FD};
 use crate::wire::{split_pod, until_nul};
@@ -90,7 +90,7 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn rebuild(&mut self, bytes: &[u8], slots: &mut FdSlots, departed: &Departed) {
+    pub fn rebuild(&mut self, bytes: &[u8], slots: &mut FdSlots, exited_names: &ExitedNames) {
         self.reads.clear();
         self.faults.clear();
         self.joined.clear();
@@ -109,7 +109,7 @@ impl Index {
                 source::MEMORY if argument.when == When::Entry => self.faults.push(argument.key),
                 source::MORE if !argument.failed() => self.extend_last_read(bytes, &argument),
                 source::FD | source::SAME_FD => self.add_descriptor(&argument, slots),
-                source::PID => self.add_name(&argument, departed),
+                source::PID => self.add_name(&argument, exited_names),
                 _ => {}
             }
         }
@@ -182,14 +182,14 @@ impl Index {
         first(&self.descriptors, key(when, fd), |entry| entry.0).map(|entry| &*entry.1)
     }
 
-    fn add_name(&mut self, argument: &Argument, departed: &Departed) {
+    fn add_name(&mut self, argument: &Argument, exited_names: &ExitedNames) {
         let Some((task, _)) = split_pod::<PidDescription>(argument.payload) else {
             return;
         };
         let name = if task.found != 0 {
             Some(task.comm)
         } else {
-            departed.name(task.pid_ns, argument.key as u32)
+            exited_names.name(task.pid_ns, argument.key as u32)
         };
         self.names
             .extend(name.map(|name| (argument.key as i32, name)));

@@ -5,8 +5,9 @@ use rtrace_beauty::call::When;
 
 use super::split_pod;
 
-const SOURCE_BITS: u32 = 56;
-const AT_EXIT: u8 = 0x80;
+pub const SOURCE_BITS: u32 = 56;
+/// A bit of the tag: the argument was captured after the call.
+pub const AT_EXIT: u8 = 0x80;
 
 /// Where an argument came from.
 pub mod source {

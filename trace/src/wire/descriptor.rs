@@ -17,12 +17,15 @@ pub const OUTSIDE_ROOT: u64 = 1 << 32;
 /// The kernel stops after 4 KiB and one more name, so only a crafted recording has more.
 const MAX_PAYLOAD: usize = 4608;
 
-const FILE: u32 = 0;
-const PIPE: u32 = 1;
-const ANONYMOUS: u32 = 2;
-const UNNAMED: u32 = 3;
-const SOCKET: u32 = 4;
-const PIDFD: u32 = 5;
+/// Values of [`FdDescription::kind`].
+pub mod fd_kind {
+    pub const FILE: u32 = 0;
+    pub const PIPE: u32 = 1;
+    pub const ANONYMOUS: u32 = 2;
+    pub const UNNAMED: u32 = 3;
+    pub const SOCKET: u32 = 4;
+    pub const PIDFD: u32 = 5;
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -63,23 +66,23 @@ pub fn parse(payload: &[u8], cut: bool) -> Option<Descriptor> {
     ) = split_pod(&payload[..payload.len().min(MAX_PAYLOAD)])?;
     let cut = cut || payload.len() > MAX_PAYLOAD;
     Some(match kind {
-        FILE => Descriptor::File(File {
+        fd_kind::FILE => Descriptor::File(File {
             path: join_path(rest),
             deleted: deleted != 0,
             cut,
         }),
-        PIPE => Descriptor::Pipe { inode },
-        ANONYMOUS => Descriptor::Anonymous {
+        fd_kind::PIPE => Descriptor::Pipe { inode },
+        fd_kind::ANONYMOUS => Descriptor::Anonymous {
             name: until_nul(rest).to_vec(),
         },
-        PIDFD => Descriptor::Anonymous {
+        fd_kind::PIDFD => Descriptor::Anonymous {
             name: b"[pidfd]".to_vec(),
         },
-        UNNAMED => Descriptor::Unnamed {
+        fd_kind::UNNAMED => Descriptor::Unnamed {
             kind: until_nul(rest).to_vec(),
             inode,
         },
-        SOCKET => Descriptor::Socket(socket(inode, &split_pod(rest)?.0)),
+        fd_kind::SOCKET => Descriptor::Socket(socket(inode, &split_pod(rest)?.0)),
         _ => return None,
     })
 }

@@ -1,6 +1,6 @@
 //! What a stream holds, which its reader must know before the first record.
 
-use rtrace_beauty::{Layouts, plan};
+use rtrace_beauty::{Abi, Layouts, plan};
 
 use crate::select::{Outcome, Selection};
 
@@ -23,6 +23,8 @@ pub struct Content {
 #[derive(Clone, Debug)]
 pub struct StreamInfo {
     pub content: Content,
+    /// The native ABI of the machine that made the stream. `None` if this version does not know it.
+    pub machine: Option<Abi>,
     /// Added to a record's time, gives nanoseconds since the Unix epoch.
     pub clock_offset: i64,
     pub layouts: Layouts,

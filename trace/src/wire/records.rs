@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use rtrace_beauty::call::Abi;
 
-/// Values of [`Head::kind`]. Kinds from 32 on are private to a companion and never recorded.
+/// Values of [`Head::kind`]. Kinds from 32 to 63 are private to a companion and never recorded.
 pub mod kind {
     pub const CALL: u16 = 1;
     pub const PART: u16 = 2;
@@ -20,6 +20,11 @@ pub mod kind {
     pub const FRAMES: u16 = 18;
     /// A blob of evidence for `--why`, for the call with the same `tid` and `seq`.
     pub const WHY: u16 = 19;
+
+    /// Those that a recording can hold.
+    pub const RECORDED: [u16; 11] = [
+        CALL, PART, PENDING, TASK, EXEC, EXIT, SIGNAL, START, LOST, FRAMES, WHY,
+    ];
 }
 
 /// Bits of [`Head::flags`].
@@ -31,6 +36,8 @@ pub mod flag {
     pub const LAST_THREAD: u16 = 16;
     pub const UNSEEN: u16 = 32;
     pub const STOPPED: u16 = 64;
+    /// A checkpoint repeats this record for what later ones refer back to. It is no event.
+    pub const RESTATED: u16 = 128;
 }
 
 /// No record is larger.
@@ -69,9 +76,7 @@ pub struct CallBody {
 
 impl CallBody {
     pub fn abi(&self) -> Option<Abi> {
-        [Abi::X86_64, Abi::I386, Abi::Aarch64]
-            .get(usize::from(self.abi))
-            .copied()
+        Abi::from_code(self.abi)
     }
 }
 

@@ -172,7 +172,7 @@ pub static ROWS: &[Row] = &[
         .returns(RETURNED_PID),
     row("clone", PROCESS, &[FLAGS, ADDRESS, PARENT_TID, &IfAny(0, SETTLS, &input::<Segment>()), CHILD_TID_ADDRESS])
         .strace_order(&[(1, "child_stack"), (0, "flags"), (2, "parent_tid"), (3, "tls"), (4, "child_tidptr")])
-        .returns(RETURNED_PID).on_i386(),
+        .returns(RETURNED_PID).only_on(Abi::I386),
     row("clone3", PROCESS, &[CLONE_ARGS]).returns(RETURNED_PID),
     row("unshare", NO_CLASS, &[&flags(&UNSHARE_FLAGS).long()]),
     row("setns", DESC, &[FD, &flags(&NAMESPACES).hint("CLONE_NEW???")]),

@@ -106,6 +106,6 @@ pub static ROWS: &[Row] = &[
     row("getrusage", NO_CLASS, &[&Always(&one_of(&USAGE_OWNERS)), &output::<Usage>()]),
     row("times", NO_CLASS, &[&output::<Times>()]).returns(ULONG),
 
-    row("getrlimit ugetrlimit", NO_CLASS, &[RESOURCE, &output::<NarrowLimits>()]).on_i386(),
-    row("setrlimit", NO_CLASS, &[RESOURCE, &input::<NarrowLimits>()]).on_i386(),
+    row("getrlimit ugetrlimit", NO_CLASS, &[RESOURCE, &output::<NarrowLimits>()]).only_on(Abi::I386),
+    row("setrlimit", NO_CLASS, &[RESOURCE, &input::<NarrowLimits>()]).only_on(Abi::I386),
 ];

@@ -162,11 +162,11 @@ fn write_child(code: i32, arm: &mut Arm, out: &mut dyn Sink) {
 fn write_denied_call(cx: &Context, arm: &mut Arm, out: &mut dyn Sink) {
     out.field("si_call_addr").address(arm.long());
     let (nr, architecture) = (arm.int(), arm.int() as u32);
-    let abi = match ARCHITECTURES.name(architecture.into()) {
-        Some("AUDIT_ARCH_X86_64") => Some(Abi::X86_64),
-        Some("AUDIT_ARCH_I386") => Some(Abi::I386),
-        _ => None,
-    };
+    let audit_name = ARCHITECTURES.name(architecture.into());
+    let abi = Abi::ALL
+        .iter()
+        .copied()
+        .find(|abi| Some(abi.facts().audit_name) == audit_name);
     out.field("si_syscall");
     match abi.and_then(|abi| syscall(abi, nr)).map(|call| call.name()) {
         Some(name) if !out.shows(Part::Strace) => out.symbol(name),

@@ -8,7 +8,7 @@ use libipt::packet::{
 use crate::explain::Text;
 use crate::explain::pt::decode::{Signature, with_libipt};
 use crate::explain::pt::make_snapshot;
-use crate::report::why::{Form, write_report};
+use crate::report::write::why::{Form, write_report};
 use crate::why::pt::samples;
 use crate::wire::evidence::{Body, Evidence, Slices, Symbols};
 

@@ -106,7 +106,7 @@ fn output_program(samplers: &MapHandle) -> OwnedFd {
         instruction(0x85, 0, 0, 0, 25), // bpf_perf_event_output
         instruction(0x95, 0, 0, 0, 0),
     ];
-    crate::capture::load_code(
+    crate::capture::bpf::load_code(
         sys::BPF_PROG_TYPE_RAW_TRACEPOINT,
         c"sampler",
         &code,

@@ -2,7 +2,7 @@
 
 use super::encoder::{USER, evidence, report, synthesize};
 use crate::explain::testing::Program;
-use crate::report::why::Form;
+use crate::report::write::why::Form;
 use crate::wire::evidence::Slices;
 
 const RETURN_EINVAL: &str = "b8eaffffff c3"; // mov $-EINVAL, %eax; ret

@@ -14,7 +14,7 @@ use super::encoder::{USER, evidence, report, synthesize};
 use super::gdb_client::Debugger;
 use crate::explain::pt::decode::Step;
 use crate::explain::pt::execution;
-use crate::report::why::Form;
+use crate::report::write::why::Form;
 use crate::why::kernel::parse_kallsyms;
 use crate::wire::evidence::{Body, Evidence, Slices, Symbols};
 

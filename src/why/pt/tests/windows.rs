@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::encoder::{Synthetic, USER, evidence, report, synthesize};
 use crate::explain::testing::{Program, call_log};
-use crate::report::why::Form;
+use crate::report::write::why::Form;
 use crate::wire::evidence::{Body, Evidence, Slices};
 
 const WHOLE: &str = "  origin: check (inferred)

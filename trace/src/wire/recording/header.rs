@@ -1,31 +1,38 @@
-//! The first chunk: how the stream was captured.
+//! The first chunk of version 2: tagged sections that say how the stream was captured.
+//!
+//! A section may grow at its end, since a reader ignores the bytes that it does not expect.
 
-use bytemuck::{Pod, Zeroable};
-use rtrace_beauty::{Layouts, plan};
+use bytemuck::{Pod, Zeroable, bytes_of};
+use rtrace_beauty::{Abi, Layouts, plan};
 
-use crate::arch;
+use super::HIDES_NOTHING;
 use crate::select::{Outcome, Selection};
 use crate::wire::{Content, StreamInfo, split_pod};
 
+const CLOCK: u32 = 1;
+const MACHINE: u32 = 2;
+const CAPTURE: u32 = 3;
+const ERRNOS: u32 = 4;
+/// There is one of these for each ABI.
+const SELECTION: u32 = 5;
+const LAYOUTS: u32 = 6;
+
 const MAX_STRSIZE: u32 = 65536;
+const MAX_ERRNO: u16 = 4095;
 
-const OUTCOME_ANY: u8 = 0;
-const OUTCOME_FAILURE: u8 = 1;
-const OUTCOME_SUCCESS: u8 = 2;
-const OUTCOME_ERRNOS: u8 = 3;
+const OUTCOME_ANY: u16 = 0;
+const OUTCOME_FAILURE: u16 = 1;
+const OUTCOME_SUCCESS: u16 = 2;
+const OUTCOME_ERRNOS: u16 = 3;
 
-/// Followed by the struct layouts.
+/// The section [`CAPTURE`].
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Header {
-    clock_offset: i64,
-    min_duration: u64,
-    strsize: u32,
-    native_abi: u8,
-    outcome: u8,
-    switches: u16,
-    selection: [[u64; 16]; 3],
-    errnos: [u64; 64],
+pub struct Capture {
+    pub min_duration: u64,
+    pub strsize: u32,
+    pub outcome: u16,
+    pub switches: u16,
 }
 
 /// In the order of their bits.
@@ -42,63 +49,119 @@ fn switches(content: &mut Content) -> [&mut bool; 8] {
     ]
 }
 
-pub fn encode(info: &StreamInfo) -> Vec<u8> {
-    let mut content = info.content.clone();
-    let mut header = Header {
-        clock_offset: info.clock_offset,
-        min_duration: content.min_duration,
-        strsize: content.plans.strsize,
-        native_abi: arch::NATIVE as u8,
-        selection: content.selection.bits,
-        ..Header::zeroed()
-    };
-    header.outcome = match &content.outcome {
-        Outcome::Any => OUTCOME_ANY,
-        Outcome::Failure => OUTCOME_FAILURE,
-        Outcome::Success => OUTCOME_SUCCESS,
-        Outcome::Errnos(errnos) => {
-            for &errno in errnos {
-                header.errnos[usize::from(errno / 64)] |= 1 << (errno % 64);
-            }
-            OUTCOME_ERRNOS
+impl Capture {
+    fn of(mut content: Content) -> Capture {
+        let bits = switches(&mut content).into_iter().enumerate();
+        Capture {
+            switches: bits.map(|(bit, switch)| u16::from(*switch) << bit).sum(),
+            min_duration: content.min_duration,
+            strsize: content.plans.strsize,
+            outcome: match content.outcome {
+                Outcome::Any => OUTCOME_ANY,
+                Outcome::Failure => OUTCOME_FAILURE,
+                Outcome::Success => OUTCOME_SUCCESS,
+                Outcome::Errnos(_) => OUTCOME_ERRNOS,
+            },
         }
-    };
-    for (bit, switch) in switches(&mut content).into_iter().enumerate() {
-        header.switches |= u16::from(*switch) << bit;
     }
-    [bytemuck::bytes_of(&header), &info.layouts.to_bytes()].concat()
+
+    pub fn content(self, selection: Selection, errnos: Vec<u16>) -> Option<Content> {
+        let mut content = Content {
+            selection,
+            outcome: match self.outcome {
+                OUTCOME_ANY => Outcome::Any,
+                OUTCOME_FAILURE => Outcome::Failure,
+                OUTCOME_SUCCESS => Outcome::Success,
+                OUTCOME_ERRNOS => Outcome::Errnos(errnos),
+                _ => return None,
+            },
+            min_duration: self.min_duration,
+            plans: plan::Options {
+                strsize: Some(self.strsize).filter(|&size| size <= MAX_STRSIZE)?,
+                ..Default::default()
+            },
+            describe_all: false,
+            stacks: false,
+            why: false,
+            children: false,
+        };
+        for (bit, switch) in switches(&mut content).into_iter().enumerate() {
+            *switch = self.switches >> bit & 1 != 0;
+        }
+        Some(content)
+    }
 }
 
-pub fn decode(bytes: &[u8]) -> Option<StreamInfo> {
-    let (header, layouts) = split_pod::<Header>(bytes)?;
-    let is_listed = |errno: &u16| header.errnos[usize::from(errno / 64)] >> (errno % 64) & 1 != 0;
-    let mut content = Content {
-        selection: Selection {
-            bits: header.selection,
-        },
-        outcome: match header.outcome {
-            OUTCOME_ANY => Outcome::Any,
-            OUTCOME_FAILURE => Outcome::Failure,
-            OUTCOME_SUCCESS => Outcome::Success,
-            OUTCOME_ERRNOS => Outcome::Errnos((1..4096).filter(is_listed).collect()),
-            _ => return None,
-        },
-        min_duration: header.min_duration,
-        plans: plan::Options {
-            strsize: Some(header.strsize).filter(|&size| size <= MAX_STRSIZE)?,
-            ..Default::default()
-        },
-        describe_all: false,
-        stacks: false,
-        why: false,
-        children: false,
-    };
-    for (bit, switch) in switches(&mut content).into_iter().enumerate() {
-        *switch = header.switches >> bit & 1 != 0;
+pub fn push_section(out: &mut Vec<u8>, tag: u32, bytes: &[u8]) {
+    out.extend(bytes_of(&[tag, bytes.len() as u32]));
+    out.extend(bytes);
+}
+
+pub fn encode(info: &StreamInfo) -> Vec<u8> {
+    let (mut out, content) = (Vec::new(), &info.content);
+    push_section(&mut out, CLOCK, bytes_of(&info.clock_offset));
+    if let Some(machine) = info.machine {
+        push_section(&mut out, MACHINE, bytes_of(&machine.code()));
     }
-    Some(StreamInfo {
-        content,
-        clock_offset: header.clock_offset,
-        layouts: Layouts::from_bytes(layouts)?,
-    })
+    push_section(&mut out, CAPTURE, bytes_of(&Capture::of(content.clone())));
+    if let Outcome::Errnos(errnos) = &content.outcome {
+        push_section(&mut out, ERRNOS, bytemuck::cast_slice(errnos));
+    }
+    for (abi, bits) in Abi::ALL.iter().zip(&content.selection.bits) {
+        push_section(
+            &mut out,
+            SELECTION,
+            &[bytes_of(&abi.code()), bytes_of(bits)].concat(),
+        );
+    }
+    push_section(&mut out, LAYOUTS, &info.layouts.to_bytes());
+    out
+}
+
+/// Also returns how many unknown sections hid something.
+pub fn decode(mut bytes: &[u8]) -> Option<(StreamInfo, u64)> {
+    let (mut clock_offset, mut machine, mut capture) = (None, None, None);
+    let (mut selection, mut errnos, mut layouts) =
+        (Selection::NONE, Vec::new(), Layouts::default());
+    let mut left_out = 0;
+    while !bytes.is_empty() {
+        let ([tag, size], rest) = split_pod::<[u32; 2]>(bytes)?;
+        let section;
+        (section, bytes) = rest.split_at_checked(size as usize)?;
+        match tag {
+            CLOCK => clock_offset = Some(split_pod(section)?.0),
+            MACHINE => machine = Some(split_pod(section)?.0),
+            CAPTURE => capture = Some(split_pod::<Capture>(section)?.0),
+            ERRNOS => errnos = decode_errnos(section)?,
+            SELECTION => {
+                let (code, bits) = split_pod::<u16>(section)?;
+                // The calls of an unknown ABI are counted when they come.
+                if let Some(words) = selection.bits.get_mut(usize::from(code)) {
+                    *words = split_pod(bits)?.0;
+                }
+            }
+            LAYOUTS => layouts = Layouts::from_bytes(section)?,
+            _ => left_out += u64::from(tag & u32::from(HIDES_NOTHING) == 0),
+        }
+    }
+    let info = StreamInfo {
+        content: capture?.content(selection, errnos)?,
+        machine: machine.and_then(Abi::from_code),
+        clock_offset: clock_offset?,
+        layouts,
+    };
+    Some((info, left_out))
+}
+
+fn decode_errnos(section: &[u8]) -> Option<Vec<u16>> {
+    let mut errnos: Vec<u16> = section
+        .chunks_exact(2)
+        .map(bytemuck::pod_read_unaligned)
+        .collect();
+    errnos.sort_unstable();
+    errnos.dedup();
+    errnos
+        .iter()
+        .all(|&errno| errno <= MAX_ERRNO)
+        .then_some(errnos)
 }

@@ -2,7 +2,8 @@
 
 use std::io::{self, Read};
 
-use super::{ChunkHead, END, HEADER, MAGIC, MAX_CHUNK, RECORDS, VERSION, header};
+use super::packing::Unpacker;
+use super::{ChunkHead, HIDES_NOTHING, MAGIC, MAX_CHUNK, VERSION, chunk, header, header_v1};
 use crate::wire::{StreamInfo, records, split_pod};
 
 /// How a compressed file starts, the name of its format, and the command that unpacks it.
@@ -16,8 +17,11 @@ const COMPRESSORS: [(&[u8], &str, &str); 6] = [
     (b"\x04\x22\x4d\x18", "lz4", "lz4cat"),
 ];
 
+/// Why a recording cannot be read, or not to its end.
+///
 /// Each message is printed after the file's name, as in `'run' is not an rtrace recording`.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ReadError {
     #[error("cannot be read: {0}")]
     Io(io::Error),
@@ -29,7 +33,7 @@ pub enum ReadError {
         unpacker: &'static str,
     },
     #[error(
-        "is a recording of format version {0}, and this rtrace reads version {VERSION}; use a newer rtrace"
+        "is a recording of format version {0}, and this rtrace reads up to version {VERSION}; use a newer rtrace"
     )]
     Newer(u32),
     #[error("is cut short at byte {0}: its recorder was killed, or the disk was full")]
@@ -44,6 +48,21 @@ pub struct Reader<R> {
     position: u64,
     chunk_position: u64,
     index: u32,
+    /// `None` for version 1, whose records are stored as they are.
+    unpacker: Option<Unpacker>,
+    /// How many unknown sections and chunks hid something.
+    left_out: u64,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// All that a checkpoint restates is known already.
+    Reading,
+    /// The first chunk of the checkpoint to start from has been read, and not yet given out.
+    AtCheckpoint,
+    InCheckpoint,
+    Ended,
 }
 
 impl<R: Read> Reader<R> {
@@ -54,6 +73,9 @@ impl<R: Read> Reader<R> {
             position: 0,
             chunk_position: 0,
             index: 0,
+            unpacker: None,
+            left_out: 0,
+            state: State::Reading,
         };
         reader.read(MAGIC.len() + size_of_val(&VERSION))?;
         if let Some(&(_, format, unpacker)) = COMPRESSORS
@@ -67,7 +89,8 @@ impl<R: Read> Reader<R> {
             .strip_prefix(&MAGIC)
             .ok_or(ReadError::Foreign)?;
         match split_pod(version).ok_or(reader.cut_short())?.0 {
-            VERSION => {}
+            1 => {}
+            VERSION => reader.unpacker = Some(Unpacker::default()),
             0 => return Err(ReadError::Foreign),
             newer => return Err(ReadError::Newer(newer)),
         }
@@ -75,29 +98,97 @@ impl<R: Read> Reader<R> {
         if reader.bytes.len() < head.size as usize {
             return Err(reader.cut_short());
         }
-        let info = header::decode(&reader.bytes).filter(|_| head.kind == HEADER);
-        let info = info.ok_or(reader.damaged())?;
+        let decoded = match reader.unpacker {
+            _ if head.kind != chunk::HEADER => None,
+            Some(_) => header::decode(&reader.bytes),
+            None => header_v1::decode(&reader.bytes).map(|info| (info, 0)),
+        };
+        let info;
+        (info, reader.left_out) = decoded.ok_or(reader.damaged())?;
         Ok((reader, info))
     }
 
     /// Whole records; `None` at the recording's proper end.
     pub fn next_batch(&mut self) -> Result<Option<&[u8]>, ReadError> {
+        if self.state == State::AtCheckpoint {
+            self.state = State::InCheckpoint;
+            return self.records().map(Some);
+        }
+        while let Some(kind) = self.next_chunk()? {
+            match kind {
+                chunk::MORE_CHECKPOINT if self.state == State::InCheckpoint => {}
+                chunk::RECORDS => self.state = State::Reading,
+                _ => {
+                    if kind == chunk::CHECKPOINT {
+                        self.state = State::Reading;
+                    }
+                    continue;
+                }
+            }
+            return self.records().map(Some);
+        }
+        Ok(None)
+    }
+
+    /// Passes over all that comes before the next checkpoint. False if the recording ends first.
+    pub fn skip_to_checkpoint(&mut self) -> Result<bool, ReadError> {
+        while let Some(kind) = self.next_chunk()? {
+            if kind == chunk::CHECKPOINT {
+                self.state = State::AtCheckpoint;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// How many records, chunks and sections have been skipped that would have shown something.
+    pub fn left_out(&self) -> u64 {
+        self.left_out
+            + self
+                .unpacker
+                .as_ref()
+                .map_or(0, |unpacker| unpacker.left_out)
+    }
+
+    /// Reads a chunk after the header, and gives its kind; `None` at the proper end.
+    fn next_chunk(&mut self) -> Result<Option<u32>, ReadError> {
+        if self.state == State::Ended {
+            return Ok(None);
+        }
         let head = self.chunk()?;
+        let (is_cut, is_version_1) = (
+            self.bytes.len() < head.size as usize,
+            self.unpacker.is_none(),
+        );
         match head.kind {
-            RECORDS if self.bytes.len() < head.size as usize => {
+            chunk::RECORDS if is_cut && is_version_1 => {
                 // What a cut leaves is as it was written. The next read reports the cut.
                 let whole = records(&self.bytes)
                     .flatten()
                     .map(|record| record.bytes.len());
-                Ok(Some(&self.bytes[..whole.sum()]))
+                self.bytes.truncate(whole.sum());
             }
-            RECORDS => Ok(Some(&self.bytes)),
-            END => {
+            _ if is_cut => return Err(self.cut_short()),
+            chunk::RECORDS => {}
+            chunk::END => {
                 self.chunk_position = self.position;
                 self.read(1)?;
-                self.bytes.is_empty().then_some(None).ok_or(self.damaged())
+                self.state = State::Ended;
+                return self.bytes.is_empty().then_some(None).ok_or(self.damaged());
             }
-            _ => Err(self.damaged()),
+            _ if is_version_1 || head.kind == chunk::HEADER => return Err(self.damaged()),
+            chunk::CHECKPOINT | chunk::MORE_CHECKPOINT => {}
+            unknown => self.left_out += u64::from(unknown & u32::from(HIDES_NOTHING) == 0),
+        }
+        Ok(Some(head.kind))
+    }
+
+    /// Those of the chunk that was read last.
+    fn records(&mut self) -> Result<&[u8], ReadError> {
+        let damaged = self.damaged();
+        match &mut self.unpacker {
+            Some(unpacker) => unpacker.unpack(&self.bytes).ok_or(damaged),
+            None => Ok(&self.bytes),
         }
     }
 

@@ -1,8 +1,8 @@
-use rtrace_beauty::{Layouts, plan};
+use rtrace_beauty::{Abi, Layouts, plan};
 
 use super::*;
 use crate::select::{Outcome, Selection};
-use crate::wire::{Content, Head, StreamInfo, kind, push_record};
+use crate::wire::{CallBody, Content, Head, StreamInfo, kind, push_record};
 
 fn info() -> StreamInfo {
     StreamInfo {
@@ -22,6 +22,7 @@ fn info() -> StreamInfo {
             why: false,
             children: true,
         },
+        machine: Some(Abi::Aarch64),
         clock_offset: -5,
         layouts: Layouts::default(),
     }
@@ -85,18 +86,150 @@ fn a_compressed_file_is_told_by_its_start() {
     }
 }
 
+fn chunk_starts(file: &[u8]) -> Vec<usize> {
+    let next = |&start: &usize| {
+        let (head, _) = crate::wire::split_pod::<ChunkHead>(&file[start..])?;
+        Some(start + size_of::<ChunkHead>() + head.size as usize).filter(|&next| next < file.len())
+    };
+    std::iter::successors(Some(MAGIC.len() + 4), next).collect()
+}
+
 #[test]
-fn a_cut_anywhere_is_reported_and_costs_only_the_records_behind_it() {
-    let (stream, file) = recorded(6, 6);
-    let first_record = file.len() - size_of::<ChunkHead>() - stream.len();
+fn a_cut_anywhere_is_reported_and_costs_only_the_chunks_from_it_on() {
+    let (stream, file) = recorded(6, 2);
+    let ends_of_records = &chunk_starts(&file)[2..];
     for cut in MAGIC.len()..file.len() {
         let (found, result) = read(&file[..cut]);
         assert!(
             matches!(result, Err(ReadError::CutShort(at)) if at == cut as u64),
             "{cut}"
         );
-        let whole = (cut.saturating_sub(first_record) / 48).min(6);
-        assert_eq!(found, stream[..whole * 48]);
+        let whole = ends_of_records.iter().filter(|&&end| end <= cut).count();
+        assert_eq!(found, stream[..whole * 2 * 48]);
+    }
+}
+
+#[test]
+fn a_cut_recording_of_version_1_gives_every_whole_record() {
+    let file = include_bytes!("../../../../tests/recordings/1-selected.rtrace");
+    let (stream, _) = read(file);
+    let end = *chunk_starts(file).last().unwrap();
+    let last = crate::wire::records(&stream)
+        .last()
+        .unwrap()
+        .unwrap()
+        .bytes
+        .len();
+    let (found, result) = read(&file[..end - 1]);
+    assert!(
+        found == stream[..stream.len() - last] && matches!(result, Err(ReadError::CutShort(_)))
+    );
+}
+
+fn push_call(stream: &mut Vec<u8>, seq: u32, [entry_time, time]: [u64; 2], abi: u16) {
+    let head = Head {
+        kind: kind::CALL,
+        seq,
+        time,
+        ..Head::default()
+    };
+    let body = CallBody {
+        entry_time,
+        abi,
+        ..CallBody::default()
+    };
+    push_record(stream, head, &[bytemuck::bytes_of(&body)]);
+}
+
+fn file_of(stream: &[u8]) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut writer = Writer::new(&mut file, &info()).unwrap();
+    writer.push(stream).unwrap();
+    writer.finish().unwrap();
+    file
+}
+
+#[test]
+fn any_times_and_numbers_come_back_as_they_were() {
+    let mut stream = Vec::new();
+    let odd = [0, 1, 127, 128, 1 << 35, i64::MAX as u64, 1 << 63, u64::MAX];
+    for time in odd {
+        for entry in odd {
+            push_call(&mut stream, (time ^ entry) as u32, [entry, time], 0);
+        }
+    }
+    assert!(read(&file_of(&stream)).0 == stream);
+}
+
+#[test]
+fn a_long_stream_has_checkpoints_that_a_reader_from_the_start_does_not_see() {
+    let mut stream = Vec::new();
+    (0..100_000).for_each(|seq| push_call(&mut stream, seq, [seq.into(); 2], 0));
+    let file = file_of(&stream);
+    assert!(read(&file).0 == stream);
+    let (mut reader, _) = Reader::open(&file[..]).unwrap();
+    let checkpoints = std::iter::from_fn(|| reader.skip_to_checkpoint().unwrap().then_some(()));
+    assert_eq!(checkpoints.count(), stream.len() >> 22);
+}
+
+#[test]
+fn what_a_newer_writer_adds_is_skipped_and_counted_unless_it_hides_nothing() {
+    let (mut known, mut stream) = (Vec::new(), Vec::new());
+    for (seq, kind) in [(1, 99), (2, 99 | HIDES_NOTHING)] {
+        push_record(
+            &mut stream,
+            Head {
+                kind,
+                time: 5,
+                ..Head::default()
+            },
+            &[b"new"],
+        );
+        push_call(&mut stream, seq, [7, 9], 0);
+        push_call(&mut known, seq, [7, 9], 0);
+    }
+    push_call(&mut stream, 3, [7, 9], 77);
+    let mut packer = packing::Packer::new().unwrap();
+    crate::wire::records(&stream).for_each(|record| packer.push(&record.unwrap()));
+    let quiet = u32::from(HIDES_NOTHING);
+    let mut sections = header::encode(&info());
+    header::push_section(&mut sections, 99, b"new");
+    header::push_section(&mut sections, 99 | quiet, b"new");
+
+    let mut file = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+    let chunks = [
+        (chunk::HEADER, sections),
+        (99, vec![1]),
+        (99 | quiet, vec![2]),
+        (chunk::RECORDS, packer.take().unwrap()),
+        (chunk::END, Vec::new()),
+    ];
+    for (index, (kind, payload)) in (0..).zip(chunks) {
+        file.extend(bytemuck::bytes_of(&ChunkHead::new(kind, index, &payload)));
+        file.extend(payload);
+    }
+    let (mut reader, _) = Reader::open(&file[..]).unwrap();
+    assert_eq!(reader.next_batch().unwrap(), Some(&known[..]));
+    assert!(reader.next_batch().unwrap().is_none());
+    // A section, a chunk, a kind of record and an ABI.
+    assert_eq!(reader.left_out(), 4);
+}
+
+#[test]
+fn a_chunk_that_unpacks_to_too_much_or_to_nonsense_is_damage() {
+    let packed = |bytes: &[u8]| zstd::bulk::compress(bytes, 1).unwrap();
+    let without_times = [&recorded(1, 1).0[..], &48u32.to_le_bytes()].concat();
+    for payload in [
+        packed(&vec![0; packing::MAX_UNPACKED + 1]),
+        packed(&[0xff; 64]),
+        packed(&without_times),
+        b"not zstd".to_vec(),
+    ] {
+        let mut file = Vec::new();
+        let mut writer = Writer::new(&mut file, &info()).unwrap();
+        writer.write_chunk(chunk::RECORDS, &payload).unwrap();
+        writer.finish().unwrap();
+        assert!(matches!(read(&file).1, Err(ReadError::Damaged(_))));
     }
 }
 
@@ -119,16 +252,18 @@ fn a_changed_byte_anywhere_is_reported_and_never_delivered() {
 #[test]
 fn a_missing_chunk_a_huge_size_and_trailing_bytes_are_damage() {
     let (_, file) = recorded(2, 1);
-    let end = file.len() - size_of::<ChunkHead>();
+    let [.., last, end] = chunk_starts(&file)[..] else {
+        panic!()
+    };
     let mut huge = ChunkHead {
-        kind: RECORDS,
+        kind: chunk::RECORDS,
         size: u32::MAX,
         index: 3,
         ..ChunkHead::zeroed()
     };
     huge.head_crc = huge.checksum();
     for parts in [
-        [&file[..end - size_of::<ChunkHead>() - 48], &file[end..]],
+        [&file[..last], &file[end..]],
         [&file[..end], bytemuck::bytes_of(&huge)],
         [&file, &file],
     ] {

@@ -1,0 +1,99 @@
+//! The ABIs, and all that differs between them apart from the layouts of structs.
+
+use crate::generated::syscalls::{AARCH64, I386, X86_64};
+use crate::table::Signature;
+
+/// A calling convention, with its own syscall numbers and struct layouts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Abi {
+    X86_64,
+    I386,
+    Aarch64,
+}
+
+pub(crate) struct Facts {
+    name: &'static str,
+    /// How seccomp and audit name it.
+    pub audit_name: &'static str,
+    /// The size of a pointer and of a `long`.
+    word: u32,
+    /// The ABI of the kernel that runs its programs.
+    kernel: Abi,
+    pub signatures: &'static [Signature],
+    /// The numbers of the two syscalls that stand for others, where it has them.
+    pub socketcall: Option<i32>,
+    pub ipc: Option<i32>,
+}
+
+static FACTS: [Facts; Abi::ALL.len()] = [
+    Facts {
+        name: "x86_64",
+        audit_name: "AUDIT_ARCH_X86_64",
+        word: 8,
+        kernel: Abi::X86_64,
+        signatures: X86_64,
+        socketcall: None,
+        ipc: None,
+    },
+    Facts {
+        name: "i386",
+        audit_name: "AUDIT_ARCH_I386",
+        word: 4,
+        kernel: Abi::X86_64,
+        signatures: I386,
+        socketcall: Some(102),
+        ipc: Some(117),
+    },
+    Facts {
+        name: "aarch64",
+        audit_name: "AUDIT_ARCH_AARCH64",
+        word: 8,
+        kernel: Abi::Aarch64,
+        signatures: AARCH64,
+        socketcall: None,
+        ipc: None,
+    },
+];
+
+impl Abi {
+    /// In the order of their codes.
+    pub const ALL: &[Abi] = &[Abi::X86_64, Abi::I386, Abi::Aarch64];
+
+    /// The number that stands for it in records and recordings. It never changes.
+    pub const fn code(self) -> u16 {
+        self as u16
+    }
+
+    #[inline]
+    pub fn from_code(code: u16) -> Option<Abi> {
+        Abi::ALL.get(usize::from(code)).copied()
+    }
+
+    /// Such as `i386`.
+    pub fn name(self) -> &'static str {
+        self.facts().name
+    }
+
+    /// The ABI of the kernel that runs its programs. For a 64-bit ABI, that is itself.
+    #[inline]
+    pub fn kernel(self) -> Abi {
+        self.facts().kernel
+    }
+
+    /// Whether it is a kernel's own ABI, and not the 32-bit one that a kernel also serves.
+    #[inline]
+    pub fn is_native(self) -> bool {
+        self.kernel() == self
+    }
+
+    /// The size of a pointer and of a `long`.
+    #[inline]
+    pub const fn word(self) -> u32 {
+        self.facts().word
+    }
+
+    #[inline]
+    pub(crate) const fn facts(self) -> &'static Facts {
+        &FACTS[self as usize]
+    }
+}

@@ -1,0 +1,28 @@
+//! The BPF source: loading and attaching the programs of `src/bpf`, and getting their records out.
+
+mod attachment;
+pub mod btf;
+mod control;
+mod drain;
+pub mod kernel;
+mod layouts;
+mod object;
+mod parallel_load;
+mod program;
+mod reduced_btf;
+mod ring;
+mod settings;
+mod shared;
+mod shared_memory;
+pub mod skeletons;
+mod startup;
+mod tracer;
+pub mod twins;
+
+pub use attachment::Attachment;
+pub use object::{Programs, get_value, set_verbose, set_word};
+pub use program::{Link, LoadOptions, Program, TaskWalk, load_code, skipped_runs};
+pub use ring::page_size;
+pub use shared::Core;
+pub(crate) use shared::share_core;
+pub use tracer::Tracer;

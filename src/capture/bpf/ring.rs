@@ -1,0 +1,218 @@
+//! Reading BPF ring buffers in place, and merging several by time.
+//!
+//! libbpf's reader cannot look at a record without taking it, which merging needs, and it publishes
+//! its position after every record, which costs the producers a cache miss each time.
+
+use std::mem::offset_of;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::atomic::{AtomicU32, Ordering, fence};
+
+use anyhow::{Context, Result, anyhow};
+use libbpf_rs::libbpf_sys::bpf_map_create_opts;
+use libbpf_rs::{MapHandle, MapType};
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::shared_memory::{ReadOnlyWord, SharedWords};
+use crate::capture::clock;
+use crate::wire::Head;
+
+/// The kernel puts this many bytes before each record: its length, with two flags.
+const PREFIX: u64 = 8;
+const BUSY: u32 = 1 << 31;
+const DISCARDED: u32 = 1 << 30;
+
+pub fn page_size() -> usize {
+    nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)
+        .ok()
+        .flatten()
+        .unwrap_or(4096) as usize
+}
+
+struct Ring {
+    map: MapHandle,
+    consumer: SharedWords,
+    producer: ReadOnlyWord,
+    data: MmapRaw,
+    position: u64,
+    /// Where this pass ends.
+    end: u64,
+}
+
+enum Front {
+    Empty,
+    /// A program is still writing it.
+    Busy,
+    Record {
+        size: usize,
+    },
+}
+
+impl Ring {
+    fn new(size: usize) -> Result<Ring> {
+        let options = bpf_map_create_opts {
+            sz: size_of::<bpf_map_create_opts>() as _,
+            ..Default::default()
+        };
+        let map = MapHandle::create(MapType::RingBuf, Some("ring"), 0, 0, size as u32, &options)
+            .map_err(|error| anyhow!("cannot create a ring of {size} bytes (-m): {error:#}"))?;
+        let page = page_size();
+        let data = MmapOptions::new()
+            .offset(2 * page as u64)
+            .len(size)
+            .map_raw_read_only(map.as_fd().as_raw_fd());
+        Ok(Ring {
+            consumer: SharedWords::of_map(map.as_fd(), 1)?,
+            producer: ReadOnlyWord::of_map(map.as_fd(), page)?,
+            data: data.context("cannot map the ring into memory")?,
+            map,
+            position: 0,
+            end: 0,
+        })
+    }
+
+    fn produced(&self) -> u64 {
+        self.producer.get()
+    }
+
+    fn offset(&self, position: u64) -> usize {
+        position as usize & (self.data.len() - 1)
+    }
+
+    fn front(&mut self) -> Front {
+        while self.position < self.end {
+            // SAFETY: records are 8-byte aligned in the mapping, and the kernel writes lengths atomically.
+            // The mapping is read-only, which allows the relaxed load below and no other access.
+            let length = unsafe {
+                AtomicU32::from_ptr(
+                    self.data
+                        .as_mut_ptr()
+                        .add(self.offset(self.position))
+                        .cast(),
+                )
+            };
+            let length = length.load(Ordering::Relaxed);
+            fence(Ordering::Acquire);
+            match length {
+                length if length & BUSY != 0 => return Front::Busy,
+                length if length & DISCARDED != 0 => self.skip((length & !DISCARDED) as usize),
+                length => {
+                    return Front::Record {
+                        size: length as usize,
+                    };
+                }
+            }
+        }
+        Front::Empty
+    }
+
+    fn skip(&mut self, size: usize) {
+        self.position += PREFIX + size.next_multiple_of(8) as u64;
+    }
+
+    /// Bytes of the front record, in two pieces if they wrap around the ring's end.
+    fn bytes(&self, start: usize, size: usize) -> [&[u8]; 2] {
+        let offset = self.offset(self.position + PREFIX + start as u64);
+        let first = size.min(self.data.len() - offset);
+        // SAFETY: a record is smaller than the ring, so both pieces are inside the mapping, and the
+        // kernel leaves a committed record alone until the consumer's position has passed it.
+        unsafe {
+            [
+                std::slice::from_raw_parts(self.data.as_ptr().add(offset), first),
+                std::slice::from_raw_parts(self.data.as_ptr(), size - first),
+            ]
+        }
+    }
+
+    fn front_time(&self) -> u64 {
+        bytemuck::pod_read_unaligned(self.bytes(offset_of!(Head, time), 8)[0])
+    }
+
+    /// Moves the front record to `out`, unless that would take a non-empty `out` past `limit`.
+    fn take(&mut self, size: usize, out: &mut Vec<u8>, limit: usize) -> bool {
+        if out.len() + size > limit && !out.is_empty() {
+            return false;
+        }
+        let [first, wrapped] = self.bytes(0, size);
+        out.extend_from_slice(first);
+        if !wrapped.is_empty() {
+            out.extend_from_slice(wrapped);
+        }
+        self.skip(size);
+        true
+    }
+}
+
+pub struct Rings {
+    rings: Vec<Ring>,
+    pass_start: u64,
+}
+
+impl Rings {
+    pub fn new(count: u32, size: usize) -> Result<Rings> {
+        Ok(Rings {
+            rings: (0..count).map(|_| Ring::new(size)).collect::<Result<_>>()?,
+            pass_start: 0,
+        })
+    }
+
+    pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.rings.iter().map(|ring| ring.map.as_fd())
+    }
+
+    /// Whether another pass is due at once. Not behind an unfinished record: its program may need
+    /// the very CPU that the reader would spin on.
+    pub fn has_backlog(&mut self, bytes: u64) -> bool {
+        !self
+            .rings
+            .iter_mut()
+            .any(|ring| matches!(ring.front(), Front::Busy))
+            && self
+                .rings
+                .iter()
+                .any(|ring| ring.produced() - ring.position >= bytes)
+    }
+
+    /// Fixes what the next [`Rings::fill`]s take: records that are there now, and stamped before now.
+    ///
+    /// Whatever caused such a record was committed before its stamp, so it is in this pass too, and
+    /// has an earlier time. That keeps a thread in order, and a fork before its child.
+    pub fn start_pass(&mut self) {
+        self.pass_start = clock::now();
+        for ring in &mut self.rings {
+            ring.end = ring.produced();
+        }
+    }
+
+    /// Appends records up to `limit` bytes. Returns whether it stopped for lack of room.
+    pub fn fill(&mut self, out: &mut Vec<u8>, limit: usize) -> bool {
+        let mut full = false;
+        while !full && let Some((ring, size)) = self.next() {
+            full = !ring.take(size, out, limit);
+        }
+        for ring in &self.rings {
+            ring.consumer
+                .word(0)
+                .store(ring.position, Ordering::Release);
+        }
+        full
+    }
+
+    fn next(&mut self) -> Option<(&mut Ring, usize)> {
+        let merging = self.rings.len() > 1;
+        let (mut earliest, mut next) = (self.pass_start, None);
+        for ring in &mut self.rings {
+            match ring.front() {
+                Front::Empty => {}
+                Front::Busy => return None,
+                Front::Record { size } if !merging => return Some((ring, size)),
+                Front::Record { size } => {
+                    let time = ring.front_time();
+                    if time < earliest {
+                        (earliest, next) = (time, Some((ring, size)));
+                    }
+                }
+            }
+        }
+        next
+    }
+}

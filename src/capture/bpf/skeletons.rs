@@ -1,0 +1,26 @@
+//! The skeletons that `build.rs` generates, one for each `src/bpf/NAME.bpf.c`.
+
+// The generator writes no comments on its unsafe blocks, and copies the kernel's names.
+#![allow(clippy::all, clippy::undocumented_unsafe_blocks)]
+
+pub mod core {
+    include!(concat!(env!("OUT_DIR"), "/core.skel.rs"));
+}
+
+#[cfg(target_arch = "x86_64")]
+pub mod stacks {
+    include!(concat!(env!("OUT_DIR"), "/stacks.skel.rs"));
+}
+
+pub mod trial {
+    include!(concat!(env!("OUT_DIR"), "/trial.skel.rs"));
+}
+
+pub mod why {
+    include!(concat!(env!("OUT_DIR"), "/why.skel.rs"));
+}
+
+/// This object is never loaded. It is built for its types.
+pub mod twins {
+    include!(concat!(env!("OUT_DIR"), "/twins.skel.rs"));
+}

@@ -1,0 +1,154 @@
+//! Loading the core's BPF object, with its rings and plans.
+
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::thread;
+
+use anyhow::{Context, Result, anyhow};
+use libbpf_rs::MapHandle;
+use libbpf_rs::skel::OpenSkel;
+use rtrace_beauty::Layouts;
+
+use super::btf::{BtfFile, KERNEL};
+use super::kernel::{self, Preemption};
+use super::object::{self, Programs, fill_array};
+use super::program::Program;
+use super::ring::Rings;
+use super::shared::{Core, SharedMaps, keep_one_form};
+use super::skeletons::core::{CoreSkelBuilder, OpenCoreProgs};
+use super::{Attachment, layouts};
+use crate::capture::plans::Plans;
+use crate::capture::{Request, Targets};
+use crate::notice::notice;
+use crate::worker::Worker;
+
+/// The core's skeleton, loaded and not attached.
+pub struct Loaded {
+    pub core: Core,
+    pub pids_filtered: MapHandle,
+    pub attach_roots: MapHandle,
+    pub sweep_calls: Program,
+    /// A launched command alone does not need these.
+    pub for_running_tasks: Option<RunningTaskPrograms>,
+    /// Those that attach to tracepoints.
+    pub programs: Programs,
+    pub layouts: Layouts,
+}
+
+pub struct RunningTaskPrograms {
+    pub adopt_targets: Program,
+    pub snapshot_targets: Program,
+}
+
+pub fn load(request: &Request) -> Result<(Loaded, Rings)> {
+    try_to_load(request).map_err(|error| {
+        match kernel::check_privilege().and_then(|()| kernel::check_lockdown()) {
+            Ok(()) => error,
+            Err(obstacle) => anyhow!("cannot load BPF programs: {obstacle}."),
+        }
+    })
+}
+
+fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
+    kernel::check_btf()?;
+    // The rings, the trial and the plans take a while, and nothing needs them at first.
+    thread::scope(|scope| {
+        let rings = Worker::start(scope, || {
+            Rings::new(request.ring_count(), request.ring_size())
+        })?;
+        let trial = Worker::start(scope, Preemption::seems_possible)?;
+        let file = BtfFile::open(KERNEL)?;
+        let types = file.parse(None)?;
+        kernel::check_features(&types)?;
+        let settings = request.settings(&types)?;
+        let layouts = if request.content.plans.memory {
+            layouts::from_kernel(&types)
+        } else {
+            Layouts::default()
+        };
+        let plans = Worker::start(scope, || Plans::compile(&request.content, layouts))?;
+        let rings = rings.join()?;
+        let preemption = Preemption::new(trial.join(), &types);
+        let attachment = request
+            .attachment
+            .unwrap_or_else(|| usable_attachment(preemption));
+        let attaching = !matches!(request.targets, Targets::Command);
+
+        let mut storage = MaybeUninit::uninit();
+        let (skeleton, mut programs) = object::load(CoreSkelBuilder::default(), &mut storage, &types, |open| {
+            open.maps.rodata_settings.set_initial_value(bytemuck::bytes_of(&settings))?;
+            open.maps.ring.reuse_fd(rings.fds().next().context("there is no ring")?)?;
+            choose_programs(&mut open.progs, attaching, preemption);
+            keep_one_form(open.open_object_mut(), attachment);
+            Ok(())
+        })
+        .map_err(|error| {
+            anyhow!("cannot load BPF programs: {error:#}. Run with -v for the kernel's reason, or see `rtrace --check`.")
+        })?;
+        let (maps, progs) = (&skeleton.maps, &skeleton.progs);
+        if settings.ring_count > 1 {
+            let fds: Vec<_> = rings.fds().map(|fd| fd.as_raw_fd()).collect();
+            fill_array(&maps.rings, &fds)?;
+        }
+        let plans = plans.join()?;
+        fill_array(&maps.beauty_map, &plans.slots)?;
+        fill_array(&maps.plan_steps, &plans.steps)?;
+
+        let for_running_tasks = if attaching {
+            Some(RunningTaskPrograms {
+                adopt_targets: programs.take(&progs.adopt_targets)?,
+                snapshot_targets: programs.take(&progs.snapshot_targets)?,
+            })
+        } else {
+            None
+        };
+        let loaded = Loaded {
+            core: Core {
+                settings,
+                maps: SharedMaps {
+                    pids_to_trace: MapHandle::try_from(&maps.pids_to_trace)?,
+                    reserve_states: MapHandle::try_from(&maps.reserve_states)?,
+                    beauty_map: MapHandle::try_from(&maps.beauty_map)?,
+                    counters: MapHandle::try_from(&maps.counters)?,
+                    ring: MapHandle::try_from(&maps.ring)?,
+                    rings: MapHandle::try_from(&maps.rings)?,
+                },
+                attachment,
+                preemption,
+            },
+            pids_filtered: MapHandle::try_from(&maps.pids_filtered)?,
+            attach_roots: MapHandle::try_from(&maps.attach_roots)?,
+            sweep_calls: programs.take(&progs.sweep_calls)?,
+            for_running_tasks,
+            programs,
+            layouts: plans.layouts,
+        };
+        Ok((loaded, rings))
+    })
+}
+
+fn choose_programs(progs: &mut OpenCoreProgs, attaching: bool, preemption: Preemption) {
+    progs.adopt_targets.set_autoload(attaching);
+    progs.snapshot_targets.set_autoload(attaching);
+    for spare in [
+        &mut progs.spare1_on_exec,
+        &mut progs.spare2_on_exec,
+        &mut progs.spare1_on_exit,
+        &mut progs.spare2_on_exit,
+    ] {
+        spare.set_autoload(preemption != Preemption::Never);
+    }
+}
+
+fn usable_attachment(preemption: Preemption) -> Attachment {
+    let safest = Attachment::safest(preemption);
+    match safest.check() {
+        Ok(()) => safest,
+        Err(error) => {
+            notice(format_args!(
+                "{error:#}; using BTF tracepoints, on which this kernel may skip calls and stacks under load"
+            ));
+            Attachment::Btf
+        }
+    }
+}

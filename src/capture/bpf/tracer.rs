@@ -1,0 +1,233 @@
+//! The BPF source, from loading the programs to the last batch of records.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::control::*;
+use super::drain::{Control, Drain, Lifetime};
+use super::object::{get_value, set_word};
+use super::program::{Link, Program, TaskWalk};
+use super::ring::Rings;
+use super::shared_memory::Counters;
+use super::startup::{self, Loaded};
+use crate::capture::spool::Spool;
+use crate::capture::{Companion, Request, Source, Targets, clock, targets};
+use crate::notice::notice;
+use crate::process::Child;
+use crate::process::readers::{FILTER_CHILDREN, FILTER_SELF, readers_of};
+use crate::wire::{Loss, StreamInfo};
+
+pub struct Tracer {
+    request: Request,
+    loaded: Loaded,
+    child: Option<Arc<Child>>,
+    counters: Arc<Counters>,
+    spool: Arc<Spool>,
+    control: Arc<Control>,
+    /// Until the drain thread takes them.
+    rings: Option<Rings>,
+    syscall_links: Vec<Link>,
+    /// These outlast a companion's: the kernel waits for a grace period to remove the first of two
+    /// programs from a tracepoint, but not the second.
+    lifecycle_links: Vec<Link>,
+    drain: Option<JoinHandle<Result<Loss>>>,
+}
+
+impl Source for Tracer {
+    /// Follows forks and exits first and takes the targets in second, so that no child slips between.
+    fn attach(
+        &mut self,
+        output: BorrowedFd,
+        show_blocked: bool,
+        companions: &mut [Box<dyn Companion>],
+    ) -> Result<()> {
+        self.fill_filter(output)?;
+        self.start_drain(show_blocked)?;
+        if let Some(child) = &self.child {
+            self.counters.set(Counter::Command, child.pid().into());
+        }
+        self.lifecycle_links = self
+            .loaded
+            .core
+            .attach_lifecycle_programs(&self.loaded.programs)?;
+        if let Some(programs) = &self.loaded.for_running_tasks {
+            let walk = programs.adopt_targets.task_walk()?;
+            match &self.request.targets {
+                Targets::Attach { processes, threads } => self.adopt(&walk, processes, threads)?,
+                _ => _ = walk.run()?,
+            }
+        }
+        companions
+            .iter_mut()
+            .try_for_each(|companion| companion.attach(&self.loaded.core))?;
+        self.syscall_links = self
+            .loaded
+            .core
+            .attach_syscall_programs(&self.loaded.programs)?;
+        Ok(())
+    }
+
+    fn stream_info(&self) -> StreamInfo {
+        StreamInfo {
+            content: self.request.content.clone(),
+            machine: Some(crate::arch::NATIVE),
+            clock_offset: clock::offset_to_wall_clock(),
+            layouts: self.loaded.layouts.clone(),
+        }
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.counters.set(Counter::Tracing, clock::now());
+        if let Some(programs) = &self.loaded.for_running_tasks {
+            programs.snapshot_targets.task_walk()?.run()?;
+        }
+        self.control.started.store(true, Ordering::Release);
+        self.child.iter().for_each(|child| child.release());
+        Ok(())
+    }
+
+    fn spool(&self) -> &Spool {
+        &self.spool
+    }
+
+    fn only_descendants_left(&self) -> bool {
+        self.control.only_descendants_left.load(Ordering::Relaxed)
+    }
+
+    fn detach(&mut self) -> Result<Loss> {
+        self.counters.set(Counter::Tracing, 0);
+        self.control.abandoned.store(true, Ordering::Release);
+        self.syscall_links.clear();
+        self.drain.take().map_or(Ok(Loss::default()), |drain| {
+            drain
+                .join()
+                .map_err(|_| anyhow!("the drain thread panicked"))?
+        })
+    }
+}
+
+impl Tracer {
+    /// Loads the programs, and attaches nothing yet.
+    pub fn load(request: Request, child: Option<Arc<Child>>) -> Result<Tracer> {
+        let (loaded, rings) = startup::load(&request)?;
+        Ok(Tracer {
+            counters: Arc::new(Counters::new(loaded.core.maps.counters.as_fd())?),
+            spool: Arc::new(Spool::new(request.spool_limit)),
+            control: Arc::default(),
+            rings: Some(rings),
+            syscall_links: Vec::new(),
+            lifecycle_links: Vec::new(),
+            drain: None,
+            request,
+            loaded,
+            child,
+        })
+    }
+
+    fn fill_filter(&self, output: BorrowedFd) -> Result<()> {
+        let mut filters = match self.request.targets {
+            Targets::Command => Default::default(),
+            _ => readers_of(output),
+        };
+        if let Targets::Attach { processes, threads } = &self.request.targets {
+            for id in processes
+                .iter()
+                .chain(threads)
+                .filter(|id| filters.contains_key(id))
+            {
+                notice(format_args!(
+                    "{id} reads this output, so its own calls are not shown; use -o FILE"
+                ));
+            }
+        }
+        let mut pids = self.request.filtered_pids.clone();
+        pids.push(std::process::id());
+        for pid in pids {
+            *filters.entry(pid).or_default() |= FILTER_SELF;
+        }
+        // With -p or -t a command only sets how long the trace lasts.
+        if let (Targets::Attach { .. }, Some(child)) = (&self.request.targets, &self.child) {
+            filters.insert(child.pid(), FILTER_SELF | FILTER_CHILDREN);
+        }
+        filters
+            .into_iter()
+            .try_for_each(|(pid, filter)| set_word(&self.loaded.pids_filtered, pid, filter))
+    }
+
+    fn adopt(&self, walk: &TaskWalk, processes: &[u32], threads: &[u32]) -> Result<()> {
+        for (ids, root) in [(threads, ROOT_THREAD), (processes, ROOT_PROCESS)] {
+            ids.iter()
+                .try_for_each(|&id| set_word(&self.loaded.attach_roots, id, root))?;
+        }
+        let mut adopted = None;
+        while adopted.replace(self.counters.get(Counter::Adopted))
+            != Some(self.counters.get(Counter::Adopted))
+        {
+            walk.run()?;
+        }
+        for (ids, what) in [(processes, "process"), (threads, "thread")] {
+            for id in ids {
+                if get_value(&self.loaded.attach_roots, *id).unwrap_or(0) & ROOT_FOUND == 0 {
+                    return Err(targets::explain_missing(*id, what));
+                }
+                if targets::is_stopped(*id) {
+                    notice(format_args!(
+                        "{id} is stopped, and makes no calls until it is continued"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The programs whose skipped runs may be a loss. Of a program and its spares, only the last to run is.
+    fn last_programs(&self) -> Result<Vec<OwnedFd>> {
+        let programs = self.loaded.programs.0.iter();
+        let by_section: BTreeMap<&str, &Program> = programs
+            .map(|program| (&*program.section, program))
+            .collect();
+        let fds = by_section
+            .values()
+            .map(|program| program.as_fd().try_clone_to_owned());
+        Ok(fds.collect::<Result<_, _>>()?)
+    }
+
+    fn start_drain(&mut self, show_blocked: bool) -> Result<()> {
+        let drain = Drain {
+            rings: self
+                .rings
+                .take()
+                .context("the tracer is attached already")?,
+            wake_mark: self.loaded.core.settings.wake_mark,
+            spool: Arc::clone(&self.spool),
+            counters: Arc::clone(&self.counters),
+            control: Arc::clone(&self.control),
+            child: self.child.clone(),
+            lifetime: match (&self.request.targets, &self.child) {
+                (Targets::Command, _) | (Targets::Attach { .. }, None) => Lifetime::Targets,
+                _ => Lifetime::Command,
+            },
+            sweep: self.loaded.sweep_calls.task_walk()?,
+            snapshot: self
+                .loaded
+                .for_running_tasks
+                .as_ref()
+                .map(|programs| programs.snapshot_targets.task_walk())
+                .transpose()?,
+            show_blocked,
+            programs: self.last_programs()?,
+        };
+        self.drain = Some(
+            thread::Builder::new()
+                .name("rtrace-drain".into())
+                .spawn(move || drain.run())
+                .context("cannot start a thread")?,
+        );
+        Ok(())
+    }
+}

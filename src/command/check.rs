@@ -1,0 +1,133 @@
+//! `--check`: what this kernel and this user can do, and how to get the rest.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result};
+use nix::sys::utsname::uname;
+
+use crate::capture::bpf::btf::{Btf, BtfFile, KERNEL};
+use crate::capture::bpf::kernel::{self, Preemption};
+use crate::capture::bpf::{Attachment, Tracer};
+use crate::capture::{Request, Targets};
+use crate::select::{Outcome, Selection};
+use crate::wire::Content;
+
+/// The findings, and whether tracing works.
+pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
+    let file = kernel::check_btf().and_then(|_| BtfFile::open(KERNEL));
+    let types = file
+        .as_ref()
+        .ok()
+        .map(|file| file.parse(None))
+        .transpose()?;
+    let privilege = kernel::check_privilege();
+    let is_allowed = privilege.is_ok();
+    let mut findings = vec![("BTF", kernel::check_btf())];
+    findings.extend(types.as_ref().map(|types| ("kernel", features(types))));
+    findings.push((
+        "privilege",
+        privilege.map(|()| "CAP_BPF and CAP_PERFMON".to_owned()),
+    ));
+    // The rest can only be tried with the privilege.
+    if is_allowed {
+        let lockdown =
+            kernel::check_lockdown().map(|()| "BPF may read the kernel's memory".to_owned());
+        findings.push(("kernel memory", lockdown));
+    }
+    findings.push((
+        "BPF programs",
+        load(chosen).map(|()| "they load".to_owned()),
+    ));
+    let works = findings.iter().all(|(_, finding)| finding.is_ok());
+    if let Some(types) = types.filter(|_| is_allowed) {
+        findings.push(("attachment", attachment(&types, chosen)));
+    }
+    findings.push(("priority", priority()));
+
+    let engines = crate::why::check().into_iter().map(|(engine, finding)| {
+        (
+            format!("--why {engine}"),
+            finding.map_err(anyhow::Error::msg),
+        )
+    });
+    let findings = findings
+        .into_iter()
+        .map(|(subject, finding)| (subject.to_owned(), finding));
+
+    let mut text = String::new();
+    for (subject, finding) in findings.chain(engines) {
+        match finding {
+            Ok(detail) => writeln!(text, "{subject:<14} yes  {detail}")?,
+            Err(reason) => writeln!(text, "{subject:<14} no   {reason:#}")?,
+        }
+    }
+    Ok((text, works))
+}
+
+fn features(types: &Btf) -> Result<String> {
+    kernel::check_features(types)?;
+    let names = uname().context("cannot ask for the kernel's name")?;
+    Ok(format!("Linux {}", names.release().display()))
+}
+
+fn load(chosen: Option<Attachment>) -> Result<()> {
+    let plans = rtrace_beauty::plan::Options {
+        strsize: 32,
+        memory: true,
+        paths: true,
+        cwd: true,
+        fd_arrays: true,
+    };
+    let content = Content {
+        selection: Selection::ALL,
+        outcome: Outcome::Any,
+        min_duration: 0,
+        plans,
+        describe_all: true,
+        stacks: false,
+        why: false,
+        children: true,
+    };
+    let request = Request {
+        targets: Targets::Attach {
+            processes: Vec::new(),
+            threads: Vec::new(),
+        },
+        content,
+        filtered_pids: Vec::new(),
+        ring_size: None,
+        ring_count: None,
+        spool_limit: 0,
+        attachment: chosen.or(Some(Attachment::Btf)),
+    };
+    Tracer::load(request, None).map(drop)
+}
+
+fn attachment(types: &Btf, chosen: Option<Attachment>) -> Result<String> {
+    let safest = Attachment::safest(Preemption::new(Preemption::seems_possible(), types));
+    let used = chosen.unwrap_or(safest);
+    used.check().context(if chosen.is_some() {
+        "as chosen"
+    } else {
+        "this kernel may skip calls under load, unless tracefs is mounted and readable"
+    })?;
+    Ok(match (used, safest) {
+        (Attachment::Btf, Attachment::Btf) => "BTF tracepoints",
+        (Attachment::Btf, Attachment::Classic) => {
+            "BTF tracepoints, as chosen; this kernel may skip them under load"
+        }
+        (Attachment::Classic, Attachment::Btf) => "classic tracepoints, as chosen",
+        (Attachment::Classic, Attachment::Classic) => {
+            "classic tracepoints, since this kernel can preempt the others"
+        }
+    }
+    .to_owned())
+}
+
+fn priority() -> Result<String> {
+    anyhow::ensure!(
+        kernel::can_raise_priority(),
+        "without CAP_SYS_NICE, a target with more busy threads than CPUs may overrun the ring; raise -m"
+    );
+    Ok("the drain thread can run ahead of the target".to_owned())
+}

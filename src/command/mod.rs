@@ -1,0 +1,44 @@
+//! The things that rtrace can be asked to do, one in each module.
+
+mod check;
+mod consumer;
+mod fuzz;
+mod list;
+mod loss;
+mod replay;
+mod trace;
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use crate::cli::{Action, Config};
+use crate::output::Destination;
+use crate::process::{OWN_FAILURE, WholeProcess, signals};
+pub use fuzz::fuzz;
+
+/// Returns the status to exit with.
+pub fn run(config: Config, whole_process: Option<WholeProcess>) -> Result<u8> {
+    crate::capture::bpf::set_verbose(config.verbose);
+    match config.action {
+        Action::Trace(live) => return trace::run(*live, config.verbose, whole_process),
+        Action::Replay {
+            input,
+            destination,
+            report,
+        } => replay::run(&input, &destination, &report)?,
+        Action::List(selection) => print(list::list(&selection).as_bytes())?,
+        Action::Print(text) => print(&text)?,
+        Action::Check(attachment) => {
+            let (findings, works) = check::check(attachment)?;
+            print(findings.as_bytes())?;
+            return Ok(if works { 0 } else { OWN_FAILURE });
+        }
+    }
+    Ok(0)
+}
+
+fn print(text: &[u8]) -> Result<()> {
+    signals::ignore_write_signals()?;
+    Ok(Destination::Stdout.open()?.write_all(text)?)
+}

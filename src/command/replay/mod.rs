@@ -1,0 +1,123 @@
+//! Prints a recording.
+
+mod interrupt;
+mod progress;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::loss::report_loss;
+use crate::notice::notice;
+use crate::output::{Destination, write_in_background};
+use crate::process::signals;
+use crate::report::{Flow, Format, Options, Report, options_for_recording};
+use crate::wire::recording::{ReadError, Reader};
+use crate::wire::{Loss, Malformed};
+use progress::Progress;
+
+pub fn run(input: &Path, destination: &Destination, options: &Options) -> Result<()> {
+    signals::ignore_write_signals()?;
+    let output = destination.open()?;
+    let into_file = output.is_regular_file();
+    let loss = write_in_background(output, |out| replay(input, options, out, into_file))?;
+    report_loss(&loss, None);
+    Ok(())
+}
+
+/// `-` is standard input; `into_file` tells that `out` is a regular file. Of a damaged recording,
+/// all that comes before the damage is printed, and then the error is returned.
+fn replay(path: &Path, options: &Options, out: Box<dyn Write>, into_file: bool) -> Result<Loss> {
+    let (name, input) = if path == "-" {
+        let input = io::stdin().as_fd().try_clone_to_owned();
+        ("standard input".to_owned(), input.map(File::from))
+    } else {
+        (format!("'{}'", path.display()), File::open(path))
+    };
+    let input = input.map_err(|error| anyhow!("cannot open {name}: {error}"))?;
+    let metadata = input.metadata().ok().filter(|metadata| metadata.is_file());
+    let size = metadata.map(|metadata| metadata.len());
+
+    if !options.shows_calls() || options.summary.is_some() || options.format == Format::Perfetto {
+        interrupt::survive_the_first().context("cannot handle Ctrl-C")?;
+    }
+    let progress = Progress::new(size, into_file || !options.shows_calls());
+    Input { name, input, size }.print(options, out, progress)
+}
+
+pub struct Input<R> {
+    pub name: String,
+    pub input: R,
+    /// `None` for a pipe.
+    pub size: Option<u64>,
+}
+
+enum End {
+    Proper,
+    Interrupted,
+    Broken(ReadError),
+}
+
+impl<R: Read> Input<R> {
+    pub fn print(
+        self,
+        options: &Options,
+        out: Box<dyn Write>,
+        progress: Option<Progress>,
+    ) -> Result<Loss> {
+        let Input { name, input, size } = self;
+        let (mut reader, info) = Reader::open(input).map_err(|error| anyhow!("{name} {error}"))?;
+        let options = options_for_recording(options, &info.content)
+            .map_err(|lack| anyhow!("{name} did not capture {lack}"))?;
+        let mut report = Report::new(&options, &info, out)?;
+        let end = feed(&mut reader, &mut report, size.is_none(), progress)?;
+        let loss = report.finish()?;
+        if let count @ 1.. = reader.left_out() {
+            notice(format_args!(
+                "{name} holds {count} records or sections that this rtrace does not know, and they are left out; use a newer rtrace"
+            ));
+        }
+        let problem = match end {
+            End::Proper => return Ok(loss),
+            End::Interrupted => format!("was read only to byte {}, at Ctrl-C", reader.position()),
+            End::Broken(error) => error.to_string(),
+        };
+        let lost = match loss.calls {
+            0 => String::new(),
+            calls => format!(", less {calls} calls that were lost while recording"),
+        };
+        Err(anyhow!(
+            "{name} {problem}. The output covers all before that{lost}."
+        ))
+    }
+}
+
+fn feed(
+    reader: &mut Reader<impl Read>,
+    report: &mut Report,
+    is_pipe: bool,
+    mut progress: Option<Progress>,
+) -> Result<End> {
+    // The recorder behind a pipe gets the same Ctrl-C, and ends its stream properly.
+    while is_pipe || !interrupt::has_come() {
+        let flow = match reader.next_batch() {
+            Ok(Some(batch)) => report.push(batch),
+            Ok(None) => return Ok(End::Proper),
+            Err(error) => return Ok(End::Broken(error)),
+        };
+        match flow {
+            Ok(Flow::More) if is_pipe => report.flush()?,
+            Ok(Flow::More) => {}
+            Ok(Flow::Enough) => return Ok(End::Proper),
+            Err(error) if error.is::<Malformed>() => return Ok(End::Broken(reader.damaged())),
+            Err(error) => return Err(error),
+        }
+        if let Some(progress) = &mut progress {
+            progress.show(reader.position());
+        }
+    }
+    Ok(End::Interrupted)
+}

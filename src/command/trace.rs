@@ -1,0 +1,196 @@
+//! One live trace: records from a source, through the companions, to a report or a recording.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+
+use super::consumer::{Consumer, Prepared};
+use super::loss::report_loss;
+use crate::capture::bpf::Tracer;
+use crate::capture::{Companion, Popped, Progress, Source, Targets};
+use crate::cli::Live;
+use crate::notice::notice;
+use crate::output::{Destination, is_broken_pipe, is_pipe, reader_has_gone};
+use crate::process::{
+    Child, Job, OWN_FAILURE, Role, WholeProcess, Witness, ctrl_c_reaches_rtrace, signals,
+};
+use crate::report::{Flow, Report};
+use crate::stacks::Stacks;
+use crate::why::Why;
+use crate::wire::records;
+
+const IDLE: Duration = Duration::from_millis(100);
+
+/// Returns the status to exit with.
+pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -> Result<u8> {
+    let Live {
+        mut request,
+        command,
+        destination,
+        report,
+        stacks,
+        why,
+    } = live;
+    let mut companions: Vec<Box<dyn Companion>> = Vec::new();
+    if let Some(options) = stacks {
+        companions.push(Box::new(Stacks::new(options)));
+    }
+    if let Some(options) = why {
+        companions.push(Box::new(Why::new(options, &request.content, verbose)));
+    }
+    let child = command.as_ref().map(Child::fork).transpose()?.map(Arc::new);
+    let role = match request.targets {
+        Targets::Attach { .. } => Role::Timer,
+        _ => Role::Target,
+    };
+    let records_at_terminal = report.is_none() && ctrl_c_reaches_rtrace();
+    let witness = (child.is_some() || records_at_terminal)
+        .then(|| Witness::fork(child.as_ref().map(|child| child.pid())))
+        .transpose()?;
+    let witness_pid = witness.as_ref().map(|it| it.pid().as_raw() as u32);
+    request.filtered_pids.extend(witness_pid);
+
+    let mut source: Box<dyn Source> = Box::new(Tracer::load(request, child.clone())?);
+    let replaces_file = matches!(&destination, Destination::File(path) if path.is_file());
+    let output = destination.open()?;
+    let watched = output.as_fd().try_clone_to_owned()?;
+    let shield_reader = records_at_terminal && is_pipe(watched.as_fd());
+    // Only now, so that Ctrl-C still ends the wait for a FIFO's reader.
+    let job = Job::start(child.clone(), role, witness, shield_reader)?;
+    if let Some(process) = whole_process.as_mut().filter(|_| child.is_some()) {
+        process.leave_descriptors_to_command();
+    }
+    let shows_lines = report
+        .as_ref()
+        .is_some_and(|report| report.shows_calls() && report.min_duration == 0);
+    let show_blocked = shows_lines && nix::unistd::isatty(&watched).unwrap_or(false);
+    source.attach(watched.as_fd(), show_blocked, &mut companions)?;
+    let info = source.stream_info();
+    let prepared = match &report {
+        Some(options) => Prepared::Report(Box::new(Report::new(options, &info, Box::new(output))?)),
+        None => Prepared::Recording(output, Box::new(info)),
+    };
+    let consumer = if let Some(child) = child.as_ref().filter(|_| replaces_file) {
+        source.start()?;
+        // A trace of a failed execve is not worth what the file holds.
+        child.await_exec()?;
+        prepared.begin()
+    } else {
+        let consumer = prepared.begin()?;
+        source.start()?;
+        Ok(consumer)
+    };
+
+    let mut leave_target = false;
+    let finished = consumer.and_then(|mut consumer| {
+        if verbose {
+            notice("tracing");
+        }
+        let progress = pump(&*source, &mut companions, &mut consumer, watched.as_fd())?;
+        leave_target = progress == Progress::LeaveTarget;
+        consumer.finish(source.detach()?, watched.as_fd())
+    });
+    // After a failure it is still attached, and that failure is the one to report.
+    let _ = source.detach();
+    companions
+        .iter_mut()
+        .for_each(|companion| companion.finish());
+    let failed = match finished {
+        Ok(loss) => {
+            report_loss(&loss, source.spool().write_error());
+            false
+        }
+        Err(error) if is_broken_pipe(&error) && (report.is_some() || !signals::asked_to_end()) => {
+            false
+        }
+        Err(error) if is_broken_pipe(&error) => {
+            notice(
+                "the recording is incomplete, because the signal ended its reader too; \
+                 record to a file, or start the reader with `setsid`",
+            );
+            true
+        }
+        Err(error) => {
+            notice(format_args!("{error:#}"));
+            true
+        }
+    };
+    drop((companions, source, watched));
+
+    if let Some(status) = signals::forced_status() {
+        return Ok(status);
+    }
+    let Some(child) = child.filter(|_| !leave_target) else {
+        return Ok(if failed { OWN_FAILURE } else { 0 });
+    };
+    child.await_exec()?;
+    let status = child.wait();
+    drop(job);
+    let fatal_signal = status.and_then(|status| status.signal());
+    // A shell leaves its loop only for a child that died by SIGINT, and not for a status of 130.
+    if fatal_signal == Some(libc::SIGINT) && whole_process.is_some() {
+        signals::take_default_action(Signal::SIGINT);
+    }
+    let code = status.and_then(|status| status.code().or(fatal_signal.map(|signal| 128 + signal)));
+    Ok(code
+        .filter(|_| !failed)
+        .map_or(OWN_FAILURE, |code| code as u8))
+}
+
+fn pump(
+    source: &dyn Source,
+    companions: &mut [Box<dyn Companion>],
+    consumer: &mut Consumer,
+    output: BorrowedFd,
+) -> Result<Progress> {
+    let (mut batch, mut rewritten) = (Vec::new(), Vec::new());
+    let (mut timeout, mut mentioned_descendants) = (IDLE, false);
+    loop {
+        let popped = source.spool().pop(&mut batch, timeout);
+        match popped.context("cannot read the spool's file")? {
+            Popped::Closed => return Ok(progress(companions).max(Progress::Done)),
+            Popped::Idle => {
+                consumer.flush()?;
+                if reader_has_gone(output) {
+                    return Ok(Progress::Done);
+                }
+                timeout = IDLE;
+            }
+            Popped::Batch => {
+                for companion in companions.iter_mut() {
+                    rewritten.clear();
+                    for record in records(&batch) {
+                        companion.rewrite(&record?, &mut rewritten);
+                    }
+                    std::mem::swap(&mut batch, &mut rewritten);
+                }
+                if matches!(consumer.push(&batch)?, Flow::Enough) {
+                    return Ok(progress(companions).max(Progress::Done));
+                }
+                timeout = Duration::ZERO;
+            }
+        }
+        if progress(companions) != Progress::Tracing {
+            return Ok(progress(companions));
+        }
+        if !mentioned_descendants && source.only_descendants_left() {
+            consumer.flush()?;
+            notice(
+                "the command has ended, but its descendants still run; following them until Ctrl-C",
+            );
+            mentioned_descendants = true;
+        }
+    }
+}
+
+fn progress(companions: &[Box<dyn Companion>]) -> Progress {
+    companions
+        .iter()
+        .map(|companion| companion.progress())
+        .max()
+        .unwrap_or(Progress::Tracing)
+}

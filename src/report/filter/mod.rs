@@ -1,0 +1,137 @@
+//! Which events reach the output.
+//!
+//! The kernel has already applied the selection, outcome and duration to a live stream, but not
+//! those that a replay adds.
+
+mod lineage;
+mod path_patterns;
+
+use anyhow::Result;
+use regex::bytes::Regex;
+use rtrace_beauty::{Call, Dialect, Style};
+
+use super::needs::Needs;
+use super::paths::Resolver;
+use super::write::call::whole_call;
+use super::{Format, Options};
+use crate::select::{HighNumbers, Outcome, Selection};
+use crate::timeline::{CallEvent, Event};
+use crate::wire::{Record, StreamInfo};
+use lineage::Lineage;
+pub use path_patterns::Patterns;
+
+/// What the filters that `options` choose must be given.
+pub fn needs(options: &Options) -> Needs {
+    Needs {
+        calls: options.max_events.is_some(),
+        arguments: options.grep.is_some(),
+        paths: !options.paths.is_empty(),
+        all_descriptors: options.grep.is_some() && options.describe_fds,
+        stacks: false,
+        why: options.why.is_some(),
+    }
+}
+
+pub struct Filter {
+    selection: Selection,
+    high_numbers: HighNumbers,
+    outcome: Outcome,
+    min_duration: u64,
+    paths: Option<(Patterns, Resolver)>,
+    grep: Option<Grep>,
+    needs_evidence: bool,
+    /// Only where the stream holds children that are not wanted.
+    lineage: Option<Lineage>,
+    calls_left: u64,
+}
+
+impl Filter {
+    pub fn new(options: &Options, info: &StreamInfo) -> Result<Filter> {
+        let dialect = match options.format {
+            Format::Strace => Dialect::Strace,
+            _ => Dialect::Perf,
+        };
+        Ok(Filter {
+            selection: options.selection.clone(),
+            high_numbers: options.high_numbers.clone(),
+            outcome: options.outcome.clone(),
+            min_duration: options.min_duration,
+            paths: Patterns::new(&options.paths)?.map(|patterns| (patterns, Resolver::default())),
+            grep: options.grep.clone().map(|regex| Grep {
+                regex,
+                style: Style {
+                    color: false,
+                    dialect,
+                    ..options.style(info)
+                },
+                text: Vec::new(),
+            }),
+            needs_evidence: options.why.is_some(),
+            lineage: (info.content.children && !options.children).then(Lineage::default),
+            calls_left: options.max_events.unwrap_or(u64::MAX),
+        })
+    }
+
+    pub fn has_enough(&self) -> bool {
+        self.calls_left == 0
+    }
+
+    /// What a live run would never have been sent is kept even from the timeline.
+    #[inline]
+    pub fn admits(&mut self, record: &Record) -> bool {
+        self.lineage
+            .as_mut()
+            .is_none_or(|lineage| !lineage.is_of_child(record))
+    }
+
+    #[inline]
+    pub fn passes(&mut self, event: &Event) -> bool {
+        let Event::Call(event) = event else {
+            return true;
+        };
+        let passes = self.call_passes(event);
+        if passes && !event.in_progress {
+            self.calls_left = self.calls_left.saturating_sub(1);
+        }
+        passes
+    }
+
+    fn call_passes(&mut self, event: &CallEvent) -> bool {
+        let call = &event.call;
+        self.selection.selects(call)
+            && self.high_numbers.allows(call.nr)
+            && has_outcome(call, &self.outcome)
+            && event.known_time >= self.min_duration
+            && (!self.needs_evidence || event.why.is_some())
+            && self.paths.as_mut().is_none_or(|(patterns, resolver)| {
+                resolver
+                    .resolve(call)
+                    .all()
+                    .any(|path| patterns.matches(path))
+            })
+            && self.grep.as_mut().is_none_or(|grep| grep.matches(call))
+    }
+}
+
+fn has_outcome(call: &Call, outcome: &Outcome) -> bool {
+    match outcome {
+        Outcome::Any => true,
+        Outcome::Failure => call.errno().is_some(),
+        Outcome::Success => call.ret.is_some() && call.errno().is_none(),
+        Outcome::Errnos(errnos) => call.errno().is_some_and(|errno| errnos.contains(&errno)),
+    }
+}
+
+struct Grep {
+    regex: Regex,
+    style: Style,
+    text: Vec<u8>,
+}
+
+impl Grep {
+    fn matches(&mut self, call: &Call) -> bool {
+        self.text.clear();
+        whole_call(call, &self.style, &mut self.text);
+        self.regex.is_match(&self.text)
+    }
+}

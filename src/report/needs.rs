@@ -1,0 +1,101 @@
+//! What must be captured. Each view and each filter states its needs, and live capture, `--record` and
+//! the check of a recording all start from their sum.
+
+use std::ops::BitOr;
+
+use rtrace_beauty::plan;
+
+use super::{Options, filter, views};
+use crate::select::Selection;
+use crate::wire::Content;
+
+/// Forks, execs, exits and signals always come, so nothing has to ask for them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Needs {
+    /// The selected calls, with their registers and results.
+    pub calls: bool,
+    /// The memory that their arguments point to.
+    pub arguments: bool,
+    /// All that it takes to tell which files a call touches.
+    pub paths: bool,
+    /// Descriptions of sockets, pipes and the like, and not only of files.
+    pub all_descriptors: bool,
+    pub stacks: bool,
+    /// The kernel's path to a failure.
+    pub why: bool,
+}
+
+impl BitOr for Needs {
+    type Output = Needs;
+
+    fn bitor(self, other: Needs) -> Needs {
+        Needs {
+            calls: self.calls | other.calls,
+            arguments: self.arguments | other.arguments,
+            paths: self.paths | other.paths,
+            all_descriptors: self.all_descriptors | other.all_descriptors,
+            stacks: self.stacks | other.stacks,
+            why: self.why | other.why,
+        }
+    }
+}
+
+impl Needs {
+    /// Those of the views and the filters that `options` choose.
+    pub fn of(options: &Options) -> Needs {
+        let of_views = views::chosen(options).map(|view| (view.needs)(options));
+        of_views.fold(filter::needs(options), Needs::bitor)
+    }
+
+    /// Those of a view that prints each call in full.
+    pub fn of_whole_calls(options: &Options) -> Needs {
+        Needs {
+            calls: true,
+            arguments: true,
+            all_descriptors: options.describe_fds,
+            stacks: options.stacks,
+            ..Needs::default()
+        }
+    }
+
+    fn content(self, options: &Options) -> Content {
+        Content {
+            selection: if self.calls {
+                options.selection.clone()
+            } else {
+                Selection::NONE
+            },
+            outcome: options.outcome.clone(),
+            min_duration: options.min_duration,
+            plans: plan::Options {
+                strsize: if self.arguments { options.strsize() } else { 0 },
+                memory: self.arguments,
+                paths: self.paths,
+                cwd: self.paths || self.all_descriptors,
+                fd_arrays: self.all_descriptors,
+            },
+            describe_all: self.all_descriptors,
+            stacks: self.stacks,
+            why: self.why,
+            children: options.children,
+        }
+    }
+}
+
+/// The least that serves `options`.
+pub fn content(options: &Options) -> Content {
+    Needs::of(options).content(options)
+}
+
+/// Enough for any later filter or view of the selected calls. Stacks and failure reports cost too
+/// much to be taken unasked.
+pub fn content_for_recording(options: &Options) -> Content {
+    let cheap = Needs {
+        calls: true,
+        arguments: true,
+        paths: true,
+        all_descriptors: true,
+        ..Needs::default()
+    };
+    (Needs::of(options) | cheap).content(options)
+}

@@ -1,0 +1,130 @@
+//! Folded stacks, the input of flame graph tools: `comm;outer;inner;syscall MICROSECONDS`.
+
+use std::io;
+
+use rtrace_beauty::Style;
+
+use super::summary::Table;
+use super::unfinished::Unfinished;
+use super::{View, ViewKind};
+use crate::report::needs::Needs;
+use crate::report::write::buffer::Output;
+use crate::report::write::call::syscall_name;
+use crate::report::write::stack::Stack;
+use crate::report::write::text::Append;
+use crate::report::{Format, Options};
+use crate::timeline::Event;
+use crate::wire::Loss;
+use crate::wire::frames::{Frame, FrameKind};
+
+pub const VIEW: ViewKind = ViewKind {
+    is_chosen: |options| options.format == Format::Folded,
+    needs: |_| Needs {
+        calls: true,
+        stacks: true,
+        ..Needs::default()
+    },
+    start: |options, info, _| Box::new(Folded::new(options, options.style(info))),
+};
+
+pub struct Folded {
+    style: Style,
+    max_stack: usize,
+    table: Table,
+    key: Vec<u8>,
+    /// Keys, and times so far.
+    unfinished: Unfinished<u64>,
+}
+
+impl Folded {
+    pub fn new(options: &Options, style: Style) -> Folded {
+        Folded {
+            style,
+            max_stack: options.max_stack,
+            table: Table::default(),
+            key: Vec::new(),
+            unfinished: Unfinished::default(),
+        }
+    }
+
+    /// Frames come innermost first, so the key is built back to front and then reversed.
+    fn prepend(&mut self, write: impl FnOnce(&Style, &mut Vec<u8>)) {
+        if !self.key.is_empty() {
+            self.key.push(b';');
+        }
+        let start = self.key.len();
+        write(&self.style, &mut self.key);
+        let name = &mut self.key[start..];
+        name.iter_mut()
+            .filter(|byte| **byte == b';')
+            .for_each(|byte| *byte = b':');
+        name.reverse();
+    }
+}
+
+/// With no line or offset, so that a function is one box.
+fn write_name(frame: &Frame, style: &Style, out: &mut Vec<u8>) {
+    let module = frame.module.rsplit(|&byte| byte == b'/').next();
+    match (frame.kind, frame.function, module) {
+        (FrameKind::Cut, ..) => out.text("[cut]"),
+        (_, [], None | Some([])) => out.text("[unknown]"),
+        (_, [], Some(module)) => out.text("[").escaped(module, style).text("]"),
+        (_, function, _) => out.escaped(function, style),
+    };
+}
+
+impl View for Folded {
+    fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
+        self.unfinished.update(event);
+        let Event::Call(event) = event else { return };
+        self.key.clear();
+        self.prepend(|_, out| syscall_name(&event.call, out));
+        for frame in Stack::of(event, Some(self.max_stack))
+            .into_iter()
+            .flat_map(Stack::frames)
+        {
+            self.prepend(|style, out| write_name(&frame, style, out));
+        }
+        self.prepend(|style, out| _ = out.escaped(event.stamp.comm, style));
+        self.key.reverse();
+        if event.in_progress {
+            self.unfinished
+                .keep(&event.stamp, &self.key, event.known_time);
+        } else {
+            self.table.row(&self.key).add_time(event.known_time);
+        }
+    }
+
+    fn pass_over(&mut self, event: &Event) {
+        self.unfinished.update(event);
+    }
+
+    fn finish(&mut self, loss: Loss, output: &mut Output) -> io::Result<()> {
+        for (key, nanos) in self.unfinished.values() {
+            self.table.row(key).add_time(*nanos);
+        }
+        let overflow = (&b"[stacks that did not fit]"[..], &self.table.overflow);
+        let rows = self.table.rows().into_iter().chain([overflow]);
+        for (key, stats) in rows.filter(|row| row.1.calls > 0) {
+            output.buffer.extend_from_slice(key);
+            output
+                .buffer
+                .text(" ")
+                .number(stats.times.total.div_ceil(1000).max(1))
+                .text("\n");
+            output.write_if_full()?;
+        }
+        if let count @ 1.. = self.unfinished.loss().events {
+            let out = output.buffer.text("[").number(count);
+            out.text(" calls in progress did not fit] 1\n");
+        }
+        if loss.calls > 0 {
+            output
+                .buffer
+                .text("[LOST ")
+                .number(loss.calls)
+                .text(" calls] 1\n");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! JSON Lines: an object for each event.
+
+use rtrace_beauty::json::{self, Object, Value};
+use rtrace_beauty::{Style, write_signal};
+
+use super::signals_and_exits::choose_for;
+use super::{View, ViewKind};
+use crate::report::needs::Needs;
+use crate::report::write::call::{write_call_members, write_task_members};
+use crate::report::write::clock::{Clock, duration};
+use crate::report::write::loss::loss_objects;
+use crate::report::write::status::Status;
+use crate::report::{Format, Options};
+use crate::timeline::{CallEvent, Event};
+
+pub const VIEW: ViewKind = ViewKind {
+    is_chosen: |options| options.shows_calls() && options.format == Format::Json,
+    needs: Needs::of_whole_calls,
+    start: |options, info, _| {
+        let view = JsonLines {
+            style: options.style(info),
+            clock: Clock::new(info.clock_offset),
+            options: options.clone(),
+        };
+        choose_for(Box::new(view), options)
+    },
+};
+
+struct JsonLines {
+    style: Style,
+    clock: Clock,
+    options: Options,
+}
+
+impl JsonLines {
+    fn write_first_members(&self, kind: &'static str, time: Option<u64>, object: &mut Object) {
+        object
+            .member("type")
+            .word(|out| out.extend_from_slice(kind.as_bytes()));
+        object
+            .member("time_ns")
+            .nullable(self.clock.since_start(time), Value::number);
+        if self.options.wall_clock {
+            let nanos = time.map(|time| self.clock.unix_nanos(time));
+            object.member("unix_ns").nullable(nanos, Value::number);
+        }
+    }
+
+    fn call(&self, event: &CallEvent, object: &mut Object) {
+        let kind = if event.in_progress {
+            "in_progress"
+        } else {
+            "syscall"
+        };
+        self.write_first_members(kind, event.entry_time, object);
+        object
+            .member("duration_ns")
+            .nullable(duration(event), Value::number);
+        write_task_members(&event.stamp, object);
+        write_call_members(event, &self.options, &self.style, object);
+    }
+}
+
+impl View for JsonLines {
+    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+        match event {
+            Event::Call(call) => json::line(out, |object| self.call(call, object)),
+            Event::Start { time } => self.clock.start = Some(*time),
+            Event::Signal { stamp, info } => json::line(out, |object| {
+                self.write_first_members("signal", Some(stamp.time), object);
+                write_task_members(stamp, object);
+                object.members(|out| write_signal(info, &self.style, out));
+            }),
+            Event::Exit {
+                stamp,
+                status,
+                whole_process,
+            } => json::line(out, |object| {
+                self.write_first_members("exit", Some(stamp.time), object);
+                write_task_members(stamp, object);
+                Status(*status).write_members(object);
+                object.member("whole_process").boolean(*whole_process);
+            }),
+            Event::Lost(loss) => loss_objects(loss, out),
+            Event::Task { .. } | Event::Exec { .. } | Event::Stopped(_) => {}
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The perf and strace formats: a line for each event.
+
+use rtrace_beauty::{Dialect, Style, write_call, write_result, write_signal};
+
+use super::signals_and_exits::choose_for;
+use super::{View, ViewKind};
+use crate::report::needs::Needs;
+use crate::report::write::clock::{Clock, duration};
+use crate::report::write::loss::loss_lines;
+use crate::report::write::stack::Stack;
+use crate::report::write::status::Status;
+use crate::report::write::text::Append;
+use crate::report::write::why::write_why_lines;
+use crate::report::{Format, Options};
+use crate::timeline::{CallEvent, Event, Stamp};
+
+pub const VIEW: ViewKind = ViewKind {
+    is_chosen: |options| {
+        options.shows_calls() && matches!(options.format, Format::Perf | Format::Strace)
+    },
+    needs: Needs::of_whole_calls,
+    start: |options, info, _| {
+        let lines = Lines::new(options, options.style(info), Clock::new(info.clock_offset));
+        choose_for(Box::new(lines), options)
+    },
+};
+
+/// Where `=` stands, counted from the call's name.
+const PERF_RESULT_COLUMN: usize = 70;
+/// The same, counted from the start of the line.
+const STRACE_RESULT_COLUMN: usize = 40;
+
+pub struct Lines {
+    style: Style,
+    clock: Clock,
+    options: Options,
+    last_task: TaskLabel,
+}
+
+/// `comm/tid `, which seldom changes from one line to the next.
+#[derive(Default)]
+struct TaskLabel {
+    tid: u32,
+    comm: Vec<u8>,
+    text: Vec<u8>,
+}
+
+impl TaskLabel {
+    fn of(&mut self, stamp: &Stamp, style: &Style) -> &[u8] {
+        if self.tid != stamp.tid || self.comm != stamp.comm || self.text.is_empty() {
+            self.tid = stamp.tid;
+            stamp.comm.clone_into(&mut self.comm);
+            self.text.clear();
+            self.text
+                .escaped(stamp.comm, style)
+                .text("/")
+                .number(stamp.tid)
+                .text(" ");
+        }
+        &self.text
+    }
+}
+
+impl Lines {
+    pub fn new(options: &Options, style: Style, clock: Clock) -> Lines {
+        Lines {
+            style,
+            clock,
+            options: options.clone(),
+            last_task: TaskLabel::default(),
+        }
+    }
+
+    fn is_strace(&self) -> bool {
+        self.style.dialect == Dialect::Strace
+    }
+
+    fn prefix(&mut self, stamp: &Stamp, time: Option<u64>, took: Option<u64>, out: &mut Vec<u8>) {
+        if self.is_strace() {
+            return self.strace_prefix(stamp, time, out);
+        }
+        if self.options.wall_clock {
+            self.clock.write_time_of_day(time, out);
+        } else if let Some(time) = self.clock.since_start(time) {
+            out.millis(time, 10);
+        } else {
+            out.text("         ?");
+        }
+        match took {
+            Some(nanos) => out.text(" (").millis(nanos, 6).text(" ms): "),
+            None => out.text(" (         ): "),
+        };
+        out.extend_from_slice(self.last_task.of(stamp, &self.style));
+    }
+
+    fn strace_prefix(&mut self, stamp: &Stamp, time: Option<u64>, out: &mut Vec<u8>) {
+        if self.options.children {
+            let end = out.len() + 6;
+            out.number(stamp.tid).pad_to(end);
+        }
+        if self.options.wall_clock {
+            self.clock.write_time_of_day(time, out);
+            out.text(" ");
+        }
+    }
+
+    fn call(&mut self, event: &CallEvent, out: &mut Vec<u8>) {
+        let line = out.len();
+        self.prefix(&event.stamp, event.entry_time, duration(event), out);
+        let name = out.len();
+        write_call(&event.call, &self.style, out);
+        if event.in_progress {
+            out.text(" ...");
+        } else {
+            let result = match (self.is_strace(), self.style.color) {
+                (true, _) => line + STRACE_RESULT_COLUMN,
+                (false, false) => name + PERF_RESULT_COLUMN,
+                (false, true) => name + PERF_RESULT_COLUMN + color_bytes(&out[name..]),
+            };
+            write_result(&event.call, &self.style, out.pad_to(result).text("= "));
+        }
+        out.text("\n");
+        if let Some(stack) = Stack::of(event, self.options.stack_limit()) {
+            let indent = if self.is_strace() {
+                " > "
+            } else {
+                "            "
+            };
+            stack.write_lines(indent, &self.style, out);
+        }
+        write_why_lines(event, &self.options, out);
+    }
+}
+
+impl View for Lines {
+    fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+        match event {
+            Event::Call(call) => self.call(call, out),
+            Event::Start { time } => self.clock.start = Some(*time),
+            Event::Signal { stamp, info } => {
+                self.prefix(stamp, Some(stamp.time), None, out);
+                write_signal(info, &self.style, out.text("--- "));
+                out.text(" ---\n");
+            }
+            Event::Exit {
+                stamp,
+                status,
+                whole_process,
+            } if *whole_process || self.is_strace() => {
+                self.prefix(stamp, Some(stamp.time), None, out);
+                Status(*status).write_text(out.text("+++ "));
+                out.text(" +++\n");
+            }
+            Event::Lost(loss) => loss_lines(loss, out),
+            Event::Exit { .. } | Event::Task { .. } | Event::Exec { .. } | Event::Stopped(_) => {}
+        }
+    }
+}
+
+/// How many bytes of `text` are colour codes, which take no room on the screen.
+fn color_bytes(text: &[u8]) -> usize {
+    let codes = text.split(|&byte| byte == 0x1b).skip(1);
+    codes
+        .filter_map(|code| Some(code.iter().position(|&byte| byte == b'm')? + 2))
+        .sum()
+}

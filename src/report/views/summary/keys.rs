@@ -1,0 +1,149 @@
+//! Which rows a call belongs to. A key is bytes, and a [`Label`] is what they say.
+
+use rtrace_beauty::{Call, When, transfer, write_descriptor};
+
+use super::table::Table;
+use crate::report::paths::{Resolver, file};
+use crate::report::write::call::{errno_word, syscall_name};
+use crate::report::write::stack::Stack;
+use crate::report::{GroupBy, Options};
+use crate::timeline::CallEvent;
+use crate::wire::frames::Frame;
+use crate::wire::{split_pod, until_nul};
+
+const NOT_A_FILE: &[u8] = b"(not a file)";
+
+pub enum Label<'a> {
+    Thread {
+        pid: u32,
+        tid: u32,
+        name: &'a [u8],
+    },
+    Syscall(&'a [u8]),
+    Path(&'a [u8]),
+    /// Empty for the calls that did not fail.
+    Errno(&'a [u8]),
+    Stack {
+        name: &'a [u8],
+        stack: Stack<'a>,
+    },
+    /// The rows that did not fit.
+    Overflow,
+}
+
+impl<'a> Label<'a> {
+    pub fn of(by: GroupBy, key: &'a [u8]) -> Label<'a> {
+        match by {
+            GroupBy::Thread => {
+                let ([pid, tid], name) = split_pod(key).unwrap_or_default();
+                Label::Thread { pid, tid, name }
+            }
+            GroupBy::Syscall => Label::Syscall(key),
+            GroupBy::Path => Label::Path(key),
+            GroupBy::Errno => Label::Errno(key),
+            GroupBy::Stack => {
+                let name = until_nul(key);
+                let stack = Stack {
+                    blob: &key[name.len() + 1..],
+                    max_frames: usize::MAX,
+                };
+                Label::Stack { name, stack }
+            }
+        }
+    }
+}
+
+pub struct Keys {
+    by: GroupBy,
+    max_stack: usize,
+    describe_fds: bool,
+    resolver: Resolver,
+    key: Vec<u8>,
+    previous_key: Vec<u8>,
+}
+
+impl Keys {
+    pub fn new(by: GroupBy, options: &Options) -> Keys {
+        Keys {
+            by,
+            max_stack: options.max_stack,
+            describe_fds: options.describe_fds,
+            resolver: Resolver::default(),
+            key: Vec::new(),
+            previous_key: Vec::new(),
+        }
+    }
+
+    pub fn count(&mut self, event: &CallEvent, table: &mut Table) {
+        let (call, key) = (&event.call, &mut self.key);
+        key.clear();
+        match self.by {
+            GroupBy::Path => return self.count_by_path(event, table),
+            GroupBy::Thread => {
+                key.extend_from_slice(bytemuck::bytes_of(&[event.stamp.pid, event.stamp.tid]));
+                syscall_name(call, key);
+            }
+            GroupBy::Syscall => syscall_name(call, key),
+            GroupBy::Errno => call
+                .errno()
+                .into_iter()
+                .for_each(|errno| errno_word(errno, key)),
+            GroupBy::Stack => {
+                syscall_name(call, key);
+                key.push(0);
+                let stack = Stack::of(event, Some(self.max_stack));
+                for frame in stack.into_iter().flat_map(Stack::frames) {
+                    // Two calls on one line are one place to the reader.
+                    let offset = if frame.file.is_empty() {
+                        frame.offset
+                    } else {
+                        0
+                    };
+                    Frame { offset, ..frame }.push(key);
+                }
+            }
+        }
+        table.add(key, event);
+    }
+
+    fn count_by_path(&mut self, event: &CallEvent, table: &mut Table) {
+        let call = &event.call;
+        self.previous_key.clear();
+        for (path, fd) in self.resolver.resolve(call).each_once() {
+            match fd {
+                Some(fd) => describe(call, fd, self.describe_fds, &mut self.key),
+                None => path.clone_into(&mut self.key),
+            }
+            if self.key != self.previous_key {
+                table.add(&self.key, event);
+                std::mem::swap(&mut self.key, &mut self.previous_key);
+            }
+        }
+        let Some(moved) = transfer(call) else {
+            return;
+        };
+        for (fd, is_source) in [(moved.from, true), (moved.to, false)] {
+            let Some(fd) = fd else { continue };
+            describe(call, fd, self.describe_fds, &mut self.key);
+            let row = table.row(&self.key);
+            let bytes = if is_source {
+                &mut row.read
+            } else {
+                &mut row.written
+            };
+            *bytes = bytes.saturating_add(moved.bytes);
+        }
+    }
+}
+
+fn describe(call: &Call, fd: i32, describe_all: bool, key: &mut Vec<u8>) {
+    key.clear();
+    match (
+        file(call, When::Entry, fd),
+        call.snapshot.descriptor(When::Entry, fd),
+    ) {
+        (Some(path), _) => key.extend_from_slice(&path),
+        (None, Some(other)) if describe_all => write_descriptor(other, key),
+        _ => key.extend_from_slice(NOT_A_FILE),
+    }
+}

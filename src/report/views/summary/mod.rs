@@ -1,0 +1,140 @@
+//! Counts and times, grouped by thread, syscall, path, errno or stack.
+
+mod json;
+mod keys;
+mod stats;
+mod table;
+mod text;
+
+use std::cmp::Reverse;
+use std::io;
+
+use rtrace_beauty::{Dialect, Style};
+use rustc_hash::FxHashMap;
+
+use super::unfinished::Unfinished;
+use super::{View, ViewKind};
+use crate::notice::notice;
+use crate::report::needs::Needs;
+use crate::report::write::buffer::Output;
+use crate::report::{GroupBy, Options, SummaryOptions};
+use crate::timeline::{Event, Stamp};
+use crate::wire::Loss;
+use keys::{Keys, Label};
+use stats::Stats;
+pub(super) use table::Table;
+
+pub const VIEW: ViewKind = ViewKind {
+    is_chosen: |options| options.summary.is_some(),
+    needs: |options| Needs {
+        calls: true,
+        paths: options.groups_by(GroupBy::Path),
+        all_descriptors: options.describe_fds && options.groups_by(GroupBy::Path),
+        stacks: options.groups_by(GroupBy::Stack),
+        ..Needs::default()
+    },
+    start: |options, info, _| {
+        let summary = options.summary.unwrap_or_default();
+        Box::new(Summary::new(summary, options, options.style(info)))
+    },
+};
+
+pub struct Summary {
+    options: SummaryOptions,
+    style: Style,
+    keys: Keys,
+    table: Table,
+    calls: u64,
+    errors: u64,
+    unfinished: Unfinished<()>,
+    /// By pid and tid, for the threads that have rows.
+    threads: FxHashMap<(u32, u32), Thread>,
+}
+
+#[derive(Default)]
+struct Thread {
+    /// Its latest.
+    comm: Vec<u8>,
+    calls: u64,
+}
+
+type Row<'a> = (Label<'a>, &'a Stats);
+
+impl Summary {
+    pub fn new(summary: SummaryOptions, options: &Options, style: Style) -> Summary {
+        Summary {
+            options: summary,
+            style,
+            keys: Keys::new(summary.by, options),
+            table: Table::default(),
+            calls: 0,
+            errors: 0,
+            unfinished: Unfinished::default(),
+            threads: FxHashMap::default(),
+        }
+    }
+
+    fn count_for_thread(&mut self, stamp: &Stamp) {
+        let thread = self.threads.entry((stamp.pid, stamp.tid)).or_default();
+        thread.calls += 1;
+        stamp.comm.clone_into(&mut thread.comm);
+    }
+
+    /// The weightiest first, and a thread's together.
+    fn rows(&self) -> Vec<Row<'_>> {
+        let rows = self.table.rows().into_iter();
+        let mut rows: Vec<Row> = rows
+            .map(|(key, stats)| (Label::of(self.options.by, key), stats))
+            .collect();
+        rows.sort_by_cached_key(|(label, stats)| {
+            let (weight, thread) = match *label {
+                Label::Thread { pid, tid, .. } => {
+                    ([self.threads[&(pid, tid)].calls, 0], (tid, pid))
+                }
+                Label::Errno(_) => ([stats.calls, 0], (0, 0)),
+                _ if self.options.by == GroupBy::Path => ([stats.read, stats.written], (0, 0)),
+                _ => Default::default(),
+            };
+            (Reverse(weight), thread, Reverse(stats.times.total))
+        });
+        if self.table.overflow.calls > 0 {
+            rows.push((Label::Overflow, &self.table.overflow));
+        }
+        rows
+    }
+}
+
+impl View for Summary {
+    fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
+        self.unfinished.update(event);
+        let Event::Call(event) = event else { return };
+        if event.in_progress {
+            return self.unfinished.keep(&event.stamp, &[], ());
+        }
+        self.calls += 1;
+        self.errors += u64::from(event.call.errno().is_some());
+        let overflow = self.table.overflow.calls;
+        self.keys.count(event, &mut self.table);
+        if self.options.by == GroupBy::Thread && self.table.overflow.calls == overflow {
+            self.count_for_thread(&event.stamp);
+        }
+    }
+
+    fn pass_over(&mut self, event: &Event) {
+        self.unfinished.update(event);
+    }
+
+    fn finish(&mut self, loss: Loss, out: &mut Output) -> io::Result<()> {
+        let loss = Loss {
+            events: loss.events.saturating_add(self.unfinished.loss().events),
+            ..loss
+        };
+        if self.table.lacks_detail() {
+            notice("the summary's memory for detail is full: some rows lack percentiles or errnos");
+        }
+        match self.style.dialect {
+            Dialect::Json => self.write_json(&loss, out),
+            Dialect::Perf | Dialect::Strace => self.write_text(&loss, out),
+        }
+    }
+}

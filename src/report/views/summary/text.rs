@@ -1,0 +1,159 @@
+//! A summary as tables, in perf's columns and a few more.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use super::{Label, Stats, Summary};
+use crate::report::GroupBy;
+use crate::report::write::buffer::Output;
+use crate::report::write::call::errno_word;
+use crate::report::write::loss::loss_lines;
+use crate::report::write::text::Append;
+use crate::wire::Loss;
+
+const NAME_WIDTH: usize = 22;
+const OVERFLOW: &str = "(rows that did not fit)";
+const UNDER_A_ROW: &str = "            ";
+
+/// A heading, a unit and a width.
+type Column = (&'static str, &'static str, usize);
+
+const COLUMNS: [Column; 11] = [
+    ("calls", "", 8),
+    ("errors", "", 7),
+    ("total", "(msec)", 10),
+    ("min", "(msec)", 9),
+    ("avg", "(msec)", 9),
+    ("max", "(msec)", 9),
+    ("stddev", "(%)", 7),
+    ("p50", "(msec)", 9),
+    ("p99", "(msec)", 9),
+    ("read", "(bytes)", 12),
+    ("written", "(bytes)", 12),
+];
+
+fn cells(stats: &Stats) -> [Option<String>; COLUMNS.len()] {
+    let millis = |nanos: Option<u64>| Some(format!("{:.3}", nanos? as f64 / 1e6));
+    let times = &stats.times;
+    [
+        Some(stats.calls.to_string()),
+        Some(stats.errors().to_string()),
+        millis(Some(times.total)),
+        millis(times.min()),
+        millis(times.mean()),
+        millis(times.max()),
+        times
+            .relative_error()
+            .map(|percent| format!("{percent:.2}%")),
+        millis(times.percentile(50)),
+        millis(times.percentile(99)),
+        Some(stats.read.to_string()),
+        Some(stats.written.to_string()),
+    ]
+}
+
+impl Summary {
+    pub(super) fn write_text(&self, loss: &Loss, output: &mut Output) -> io::Result<()> {
+        output.buffer.text("\n Summary of events:\n");
+        let mut section = None;
+        for (label, stats) in self.rows() {
+            let out = &mut output.buffer;
+            let thread = match label {
+                Label::Thread { pid, tid, .. } => Some((pid, tid)),
+                _ => None,
+            };
+            if section.replace(thread) != Some(thread) {
+                self.write_heading(thread, out)?;
+            }
+            self.write_row(&label, stats, out)?;
+            output.write_if_full()?;
+        }
+        let out = &mut output.buffer;
+        writeln!(out, "\n {} calls, {} errors", self.calls, self.errors)?;
+        if let count @ 1.. = self.unfinished.values().len() {
+            writeln!(out, " not counted: {count} still in progress")?;
+        }
+        loss_lines(loss, out);
+        Ok(())
+    }
+
+    fn write_heading(&self, ids: Option<(u32, u32)>, out: &mut Vec<u8>) -> io::Result<()> {
+        if let Some(ids @ (_, tid)) = ids {
+            let thread = &self.threads[&ids];
+            let share = 100.0 * thread.calls as f64 / self.calls as f64;
+            out.text("\n ").escaped(&thread.comm, &self.style);
+            writeln!(out, " ({tid}), {} calls, {share:.1}%", thread.calls)?;
+        }
+        let heading = match self.options.by {
+            GroupBy::Path => "path",
+            GroupBy::Errno => "errno",
+            GroupBy::Thread | GroupBy::Syscall | GroupBy::Stack => "syscall",
+        };
+        self.write_line(
+            heading,
+            COLUMNS.map(|column| column.0.into()),
+            out.text("\n"),
+        )?;
+        self.write_line("", COLUMNS.map(|column| column.1.into()), out)?;
+        self.write_line(
+            &"-".repeat(NAME_WIDTH),
+            COLUMNS.map(|column| "-".repeat(column.2)),
+            out,
+        )
+    }
+
+    fn write_row(&self, label: &Label, stats: &Stats, out: &mut Vec<u8>) -> io::Result<()> {
+        let mut name = Vec::new();
+        match *label {
+            Label::Overflow => name.text(OVERFLOW),
+            Label::Errno([]) => name.text("(none)"),
+            Label::Thread { name: word, .. }
+            | Label::Stack { name: word, .. }
+            | Label::Syscall(word)
+            | Label::Path(word)
+            | Label::Errno(word) => name.escaped(word, &self.style),
+        };
+        let cells = cells(stats).map(|cell| cell.unwrap_or_else(|| "-".into()));
+        self.write_line(&String::from_utf8_lossy(&name), cells, out)?;
+        if self.options.errnos && self.options.by != GroupBy::Errno {
+            let mut errnos = stats.errnos.0.clone();
+            errnos.sort_by_key(|entry| Reverse(entry.1));
+            for (errno, count) in errnos {
+                errno_word(errno, out.text(UNDER_A_ROW));
+                out.text(": ").number(count).text("\n");
+            }
+            if let count @ 1.. = stats.unlisted_errors() {
+                writeln!(out, "{UNDER_A_ROW}(errnos that did not fit): {count}")?;
+            }
+        }
+        if let Label::Stack { stack, .. } = label {
+            stack.write_lines(UNDER_A_ROW, &self.style, out);
+        }
+        Ok(())
+    }
+
+    /// A path may be of any length, so it comes last.
+    fn write_line(
+        &self,
+        name: &str,
+        cells: [String; COLUMNS.len()],
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let by_path = self.options.by == GroupBy::Path;
+        let shown = if by_path {
+            COLUMNS.len()
+        } else {
+            COLUMNS.len() - 2
+        };
+        if !by_path {
+            write!(out, "   {name:NAME_WIDTH$}")?;
+        }
+        for (cell, (_, _, width)) in cells.iter().zip(COLUMNS).take(shown) {
+            write!(out, " {cell:>width$}")?;
+        }
+        if by_path && !name.is_empty() {
+            out.text("  ").text(name);
+        }
+        writeln!(out)
+    }
+}

@@ -1,0 +1,58 @@
+//! A call's name, its text and its members in JSON.
+
+use rtrace_beauty::json::Object;
+use rtrace_beauty::{Call, Style, errno_name, syscall, write_call, write_result};
+
+use super::stack::Stack;
+use super::text::Append;
+use super::why::write_why_member;
+use crate::report::Options;
+use crate::timeline::{CallEvent, Stamp};
+
+pub fn syscall_name(call: &Call, out: &mut Vec<u8>) {
+    match syscall(call.abi, call.nr) {
+        Some(syscall) => out.text(syscall.name()),
+        None => out.text("syscall_").hex((call.nr as u32).into()),
+    };
+}
+
+/// Its name, or its number if it has none.
+pub fn errno_word(errno: u16, out: &mut Vec<u8>) {
+    match errno_name(errno) {
+        Some(name) => out.text(name),
+        None => out.number(errno),
+    };
+}
+
+/// `name(args) = result`, with no padding.
+pub fn whole_call(call: &Call, style: &Style, out: &mut Vec<u8>) {
+    write_call(call, style, out);
+    write_result(call, style, out.text(" = "));
+}
+
+/// The members `pid`, `tid` and `comm`.
+#[inline]
+pub fn write_task_members(stamp: &Stamp, object: &mut Object) {
+    object.member("pid").number(stamp.pid);
+    object.member("tid").number(stamp.tid);
+    object.member("comm").bytes(stamp.comm);
+}
+
+/// All that is known of a call but its times and its task.
+pub fn write_call_members(
+    event: &CallEvent,
+    options: &Options,
+    style: &Style,
+    object: &mut Object,
+) {
+    let call = &event.call;
+    object.members(|out| write_call(call, style, out));
+    object.members(|out| write_result(call, style, out));
+    if !call.abi.is_native() {
+        object.member("abi").text(call.abi.name());
+    }
+    if let Some(stack) = Stack::of(event, options.stack_limit()) {
+        stack.write_members(object);
+    }
+    write_why_member(event, options, object);
+}

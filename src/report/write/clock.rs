@@ -1,0 +1,71 @@
+//! The stream's times as users see them.
+
+use super::text::Append;
+use crate::timeline::CallEvent;
+
+const SECOND: i64 = 1_000_000_000;
+
+pub struct Clock {
+    /// The first selected entry, once it is known.
+    pub start: Option<u64>,
+    offset: i64,
+    /// The last Unix second that was printed, and its local time of day.
+    cached: Option<(i64, [u64; 3])>,
+}
+
+impl Clock {
+    pub fn new(offset: i64) -> Clock {
+        Clock {
+            start: None,
+            offset,
+            cached: None,
+        }
+    }
+
+    pub fn since_start(&self, time: Option<u64>) -> Option<u64> {
+        time?.checked_sub(self.start?)
+    }
+
+    pub fn unix_nanos(&self, time: u64) -> i64 {
+        self.offset.saturating_add_unsigned(time)
+    }
+
+    /// `HH:MM:SS.micros` in the local time zone, or `?` at the same width.
+    pub fn write_time_of_day(&mut self, time: Option<u64>, out: &mut Vec<u8>) {
+        let Some(nanos) = time.map(|time| self.unix_nanos(time)) else {
+            out.spaces(14).text("?");
+            return;
+        };
+        let second = nanos.div_euclid(SECOND);
+        self.cached.take_if(|cached| cached.0 != second);
+        let (_, [hours, minutes, seconds]) = *self
+            .cached
+            .get_or_insert_with(|| (second, local_time(second)));
+        out.digits::<2>(hours)
+            .text(":")
+            .digits::<2>(minutes)
+            .text(":");
+        out.digits::<2>(seconds).text(".");
+        out.digits::<6>(nanos.rem_euclid(SECOND) as u64 / 1000);
+    }
+}
+
+fn local_time(second: libc::time_t) -> [u64; 3] {
+    // SAFETY: all zeros is a valid `tm`, and both pointers are valid for the length of the call.
+    let time = unsafe {
+        let mut time: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&second, &mut time);
+        time
+    };
+    [time.tm_hour, time.tm_min, time.tm_sec].map(|part| part as u64)
+}
+
+/// How long the call has lasted, whether or not it returned.
+pub fn elapsed(event: &CallEvent) -> Option<u64> {
+    Some(event.stamp.time.saturating_sub(event.entry_time?))
+}
+
+/// Known only of a call that was seen to enter and to return.
+pub fn duration(event: &CallEvent) -> Option<u64> {
+    event.call.ret.and(elapsed(event))
+}

@@ -1,0 +1,10 @@
+//! Pieces of output that several views share.
+
+pub mod buffer;
+pub mod call;
+pub mod clock;
+pub mod loss;
+pub mod stack;
+pub mod status;
+pub mod text;
+pub mod why;

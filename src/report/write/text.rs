@@ -1,0 +1,115 @@
+//! Appending text and numbers to a buffer. Nothing here allocates or uses `core::fmt`.
+
+use rtrace_beauty::{Style, write_text};
+
+pub trait Append {
+    fn text(&mut self, text: &str) -> &mut Self;
+    fn number(&mut self, number: impl itoa::Integer) -> &mut Self;
+    /// The last `N` decimal digits.
+    fn digits<const N: usize>(&mut self, number: u64) -> &mut Self;
+    fn hex(&mut self, number: u64) -> &mut Self;
+    /// `number / 1000` with three decimals, aligned to the right of `width`.
+    fn thousandths(&mut self, number: u64, width: usize) -> &mut Self;
+    fn spaces(&mut self, count: usize) -> &mut Self;
+    /// A target's bytes, made safe to print.
+    fn escaped(&mut self, bytes: &[u8], style: &Style) -> &mut Self;
+
+    /// Adds spaces up to the length `end`, and at least one.
+    fn pad_to(&mut self, end: usize) -> &mut Self;
+
+    fn millis(&mut self, nanos: u64, width: usize) -> &mut Self {
+        self.thousandths(nanos.saturating_add(500) / 1000, width)
+    }
+}
+
+impl Append for Vec<u8> {
+    #[inline]
+    fn text(&mut self, text: &str) -> &mut Self {
+        self.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    #[inline]
+    fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
+        self.text(itoa::Buffer::new().format(number))
+    }
+
+    #[inline]
+    fn digits<const N: usize>(&mut self, mut number: u64) -> &mut Self {
+        let mut digits = [0; N];
+        for digit in digits.iter_mut().rev() {
+            *digit = b'0' + (number % 10) as u8;
+            number /= 10;
+        }
+        self.extend_from_slice(&digits);
+        self
+    }
+
+    fn hex(&mut self, number: u64) -> &mut Self {
+        let places = (0..=number.checked_ilog2().unwrap_or(0) / 4).rev();
+        self.text("0x");
+        self.extend(places.map(|place| b"0123456789abcdef"[(number >> (4 * place)) as usize & 15]));
+        self
+    }
+
+    #[inline]
+    fn thousandths(&mut self, number: u64, width: usize) -> &mut Self {
+        // Every line has two of these, so they are spelled in place: a copy of a known size is no call.
+        const WIDEST: usize = 24;
+        let digits = number.checked_ilog10().unwrap_or(0).max(3) as usize + 1;
+        if width > WIDEST {
+            self.spaces(width - WIDEST);
+        }
+        let end = self.len() + width.min(WIDEST).max(digits + 1);
+        self.extend_from_slice(&[b' '; WIDEST]);
+        self.truncate(end);
+        let mut rest = number;
+        for (place, byte) in self[end - digits - 1..].iter_mut().rev().enumerate() {
+            if place == 3 {
+                *byte = b'.';
+            } else {
+                *byte = b'0' + (rest % 10) as u8;
+                rest /= 10;
+            }
+        }
+        self
+    }
+
+    #[inline]
+    fn spaces(&mut self, count: usize) -> &mut Self {
+        self.resize(self.len() + count, b' ');
+        self
+    }
+
+    #[inline]
+    fn pad_to(&mut self, end: usize) -> &mut Self {
+        self.spaces(end.saturating_sub(self.len()).max(1))
+    }
+
+    #[inline]
+    fn escaped(&mut self, bytes: &[u8], style: &Style) -> &mut Self {
+        write_text(bytes, style, self);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Append;
+
+    #[test]
+    fn thousandths_are_as_printf_has_them() {
+        for number in [0, 7, 999, 1000, 123_456_789, u64::MAX] {
+            for width in [0, 6, 10, 30] {
+                let expected = format!(
+                    "x{:>width$}",
+                    format!("{}.{:03}", number / 1000, number % 1000)
+                );
+                assert_eq!(
+                    b"x".to_vec().thousandths(number, width),
+                    expected.as_bytes()
+                );
+            }
+        }
+    }
+}
