@@ -1,15 +1,21 @@
 //! The seam for features that add records of their own, and cost nothing unless asked for.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use rtrace_beauty::Abi;
 
 use super::bpf::Core;
-use crate::wire::Record;
+use crate::wire::{Head, Record};
 
 /// A feature that adds records to the stream. All methods run on the reader's thread.
 pub trait Companion {
     /// Called once the targets are in `pids_to_trace`, before the core's syscall programs attach
     /// (so that a companion's run first) and before a launched command starts.
     fn attach(&mut self, core: &Core) -> Result<()>;
+
+    /// Called in place of `attach` under ptrace.
+    fn attach_to_ptrace(&mut self) -> Result<Box<dyn StopObserver>> {
+        bail!("this option needs the BPF backend")
+    }
 
     /// Sees every record in order, and appends to `out` what goes on in its place: `record.bytes`,
     /// unless the record is one of its own.
@@ -22,6 +28,27 @@ pub trait Companion {
 
     /// Called once, after the last record.
     fn finish(&mut self) {}
+}
+
+/// A companion's part on the tracer's thread. The thread in question is stopped during each method,
+/// so its memory and its entries in /proc hold still. Its sibling threads may run.
+pub trait StopObserver: Send {
+    /// Whether it must see this call return even if the call is not selected.
+    fn watches(&self, abi: Abi, nr: i32) -> bool;
+
+    /// A watched call has returned.
+    fn after_call(&mut self, head: &Head, abi: Abi, nr: i32, args: &[u64; 6], ret: i64);
+
+    /// Appends the records that go before the call with this head. Called at the exit of a call that
+    /// will be delivered, at the entry of one that leaves its stack, and for one found in progress.
+    fn before_record(&mut self, head: &Head, out: &mut Vec<u8>);
+
+    /// `parent` forked it, or is `None` if it was found running. Not called for threads.
+    fn process_started(&mut self, head: &Head, parent: Option<u32>);
+
+    fn process_execed(&mut self, head: &Head);
+
+    fn process_ended(&mut self, head: &Head);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

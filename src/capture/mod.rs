@@ -9,7 +9,7 @@ mod source;
 mod spool;
 mod targets;
 
-pub use companion::{Companion, Progress};
+pub use companion::{Companion, Progress, StopObserver};
 pub use request::Request;
 pub use source::Source;
 pub use spool::Popped;
