@@ -144,7 +144,9 @@ impl Agreement {
                 .position(|line| line.name() == "execve")
                 .unwrap_or(0)..];
         }
-        for (theirs, ours) in align(theirs, ours, |a, b| a.name() == b.name() && is_stop(a) == is_stop(b)) {
+        for (theirs, ours) in align(theirs, ours, |a, b| {
+            a.name() == b.name() && is_stop(a) == is_stop(b)
+        }) {
             let texts = [theirs, ours].map(|line| line.map_or(NOTHING, |line| &line.text));
             // A line that only rtrace printed counts against it too.
             self.total += 1;

@@ -2,7 +2,7 @@
 
 use crate::support::{
     Trace, Tracer, assert_line, assert_lines_in_order, fixture, json_lines, mark, marks,
-    matching_lines, shell,
+    matching_lines, shell, under_both,
 };
 
 fn launch(flags: &[&str], life: &str) -> Tracer {
@@ -35,7 +35,7 @@ fn task_of<'a>(trace: &'a str, pattern: &str) -> &'a str {
 
 const EXEC: &str = r#"execve(`*`"lifecycle", "execed"`*`) = 0"#;
 
-#[test]
+under_both!(exec_from_a_thread_that_is_not_the_leader);
 fn exec_from_a_thread_that_is_not_the_leader() {
     let trace = live(&[], "exec_from_thread", 0);
     assert_lines_in_order(&trace, &[EXEC, &mark("execed"), "+++ exited with 0 +++"]);

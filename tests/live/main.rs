@@ -19,6 +19,7 @@ mod lifecycle;
 mod limits;
 mod load;
 mod privileges;
+mod ptrace;
 mod recording;
 mod reports;
 mod scope;

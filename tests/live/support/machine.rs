@@ -5,7 +5,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{repository, run};
+use super::backend::VARIABLE;
+use super::{Backend, as_user, repository, run};
 
 /// Says that the calling test cannot run here, which in CI is a failure. The caller then returns.
 pub fn cannot_run(reason: &str) {
@@ -49,7 +50,29 @@ pub fn kernel_version() -> (u32, u32) {
 /// Runs its further arguments as process 1 of new PID and mount namespaces.
 pub fn namespaces() -> Command {
     let mut command = Command::new("unshare");
-    command.args(["--pid", "--kill-child", "--mount-proc"]);
+    command
+        .args(NAMESPACES)
+        .env(VARIABLE, Backend::current().name());
+    command
+}
+
+const NAMESPACES: [&str; 3] = ["--pid", "--kill-child", "--mount-proc"];
+
+/// The same, as the current backend's user.
+pub fn namespaces_as_user() -> Command {
+    let mut command = namespaces();
+    if let Some(user) = Backend::current().user() {
+        command.args(["setpriv", "--pdeathsig=keep", "--clear-groups"]);
+        command.args([format!("--reuid={user}"), format!("--regid={user}")]);
+    }
+    command
+}
+
+/// The same, but an ordinary user is root of a user namespace, and so may mount and choose ids.
+pub fn namespaces_of_user() -> Command {
+    let mut command = as_user("unshare");
+    command.args(Backend::current().user().map(|_| "--map-root-user"));
+    command.args(NAMESPACES);
     command
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, fchown};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use nix::sys::signal::{SigHandler, Signal, kill, killpg, signal};
 use nix::unistd::Pid;
 use tempfile::{NamedTempFile, TempDir};
 
+use super::backend::{Backend, VARIABLE};
 use super::pattern::tail;
 
 /// Long enough for a guest on a loaded machine: only a hang should reach it.
@@ -106,6 +107,14 @@ impl Running {
         }
         let [stdout, stderr] =
             [(); 2].map(|()| tempfile::Builder::new().append(true).tempfile().unwrap());
+        let backend = Backend::current();
+        for file in [&stdout, &stderr] {
+            fchown(file, backend.user(), None).unwrap();
+        }
+        // However the command comes to run rtrace, it must not choose a backend for itself.
+        if command.get_envs().all(|(name, _)| name != VARIABLE) {
+            command.env(VARIABLE, backend.name());
+        }
         let child = command
             .process_group(0)
             .stdin(Stdio::piped())

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::chown;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::thread;
@@ -12,7 +13,7 @@ use tempfile::TempDir;
 
 use super::pattern::tail;
 use super::process::{PATIENCE, poll};
-use super::{namespaces, rtrace_path, scratch};
+use super::{Backend, namespaces_as_user, rtrace_path, scratch};
 
 pub const CTRL_C: &str = "\x03";
 pub const CTRL_Z: &str = "\x1a";
@@ -33,10 +34,12 @@ impl Terminal {
         grantpt(&master).and(unlockpt(&master)).unwrap();
         let directory = scratch();
         let start = r#"exec setsid -c bash --norc -i <>"$0" >&0 2>&0"#;
-        let shell = namespaces()
+        let device = ptsname_r(&master).unwrap();
+        chown(&device, Backend::current().user(), None).unwrap();
+        let shell = namespaces_as_user()
             .args(["env", "--default-signal", "sh", "-c"])
             .arg(format!("export PS1='{PROMPT}'; {start}"))
-            .arg(ptsname_r(&master).unwrap())
+            .arg(device)
             .envs([("TERM", "dumb"), ("HISTFILE", ""), ("LC_ALL", "C")])
             .env("RTRACE", rtrace_path())
             .current_dir(&directory)

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Outcome, Running, scratch};
+use super::{Outcome, Running, as_user, scratch};
 
 /// The rtrace under test: `RTRACE_BINARY`, or the one that was built with these tests.
 pub fn rtrace_path() -> PathBuf {
@@ -26,7 +26,7 @@ pub fn rtrace_path() -> PathBuf {
 }
 
 pub fn rtrace() -> Command {
-    Command::new(rtrace_path())
+    as_user(rtrace_path())
 }
 
 /// Traces `command` to its end, in a scratch directory, and requires it to succeed.
