@@ -10,6 +10,8 @@ mod process;
 mod raw_fd;
 mod report;
 mod stacks;
+#[cfg(test)]
+mod testing;
 mod why;
 mod worker;
 

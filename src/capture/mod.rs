@@ -4,6 +4,7 @@ pub mod bpf;
 pub mod clock;
 mod companion;
 mod plans;
+pub mod ptrace;
 mod request;
 mod source;
 mod spool;

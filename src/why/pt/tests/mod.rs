@@ -7,17 +7,4 @@ mod real_cpus;
 mod stepped_kernel;
 mod windows;
 
-use std::io::Write;
-
-/// Says that a test was skipped, which in CI is a failure.
-fn cannot_run(reason: &str) {
-    assert!(std::env::var_os("CI").is_none(), "cannot run: {reason}");
-    let thread = std::thread::current();
-    // Unlike `eprintln!`, this is not swallowed when the test passes.
-    writeln!(
-        std::io::stderr(),
-        "SKIPPED {}: {reason}",
-        thread.name().unwrap()
-    )
-    .unwrap();
-}
+use crate::testing::cannot_run;

@@ -1,0 +1,3 @@
+//! The source that stops its targets with ptrace.
+
+mod descriptors;
