@@ -13,8 +13,7 @@ pub enum Abi {
 
 pub(crate) struct Facts {
     name: &'static str,
-    /// How seccomp and audit name it.
-    pub audit_name: &'static str,
+    audit_code: u32,
     /// The size of a pointer and of a `long`.
     word: u32,
     /// The ABI of the kernel that runs its programs.
@@ -28,7 +27,7 @@ pub(crate) struct Facts {
 static FACTS: [Facts; Abi::ALL.len()] = [
     Facts {
         name: "x86_64",
-        audit_name: "AUDIT_ARCH_X86_64",
+        audit_code: 0xc000_003e,
         word: 8,
         kernel: Abi::X86_64,
         signatures: X86_64,
@@ -37,7 +36,7 @@ static FACTS: [Facts; Abi::ALL.len()] = [
     },
     Facts {
         name: "i386",
-        audit_name: "AUDIT_ARCH_I386",
+        audit_code: 0x4000_0003,
         word: 4,
         kernel: Abi::X86_64,
         signatures: I386,
@@ -46,7 +45,7 @@ static FACTS: [Facts; Abi::ALL.len()] = [
     },
     Facts {
         name: "aarch64",
-        audit_name: "AUDIT_ARCH_AARCH64",
+        audit_code: 0xc000_00b7,
         word: 8,
         kernel: Abi::Aarch64,
         signatures: AARCH64,
@@ -67,6 +66,19 @@ impl Abi {
     #[inline]
     pub fn from_code(code: u16) -> Option<Abi> {
         Abi::ALL.get(usize::from(code)).copied()
+    }
+
+    /// The `AUDIT_ARCH` number by which seccomp and ptrace know it.
+    pub fn audit_code(self) -> u32 {
+        self.facts().audit_code
+    }
+
+    #[inline]
+    pub fn from_audit_code(code: u32) -> Option<Abi> {
+        Abi::ALL
+            .iter()
+            .copied()
+            .find(|abi| abi.audit_code() == code)
     }
 
     /// Such as `i386`.

@@ -1,5 +1,6 @@
 //! Sources of records, and the spool that holds their records until they are read.
 
+mod backend;
 pub mod bpf;
 pub mod clock;
 mod companion;
@@ -10,6 +11,7 @@ mod source;
 mod spool;
 mod targets;
 
+pub use backend::{Backend, open_source};
 pub use companion::{Companion, Progress, StopObserver};
 pub use request::Request;
 pub use source::Source;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use rtrace_beauty::plan::{self, MAX_STEPS, Op, Step};
-use rtrace_beauty::{Layouts, syscall};
+use rtrace_beauty::{Abi, Layouts, syscall};
 
 use crate::arch;
 use crate::select::PLAN_SLOTS;
@@ -35,6 +35,16 @@ pub struct Plans {
 }
 
 impl Plans {
+    /// The last slot of an ABI stands for every number beyond it.
+    #[inline]
+    pub fn slot(&self, abi: Abi, nr: i32) -> PlanSlot {
+        let first = arch::ABIS.iter().position(|&known| known == abi);
+        let index = (nr as u32 as usize).min(PLAN_SLOTS - 1);
+        first.map_or_else(PlanSlot::default, |first| {
+            self.slots[first * PLAN_SLOTS + index]
+        })
+    }
+
     pub fn compile(content: &Content, layouts: Layouts) -> Result<Plans> {
         let mut plans = Plans {
             slots: Vec::new(),

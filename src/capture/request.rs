@@ -1,11 +1,14 @@
 //! What a live trace is asked to do.
 
-use super::Targets;
 use super::bpf::Attachment;
+use super::{Backend, Targets};
 use crate::wire::Content;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Request {
+    pub backend: Backend,
+    /// Under ptrace, stop only at the selected calls.
+    pub seccomp_filter: bool,
     pub targets: Targets,
     pub content: Content,
     pub filtered_pids: Vec<u32>,

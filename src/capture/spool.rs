@@ -134,6 +134,10 @@ impl Spool {
         drop(self.changed.wait_timeout(self.lock(), timeout));
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.lock().closed
+    }
+
     /// No more batches will come.
     pub fn close(&self) {
         self.lock().closed = true;

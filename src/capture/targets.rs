@@ -1,13 +1,20 @@
 //! Who is to be traced.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 
-#[derive(Debug)]
+use super::Request;
+use crate::notice::notice;
+use crate::process::Child;
+use crate::process::readers::{FILTER_CHILDREN, FILTER_SELF, readers_of};
+
+#[derive(Clone, Debug)]
 pub enum Targets {
     /// The launched command.
     Command,
@@ -20,6 +27,35 @@ pub enum Targets {
         uid: Option<u32>,
         cgroup: Option<PathBuf>,
     },
+}
+
+/// The tasks whose calls are left out, by id: rtrace, the readers of `output`, and `--filter-pids`.
+pub fn filters(request: &Request, child: Option<&Child>, output: BorrowedFd) -> BTreeMap<u32, u32> {
+    let mut filters = match request.targets {
+        Targets::Command => Default::default(),
+        _ => readers_of(output),
+    };
+    if let Targets::Attach { processes, threads } = &request.targets {
+        for id in processes
+            .iter()
+            .chain(threads)
+            .filter(|id| filters.contains_key(id))
+        {
+            notice(format_args!(
+                "{id} reads this output, so its own calls are not shown; use -o FILE"
+            ));
+        }
+    }
+    let mut pids = request.filtered_pids.clone();
+    pids.push(std::process::id());
+    for pid in pids {
+        *filters.entry(pid).or_default() |= FILTER_SELF;
+    }
+    // With -p or -t a command only sets how long the trace lasts.
+    if let (Targets::Attach { .. }, Some(child)) = (&request.targets, child) {
+        filters.insert(child.pid(), FILTER_SELF | FILTER_CHILDREN);
+    }
+    filters
 }
 
 /// `name` is a directory of the cgroup v2 hierarchy, or a path from that hierarchy's root.
@@ -64,8 +100,12 @@ fn status(id: u32, member: &str) -> Option<String> {
 }
 
 /// By a signal or a debugger.
-pub fn is_stopped(id: u32) -> bool {
-    status(id, "State").is_some_and(|state| state.starts_with(['T', 't']))
+pub fn mention_if_stopped(id: u32) {
+    if status(id, "State").is_some_and(|state| state.starts_with(['T', 't'])) {
+        notice(format_args!(
+            "{id} is stopped, and makes no calls until it is continued"
+        ));
+    }
 }
 
 /// The error for a process or thread, as `what` says, that could not be attached to.

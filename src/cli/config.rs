@@ -12,7 +12,7 @@ use super::overwrite;
 use super::strace_hints::{STRSIZE_HINT, is_number};
 use super::values::joined;
 use crate::capture::bpf::Attachment;
-use crate::capture::{Request, Targets};
+use crate::capture::{Backend, Request, Targets};
 use crate::notice::notice;
 use crate::output::Destination;
 use crate::process::{Command, Identity};
@@ -39,7 +39,7 @@ pub enum Action {
         report: Box<report::Options>,
     },
     List(Box<Selection>),
-    Check(Option<Attachment>),
+    Check(Backend, Option<Attachment>),
     Print(Vec<u8>),
 }
 
@@ -71,7 +71,7 @@ impl TryFrom<Flags> for Config {
         } else if flags.other.man {
             Action::Print(man_page()?)
         } else if flags.other.check {
-            Action::Check(attachment(&flags))
+            Action::Check(flags.other.backend.unwrap_or_default(), attachment(&flags))
         } else if let Some(list) = &flags.other.list {
             let lists = if unpadded(list).eq_ignore_ascii_case("all") {
                 &flags.filter.event
@@ -134,6 +134,8 @@ fn live(flags: &Flags) -> Result<Live> {
     let needs_stacks = content.stacks;
     Ok(Live {
         request: Request {
+            backend: backend(flags, &targets)?,
+            seccomp_filter: flags.other.seccomp_bpf && matches!(targets, Targets::Command),
             targets,
             content,
             filtered_pids: joined(&flags.target.filter_pids),
@@ -158,6 +160,30 @@ fn live(flags: &Flags) -> Result<Live> {
         report: record.is_none().then_some(report),
         why: flags.cause.why.then(|| why_options(flags)).transpose()?,
     })
+}
+
+/// Refuses what ptrace cannot do, if that is what was asked for.
+fn backend(flags: &Flags, targets: &Targets) -> Result<Backend> {
+    let backend = flags.other.backend.unwrap_or_default();
+    if backend != Backend::Ptrace {
+        return Ok(backend);
+    }
+    let target = &flags.target;
+    let beyond_ptrace = [
+        (target.all, "-a"),
+        (target.uid.is_some(), "-u"),
+        (target.cgroup.is_some(), "-G"),
+        (flags.cause.why, "--why"),
+    ];
+    if let Some((_, flag)) = beyond_ptrace.iter().find(|(given, _)| *given) {
+        bail!("{flag} needs BPF, and does not work with ptrace");
+    }
+    if flags.other.seccomp_bpf && !matches!(targets, Targets::Command) {
+        notice(
+            "--seccomp-bpf has no effect, since no filter can be put on a process that is running",
+        );
+    }
+    Ok(backend)
 }
 
 fn attachment(flags: &Flags) -> Option<Attachment> {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, ValueEnum, ValueHint};
 
 use super::values::{self, List, Tidy, choice};
+use crate::capture::Backend;
 use crate::report::{Format, GroupBy};
 use crate::why::Engine;
 
@@ -222,6 +223,12 @@ pub enum AttachmentChoice {
 
 #[derive(Debug, Args)]
 pub struct OtherFlags {
+    /// auto (default), bpf, or ptrace, which needs no privilege
+    #[arg(long, env = "RTRACE_BACKEND", hide_env = true, value_name = "NAME", value_parser = choice::<Backend>())]
+    pub backend: Option<Backend>,
+    /// With ptrace, stop only at the selected calls
+    #[arg(long)]
+    pub seccomp_bpf: bool,
     /// Ring size, in pages or with K, M, G
     #[arg(short, long, value_name = "SIZE", value_parser = values::ring_size)]
     pub mmap_pages: Option<usize>,

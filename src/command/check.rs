@@ -2,18 +2,20 @@
 
 use std::fmt::Write;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nix::sys::utsname::uname;
 
 use crate::capture::bpf::btf::{Btf, BtfFile, KERNEL};
 use crate::capture::bpf::kernel::{self, Preemption};
 use crate::capture::bpf::{Attachment, Tracer};
-use crate::capture::{Request, Targets};
+use crate::capture::{Backend, Request, Targets, ptrace};
 use crate::select::{Outcome, Selection};
 use crate::wire::Content;
 
 /// The findings, and whether tracing works.
-pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
+pub fn check(backend: Backend, chosen: Option<Attachment>) -> Result<(String, bool)> {
+    // First, since it forks, which takes a process with one thread.
+    let by_ptrace = ptrace::check();
     let file = kernel::check_btf().and_then(|_| BtfFile::open(KERNEL));
     let types = file
         .as_ref()
@@ -38,11 +40,18 @@ pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
         "BPF programs",
         load(chosen).map(|()| "they load".to_owned()),
     ));
-    let works = findings.iter().all(|(_, finding)| finding.is_ok());
+    let has_bpf = findings.iter().all(|(_, finding)| finding.is_ok());
     if let Some(types) = types.filter(|_| is_allowed) {
         findings.push(("attachment", attachment(&types, chosen)));
     }
     findings.push(("priority", priority()));
+    let used = used_backend(backend, has_bpf, by_ptrace.is_ok());
+    let works = used.is_ok();
+    findings.push((
+        "ptrace",
+        by_ptrace.map(|()| "a launched command can be traced".to_owned()),
+    ));
+    findings.push(("backend", used.map(str::to_owned)));
 
     let engines = crate::why::check().into_iter().map(|(engine, finding)| {
         (
@@ -62,6 +71,16 @@ pub fn check(chosen: Option<Attachment>) -> Result<(String, bool)> {
         }
     }
     Ok((text, works))
+}
+
+fn used_backend(asked: Backend, has_bpf: bool, has_ptrace: bool) -> Result<&'static str> {
+    match asked {
+        Backend::Auto | Backend::Bpf if has_bpf => Ok("bpf"),
+        Backend::Auto if has_ptrace => Ok("ptrace, which is slower; -p needs --backend ptrace"),
+        Backend::Ptrace if has_ptrace => Ok("ptrace"),
+        Backend::Auto => bail!("neither BPF nor ptrace can be used"),
+        Backend::Bpf | Backend::Ptrace => bail!("the one that was asked for cannot be used"),
+    }
 }
 
 fn features(types: &Btf) -> Result<String> {
@@ -89,6 +108,8 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         children: true,
     };
     let request = Request {
+        backend: Backend::Bpf,
+        seccomp_filter: false,
         targets: Targets::Attach {
             processes: Vec::new(),
             threads: Vec::new(),

@@ -29,8 +29,8 @@ pub fn run(config: Config, whole_process: Option<WholeProcess>) -> Result<u8> {
         } => replay::run(&input, &destination, &report)?,
         Action::List(selection) => print(list::list(&selection).as_bytes())?,
         Action::Print(text) => print(&text)?,
-        Action::Check(attachment) => {
-            let (findings, works) = check::check(attachment)?;
+        Action::Check(backend, attachment) => {
+            let (findings, works) = check::check(backend, attachment)?;
             print(findings.as_bytes())?;
             return Ok(if works { 0 } else { OWN_FAILURE });
         }

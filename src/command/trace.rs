@@ -10,8 +10,7 @@ use nix::sys::signal::Signal;
 
 use super::consumer::{Consumer, Prepared};
 use super::loss::report_loss;
-use crate::capture::bpf::Tracer;
-use crate::capture::{Companion, Popped, Progress, Source, Targets};
+use crate::capture::{Companion, Popped, Progress, Source, Targets, open_source};
 use crate::cli::Live;
 use crate::notice::notice;
 use crate::output::{Destination, is_broken_pipe, is_pipe, reader_has_gone};
@@ -54,7 +53,7 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     let witness_pid = witness.as_ref().map(|it| it.pid().as_raw() as u32);
     request.filtered_pids.extend(witness_pid);
 
-    let mut source: Box<dyn Source> = Box::new(Tracer::load(request, child.clone())?);
+    let mut source = open_source(request, child.clone())?;
     let replaces_file = matches!(&destination, Destination::File(path) if path.is_file());
     let output = destination.open()?;
     let watched = output.as_fd().try_clone_to_owned()?;
@@ -119,7 +118,7 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
             true
         }
     };
-    drop((companions, source, watched));
+    drop((watched, companions, source));
 
     if let Some(status) = signals::forced_status() {
         return Ok(status);

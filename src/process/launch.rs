@@ -7,18 +7,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::{env, ptr};
 
 use anyhow::{Context, Result, anyhow};
 use nix::errno::Errno;
 use nix::sys::signal::Signal;
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::{
-    ForkResult, Gid, Pid, Uid, getgid, getpgid, getuid, initgroups, setgid, setgroups, setpgid,
-    setsid, setuid,
-};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
+use nix::unistd::{ForkResult, Gid, Pid, Uid, getpgid, setpgid};
 
+use super::before_exec::{CANCELLED, FilterInstruction, become_command};
 use super::cannot_run::{CannotRun, runnable, status_for};
 use super::fork::fork;
 use super::signals;
@@ -55,7 +53,19 @@ pub struct Child {
     go: PipeWriter,
     /// A successful exec closes this. Otherwise it gives the error's number, or 0 and a message.
     failure: PipeReader,
-    status: Mutex<Option<ExitStatus>>,
+    told: Once,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    status: Option<ExitStatus>,
+    /// A thread of rtrace is its ptracer. Any other thread's wait would take that one's stops, so
+    /// the ptracer says what becomes of it.
+    is_traced: bool,
+    /// Kept only while it is traced.
+    stopped_by: Option<Signal>,
 }
 
 impl Child {
@@ -95,7 +105,9 @@ impl Child {
                     own_session: command.own_session,
                     go,
                     failure,
-                    status: Mutex::new(None),
+                    told: Once::new(),
+                    state: Mutex::default(),
+                    changed: Condvar::new(),
                 })
             }
         }
@@ -110,8 +122,56 @@ impl Child {
     }
 
     pub fn release(&self) {
+        self.release_under(&[]);
+    }
+
+    /// The command runs under this seccomp filter, unless that is empty.
+    pub fn release_under(&self, filter: &[FilterInstruction]) {
+        self.tell(filter.len() as u32, bytemuck::cast_slice(filter));
+    }
+
+    pub fn cancel_unless_released(&self) {
+        self.tell(CANCELLED, &[]);
+    }
+
+    fn tell(&self, length: u32, filter: &[u8]) {
         // A child that a signal has already ended cannot be told, and its status says so.
-        let _ = (&self.go).write_all(&[1]);
+        self.told
+            .call_once(|| _ = (&self.go).write_all(&[&length.to_ne_bytes(), filter].concat()));
+    }
+
+    /// Ends a child that has not been released, even if it is stopped by ptrace.
+    pub fn discard(self) {
+        self.signal(libc::SIGKILL);
+        // It may stop once more on its way out.
+        while let Ok(WaitStatus::PtraceEvent(..)) = waitpid(self.pid, None) {
+            let _ = nix::sys::ptrace::detach(self.pid, None);
+        }
+    }
+
+    pub fn set_traced(&self, is_traced: bool) {
+        self.change(|state| state.is_traced = is_traced);
+    }
+
+    /// For its ptracer: a signal has stopped it, or it has been continued.
+    pub fn note_stop(&self, signal: Option<i32>) {
+        self.change(|state| state.stopped_by = signal.and_then(|signal| signal.try_into().ok()));
+        signals::announce_change_of_child();
+    }
+
+    /// For its ptracer, which has reaped it.
+    pub fn note_exit(&self, status: i32) {
+        self.change(|state| _ = state.status.get_or_insert(ExitStatus::from_raw(status)));
+        signals::announce_change_of_child();
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state());
+        self.changed.notify_all();
     }
 
     /// After [`Child::release`], waits until the command has been executed, or says why it was not.
@@ -132,6 +192,9 @@ impl Child {
     }
 
     pub fn wait(&self) -> Option<ExitStatus> {
+        drop(self.changed.wait_while(self.state(), |state| {
+            state.is_traced && state.status.is_none()
+        }));
         // Another thread may reap it first, and then this fails.
         while self.peek(WaitPidFlag::WEXITED) == Err(Errno::EINTR) {}
         self.reap()
@@ -139,6 +202,10 @@ impl Child {
 
     /// The signal that has stopped it, if it is stopped now.
     pub(super) fn stopped_by(&self) -> Option<Signal> {
+        let state = self.state();
+        if state.is_traced {
+            return state.stopped_by;
+        }
         match self.peek(WaitPidFlag::WSTOPPED | WaitPidFlag::WNOHANG) {
             Ok(WaitStatus::Stopped(_, signal)) => Some(signal),
             _ => None,
@@ -171,8 +238,8 @@ impl Child {
     pub(super) fn queue_signal(&self, signal: i32, value: u64) {
         let sival_ptr = ptr::without_provenance_mut(value as usize);
         // The lock keeps it from being reaped, so the pid is still its own.
-        let status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
-        if status.is_none() {
+        let state = self.state();
+        if state.status.is_none() {
             // SAFETY: the value is only copied, and never followed as a pointer.
             unsafe { libc::sigqueue(self.pid.as_raw(), signal, libc::sigval { sival_ptr }) };
         }
@@ -183,15 +250,16 @@ impl Child {
     }
 
     fn reap(&self) -> Option<ExitStatus> {
-        let mut status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state();
         let mut raw = 0;
         // SAFETY: `raw` outlives the call.
-        if status.is_none()
+        if state.status.is_none()
+            && !state.is_traced
             && unsafe { libc::waitpid(self.pid.as_raw(), &mut raw, libc::WNOHANG) } > 0
         {
-            *status = Some(ExitStatus::from_raw(raw));
+            state.status = Some(ExitStatus::from_raw(raw));
         }
-        *status
+        state.status
     }
 }
 
@@ -215,60 +283,4 @@ fn find_program(name: &OsStr) -> Result<PathBuf, Errno> {
         }
     }
     Err(error)
-}
-
-/// Returns only on failure: with the error of the exec, if it came that far.
-fn become_command(
-    command: &Command,
-    path: &CString,
-    argv: &[CString],
-    mut wait: PipeReader,
-) -> Result<Errno> {
-    wait.read_exact(&mut [0])?;
-    take_identity(command)?;
-    let pointers: Vec<_> = argv
-        .iter()
-        .map(|word| word.as_ptr())
-        .chain([ptr::null()])
-        .collect();
-    // SAFETY: the strings and the NULL-terminated vector outlive the call. The path has a slash, so
-    // execvp searches nothing; it is used because it hands a script without `#!` to the shell.
-    unsafe { libc::execvp(path.as_ptr(), pointers.as_ptr()) };
-    Ok(Errno::last())
-}
-
-fn take_identity(command: &Command) -> Result<()> {
-    if command.own_session {
-        setsid().context("cannot start a session")?;
-    }
-    if let Some(user) = &command.user
-        && (user.uid != getuid()
-            || (user.name.is_none() && (getuid().is_root() || user.gid != getgid())))
-    {
-        match &user.name {
-            Some(name) => initgroups(&CString::new(name.as_str())?, user.gid),
-            None => setgroups(&[user.gid]),
-        }
-        .and_then(|()| setgid(user.gid))
-        .and_then(|()| setuid(user.uid))
-        .with_context(|| {
-            format!(
-                "cannot become the user {}",
-                user.name.clone().unwrap_or(user.uid.to_string())
-            )
-        })?;
-    }
-    if !getuid().is_root() {
-        drop_capabilities().context("cannot drop capabilities")?;
-    }
-    Ok(())
-}
-
-/// Emptying the permitted and inheritable sets empties the ambient one too.
-fn drop_capabilities() -> nix::Result<()> {
-    const VERSION_3: u32 = 0x2008_0522;
-    let (header, sets) = ([VERSION_3, 0], [0u32; 6]);
-    // SAFETY: the arrays have the sizes of version 3's header and data, and outlive the call.
-    Errno::result(unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), sets.as_ptr()) })
-        .map(drop)
 }

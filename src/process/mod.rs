@@ -1,6 +1,7 @@
 //! rtrace as a process among others: the command that it launches, signals, the terminal, and the
 //! readers of its output.
 
+mod before_exec;
 mod cannot_run;
 mod descriptors;
 mod fork;
@@ -12,6 +13,7 @@ pub mod signals;
 mod terminal;
 mod witness;
 
+pub use before_exec::FilterInstruction;
 pub use cannot_run::CannotRun;
 pub use descriptors::{WholeProcess, occupy_closed_streams};
 pub use job::{Job, Role};

@@ -145,7 +145,7 @@ impl Relay {
             {
                 continue;
             }
-            if info.ssi_pid != std::process::id() {
+            if info.ssi_pid != std::process::id() || signal == libc::SIGCHLD {
                 new_kind |= !self.own_has(signal);
                 self.own.push(info);
             }
@@ -197,7 +197,8 @@ impl Relay {
             if signal == libc::SIGCONT {
                 self.members.lend_terminal();
             }
-            let is_about_a_child = signal == libc::SIGCHLD && info.ssi_code > libc::SI_USER;
+            let is_about_a_child = signal == libc::SIGCHLD
+                && (info.ssi_code > libc::SI_USER || info.ssi_pid == std::process::id());
             if is_about_a_child || Some(info.ssi_pid) == witness {
                 continue;
             }

@@ -99,6 +99,12 @@ pub fn take_default_action(signal: Signal) {
         .and(only.thread_block());
 }
 
+/// The kernel's own SIGCHLD for a traced command comes before its ptracer knows what has happened.
+pub(super) fn announce_change_of_child() {
+    // This cannot fail, since a process may signal itself.
+    let _ = nix::sys::signal::kill(nix::unistd::Pid::this(), Signal::SIGCHLD);
+}
+
 pub(super) fn restore_default(signal: Signal) {
     // SAFETY: the default action runs no code of ours.
     let _ = unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) };

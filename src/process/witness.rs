@@ -165,9 +165,21 @@ fn replace_command_line() -> Option<()> {
     Some(())
 }
 
+/// A command that rtrace traces stays stopped until rtrace runs again, and its SIGCONT waits meanwhile.
 fn is_stopped(pid: u32) -> bool {
     const STATE: usize = 3;
-    stat_field(&pid.to_string(), STATE).is_some_and(|state| state == "T")
+    let awaits_sigcont = || {
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let pending = status
+            .lines()
+            .find_map(|line| line.strip_prefix("ShdPnd:\t"))?;
+        Some(u64::from_str_radix(pending, 16).ok()? >> (libc::SIGCONT - 1) & 1 != 0)
+    };
+    match stat_field(&pid.to_string(), STATE).as_deref() {
+        Some("t") => awaits_sigcont() == Some(false),
+        state => state == Some("T"),
+    }
 }
 
 /// Fields are numbered as in proc_pid_stat(5). The second is the name, which may hold anything.

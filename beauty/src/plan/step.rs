@@ -99,6 +99,16 @@ pub struct Step {
 }
 
 impl Step {
+    /// `None` for a number that is no operation.
+    #[inline]
+    pub fn op(&self) -> Option<Op> {
+        use Op::*;
+        const ALL: [Op; 14] = [
+            End, Bytes, String, Fd, Pid, Load, Set, Add, Sub, Min, Bits, JumpEq, JumpNe, JumpLt,
+        ];
+        ALL.get(usize::from(self.op)).copied()
+    }
+
     /// End the run after this step, unless it jumps. Saves running an [`Op::End`].
     pub const LAST: u8 = 1;
     /// The call overwrites what this step reads, so the step is skipped once the call has run.

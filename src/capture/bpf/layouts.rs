@@ -2,7 +2,13 @@
 
 use rtrace_beauty::{EnumLayout, Layouts, Member, MemberKind, StructLayout, wanted_structs};
 
-use crate::capture::bpf::btf::{self, Btf, Type, kind};
+use crate::capture::bpf::btf::{self, Btf, BtfFile, KERNEL, Type, kind};
+
+/// A kernel without BTF gives none, and its structs then show as addresses.
+pub fn layouts_of_running_kernel() -> Layouts {
+    let read = || anyhow::Ok(from_kernel(&BtfFile::open(KERNEL)?.parse(None)?));
+    read().unwrap_or_default()
+}
 
 pub fn from_kernel(btf: &Btf) -> Layouts {
     let wanted = wanted_structs();

@@ -20,9 +20,11 @@ mod tracer;
 pub mod twins;
 
 pub use attachment::Attachment;
+pub use layouts::layouts_of_running_kernel;
 pub use object::{Programs, get_value, set_verbose, set_word};
 pub use program::{Link, LoadOptions, Program, TaskWalk, load_code, skipped_runs};
 pub use ring::page_size;
 pub use shared::Core;
 pub(crate) use shared::share_core;
+pub use startup::Unavailable;
 pub use tracer::Tracer;

@@ -40,17 +40,27 @@ pub struct RunningTaskPrograms {
     pub snapshot_targets: Program,
 }
 
+/// This user or this kernel cannot run the programs, for the reason that it holds.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load BPF programs: {0}.")]
+pub struct Unavailable(pub String);
+
+fn unavailable(reason: anyhow::Error) -> anyhow::Error {
+    Unavailable(format!("{reason:#}")).into()
+}
+
 pub fn load(request: &Request) -> Result<(Loaded, Rings)> {
+    kernel::check_capabilities()
+        .or_else(|_| kernel::check_privilege())
+        .map_err(unavailable)?;
     try_to_load(request).map_err(|error| {
-        match kernel::check_privilege().and_then(|()| kernel::check_lockdown()) {
-            Ok(()) => error,
-            Err(obstacle) => anyhow!("cannot load BPF programs: {obstacle}."),
-        }
+        let obstacle = kernel::check_privilege().and_then(|()| kernel::check_lockdown());
+        obstacle.map_or_else(unavailable, |()| error)
     })
 }
 
 fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
-    kernel::check_btf()?;
+    kernel::check_btf().map_err(unavailable)?;
     // The rings, the trial and the plans take a while, and nothing needs them at first.
     thread::scope(|scope| {
         let rings = Worker::start(scope, || {
@@ -59,7 +69,7 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
         let trial = Worker::start(scope, Preemption::seems_possible)?;
         let file = BtfFile::open(KERNEL)?;
         let types = file.parse(None)?;
-        kernel::check_features(&types)?;
+        kernel::check_features(&types).map_err(unavailable)?;
         let settings = request.settings(&types)?;
         let layouts = if request.content.plans.memory {
             layouts::from_kernel(&types)
@@ -75,16 +85,23 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
         let attaching = !matches!(request.targets, Targets::Command);
 
         let mut storage = MaybeUninit::uninit();
-        let (skeleton, mut programs) = object::load(CoreSkelBuilder::default(), &mut storage, &types, |open| {
-            open.maps.rodata_settings.set_initial_value(bytemuck::bytes_of(&settings))?;
-            open.maps.ring.reuse_fd(rings.fds().next().context("there is no ring")?)?;
-            choose_programs(&mut open.progs, attaching, preemption);
-            keep_one_form(open.open_object_mut(), attachment);
-            Ok(())
-        })
-        .map_err(|error| {
-            anyhow!("cannot load BPF programs: {error:#}. Run with -v for the kernel's reason, or see `rtrace --check`.")
-        })?;
+        let (skeleton, mut programs) =
+            object::load(CoreSkelBuilder::default(), &mut storage, &types, |open| {
+                open.maps
+                    .rodata_settings
+                    .set_initial_value(bytemuck::bytes_of(&settings))?;
+                open.maps
+                    .ring
+                    .reuse_fd(rings.fds().next().context("there is no ring")?)?;
+                choose_programs(&mut open.progs, attaching, preemption);
+                keep_one_form(open.open_object_mut(), attachment);
+                Ok(())
+            })
+            .map_err(|error| {
+                unavailable(anyhow!(
+                    "{error:#}. Run with -v for the kernel's reason, or see `rtrace --check`"
+                ))
+            })?;
         let (maps, progs) = (&skeleton.maps, &skeleton.progs);
         if settings.ring_count > 1 {
             let fds: Vec<_> = rings.fds().map(|fd| fd.as_raw_fd()).collect();

@@ -17,9 +17,7 @@ use super::shared_memory::Counters;
 use super::startup::{self, Loaded};
 use crate::capture::spool::Spool;
 use crate::capture::{Companion, Request, Source, Targets, clock, targets};
-use crate::notice::notice;
 use crate::process::Child;
-use crate::process::readers::{FILTER_CHILDREN, FILTER_SELF, readers_of};
 use crate::wire::{Loss, StreamInfo};
 
 pub struct Tracer {
@@ -130,31 +128,7 @@ impl Tracer {
     }
 
     fn fill_filter(&self, output: BorrowedFd) -> Result<()> {
-        let mut filters = match self.request.targets {
-            Targets::Command => Default::default(),
-            _ => readers_of(output),
-        };
-        if let Targets::Attach { processes, threads } = &self.request.targets {
-            for id in processes
-                .iter()
-                .chain(threads)
-                .filter(|id| filters.contains_key(id))
-            {
-                notice(format_args!(
-                    "{id} reads this output, so its own calls are not shown; use -o FILE"
-                ));
-            }
-        }
-        let mut pids = self.request.filtered_pids.clone();
-        pids.push(std::process::id());
-        for pid in pids {
-            *filters.entry(pid).or_default() |= FILTER_SELF;
-        }
-        // With -p or -t a command only sets how long the trace lasts.
-        if let (Targets::Attach { .. }, Some(child)) = (&self.request.targets, &self.child) {
-            filters.insert(child.pid(), FILTER_SELF | FILTER_CHILDREN);
-        }
-        filters
+        targets::filters(&self.request, self.child.as_deref(), output)
             .into_iter()
             .try_for_each(|(pid, filter)| set_word(&self.loaded.pids_filtered, pid, filter))
     }
@@ -175,11 +149,7 @@ impl Tracer {
                 if get_value(&self.loaded.attach_roots, *id).unwrap_or(0) & ROOT_FOUND == 0 {
                     return Err(targets::explain_missing(*id, what));
                 }
-                if targets::is_stopped(*id) {
-                    notice(format_args!(
-                        "{id} is stopped, and makes no calls until it is continued"
-                    ));
-                }
+                targets::mention_if_stopped(*id);
             }
         }
         Ok(())

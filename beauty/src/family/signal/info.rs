@@ -162,11 +162,7 @@ fn write_child(code: i32, arm: &mut Arm, out: &mut dyn Sink) {
 fn write_denied_call(cx: &Context, arm: &mut Arm, out: &mut dyn Sink) {
     out.field("si_call_addr").address(arm.long());
     let (nr, architecture) = (arm.int(), arm.int() as u32);
-    let audit_name = ARCHITECTURES.name(architecture.into());
-    let abi = Abi::ALL
-        .iter()
-        .copied()
-        .find(|abi| Some(abi.facts().audit_name) == audit_name);
+    let abi = Abi::from_audit_code(architecture);
     out.field("si_syscall");
     match abi.and_then(|abi| syscall(abi, nr)).map(|call| call.name()) {
         Some(name) if !out.shows(Part::Strace) => out.symbol(name),

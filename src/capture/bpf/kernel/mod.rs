@@ -12,7 +12,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::capture::bpf::btf::{self, Btf, kind};
 pub use preemption::Preemption;
-pub use privilege::{can_raise_priority, check_lockdown, check_privilege};
+pub use privilege::{
+    can_raise_priority, check_capabilities, check_lockdown, check_privilege, has_capability,
+};
 
 /// Returns where the kernel's types are.
 pub fn check_btf() -> Result<String> {

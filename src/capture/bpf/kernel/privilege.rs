@@ -27,8 +27,12 @@ fn effective_capabilities() -> Result<u64> {
     Ok(u64::from_str_radix(&own_status("CapEff:")?, 16).unwrap_or(0))
 }
 
+pub fn has_capability(capability: u32) -> bool {
+    effective_capabilities().is_ok_and(|set| set & 1 << capability != 0)
+}
+
 pub fn can_raise_priority() -> bool {
-    effective_capabilities().is_ok_and(|set| set & 1 << CAP_SYS_NICE != 0)
+    has_capability(CAP_SYS_NICE)
 }
 
 /// The error names the first obstacle, and the way round it.
@@ -42,7 +46,7 @@ pub fn check_privilege() -> Result<()> {
     check_bpf_call()
 }
 
-fn check_capabilities() -> Result<()> {
+pub fn check_capabilities() -> Result<()> {
     let effective = effective_capabilities()?;
     let has = |capability: u32| effective & (1 << capability | 1 << CAP_SYS_ADMIN) != 0;
     let missing = match (has(CAP_BPF), has(CAP_PERFMON)) {

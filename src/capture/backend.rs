@@ -1,0 +1,45 @@
+//! Choosing the source of records.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::{Request, Source, Targets, bpf, ptrace};
+use crate::notice::notice;
+use crate::process::Child;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Backend {
+    /// BPF where it can run, else ptrace for a launched command
+    #[default]
+    Auto,
+    Bpf,
+    Ptrace,
+}
+
+/// Makes the source that `request` asks for. It attaches to nothing yet.
+pub fn open_source(request: Request, child: Option<Arc<Child>>) -> Result<Box<dyn Source>> {
+    let backend = request.backend;
+    if backend == Backend::Ptrace {
+        return Ok(Box::new(ptrace::Tracer::new(request, child)?));
+    }
+    let error = match bpf::Tracer::load(request.clone(), child.clone()) {
+        Ok(tracer) => return Ok(Box::new(tracer)),
+        Err(error) if backend == Backend::Bpf || request.content.why => return Err(error),
+        Err(error) => error.downcast::<bpf::Unavailable>()?,
+    };
+    match request.targets {
+        Targets::Command => {
+            notice(format_args!(
+                "using ptrace, so the command will run slower. BPF cannot be used: {}.",
+                error.0
+            ));
+            Ok(Box::new(ptrace::Tracer::new(request, child)?))
+        }
+        // ptrace slows a process a great deal, which nobody should do to a server by accident.
+        Targets::Attach { .. } => Err(anyhow!(
+            "{error} Or attach with --backend ptrace, which slows the process down."
+        )),
+        Targets::Everyone { .. } => Err(error.into()),
+    }
+}

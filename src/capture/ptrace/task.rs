@@ -1,0 +1,67 @@
+//! What the tracer keeps of each thread.
+
+use super::interpreter::Captured;
+use super::procfs::Name;
+use super::requests::Registers;
+use crate::wire::{Head, InnerIds};
+
+/// What a new task takes over from the one that made it.
+#[derive(Clone, Copy, Default)]
+pub struct Inherited {
+    /// Nothing of it is shown. It stays attached for its children's sake, or for its seccomp filter's.
+    pub is_muted: bool,
+    pub shows_threads: bool,
+    pub shows_children: bool,
+    /// It has a seccomp filter that is not rtrace's, and that may deny a call before rtrace's chooses it.
+    pub has_own_filter: bool,
+}
+
+/// A call that has entered and not exited.
+pub struct OpenCall {
+    pub registers: Registers,
+    /// False for a call that is only watched.
+    pub is_selected: bool,
+    /// For a call that was found in progress, this is when tracing began.
+    pub entry_time: u64,
+    /// Those of its record.
+    pub flags: u16,
+    /// It has been sent as a call in progress.
+    pub is_shown: bool,
+    /// The attach broke it off with this code, and the kernel is about to enter it again.
+    pub broken_off_with: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct Task {
+    pub pid: u32,
+    pub tid: u32,
+    pub inner: InnerIds,
+    /// As it was last read.
+    pub name: Name,
+    pub inherited: Inherited,
+    /// The command has yet to exec, so its other calls are rtrace's own.
+    pub is_launching: bool,
+    /// It was found running, and has not had its first stop.
+    pub is_attaching: bool,
+    /// A signal has stopped its process.
+    pub is_stopped: bool,
+    /// The number of its current or next call.
+    pub seq: u32,
+    pub call: Option<OpenCall>,
+    pub captured: Captured,
+}
+
+impl Task {
+    pub fn head(&self, kind: u16, flags: u16, time: u64) -> Head {
+        Head {
+            kind,
+            flags,
+            pid: self.pid,
+            tid: self.tid,
+            time,
+            seq: self.seq,
+            comm: self.name,
+            ..Head::default()
+        }
+    }
+}

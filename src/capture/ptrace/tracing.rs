@@ -1,0 +1,266 @@
+//! The loop of the tracer's thread, which alone may make requests of the tracees.
+//!
+//! It never detaches from them one by one, since it would have to interrupt their calls. The kernel
+//! lets them all go when the thread ends, just as it does when rtrace is killed.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bytemuck::bytes_of;
+use nix::errno::Errno;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Control;
+use super::calls::Calls;
+use super::requests::{self, Resume, Stop, SyscallInfo};
+use super::task::Task;
+use super::ticker::Ticker;
+use crate::capture::clock;
+use crate::notice::notice;
+use crate::process::{Child, signals};
+use crate::wire::{Head, Loss, TaskBody, flag, kind};
+
+const BLOCKED_AFTER: Duration = Duration::from_millis(200);
+/// Children that end within this many ticks of the command go unmentioned.
+const TICKS_OF_ORPHANS: u32 = 10;
+
+pub struct Tracing {
+    pub control: Arc<Control>,
+    pub calls: Calls,
+    pub tasks: FxHashMap<u32, Box<Task>>,
+    /// The processes of which the observers have been told.
+    pub observed: FxHashSet<u32>,
+    /// The launched command, if it is the target.
+    pub command: Option<Arc<Child>>,
+    /// A launched command that only sets how long the trace lasts.
+    pub timer: Option<Arc<Child>>,
+    /// The tasks have rtrace's seccomp filter.
+    pub has_filter: bool,
+    /// Show calls once they have blocked for a while.
+    pub show_blocked: bool,
+    /// The programs that have been said to lose their privilege.
+    pub unprivileged: BTreeSet<PathBuf>,
+    pub loss: Loss,
+    pub ticks_since_command: u32,
+}
+
+impl Tracing {
+    /// Returns when the tasks have all ended, or are to be let go.
+    pub fn follow(&mut self) -> Result<()> {
+        let ticker = Ticker::start()?;
+        loop {
+            match requests::wait(true) {
+                Ok(Some((tid, stop))) => self.handle(tid, stop)?,
+                Ok(None) | Err(Errno::EINTR) => {}
+                Err(Errno::ECHILD) => return Ok(()),
+                Err(errno) => return Err(errno).context("cannot wait for the traced tasks"),
+            }
+            if ticker.has_ticked() {
+                if self.has_ended() {
+                    return Ok(());
+                }
+                self.look_around();
+            }
+        }
+    }
+
+    #[inline]
+    fn handle(&mut self, tid: u32, stop: Stop) -> Result<()> {
+        let (mut chosen, mut signal) = (None, 0);
+        match stop {
+            Stop::Syscall => self.syscall(tid)?,
+            Stop::Gone(status) => {
+                self.gone(tid, status);
+                return Ok(());
+            }
+            Stop::Signal(number) => {
+                self.signal(tid);
+                signal = number;
+            }
+            Stop::Group(number) => {
+                self.trap(tid, Some(number));
+                chosen = Some(Resume::Listen);
+            }
+            Stop::Trap => self.trap(tid, None),
+            Stop::Fork => {
+                if let Ok(child) = requests::event_message(tid) {
+                    self.take_in(child, Some(tid));
+                }
+            }
+            Stop::Exec => self.exec(tid),
+            Stop::Exiting => chosen = self.exiting(tid),
+        }
+        let how = chosen.unwrap_or_else(|| self.how_to_resume(tid));
+        if how == Resume::Detach {
+            self.remove(tid);
+        }
+        requests::resume(tid, how, signal);
+        Ok(())
+    }
+
+    #[inline]
+    fn how_to_resume(&self, tid: u32) -> Resume {
+        let Some(task) = self.tasks.get(&tid) else {
+            return Resume::ToNextEvent;
+        };
+        match task.inherited {
+            of if of.is_muted && (self.has_filter || of.shows_children) => Resume::ToNextEvent,
+            of if of.is_muted => Resume::Detach,
+            of if self.has_filter && !of.has_own_filter && task.call.is_none() => {
+                Resume::ToNextEvent
+            }
+            _ => Resume::ToNextSyscall,
+        }
+    }
+
+    #[inline]
+    fn syscall(&mut self, tid: u32) -> Result<()> {
+        let Some(task) = self
+            .tasks
+            .get_mut(&tid)
+            .filter(|task| !task.inherited.is_muted)
+        else {
+            return Ok(());
+        };
+        match requests::syscall_info(tid) {
+            Ok(SyscallInfo::Entry(registers)) => self.calls.enter(task, registers),
+            Ok(SyscallInfo::Chosen(registers)) if task.call.is_none() => {
+                self.calls.enter(task, registers)
+            }
+            Ok(SyscallInfo::Exit(ret)) => self.calls.exit(task, ret),
+            Ok(_) | Err(Errno::ESRCH) => {}
+            Err(Errno::EOPNOTSUPP) => self.loss.calls += 1,
+            Err(errno) => bail!(
+                "ptrace cannot describe a syscall, which it can since Linux 5.3: {}",
+                errno.desc()
+            ),
+        }
+        if std::mem::take(&mut self.calls.roots_changed) {
+            self.tasks
+                .keys()
+                .for_each(|&tid| self.calls.describer.forget(tid));
+        }
+        Ok(())
+    }
+
+    fn signal(&mut self, tid: u32) {
+        let Some(task) = self
+            .tasks
+            .get_mut(&tid)
+            .filter(|task| !task.inherited.is_muted)
+        else {
+            return;
+        };
+        self.calls.break_off(task);
+        self.calls.read_name(task);
+        if let Some(info) = requests::signal_info(tid) {
+            self.calls
+                .outbox
+                .push(task.head(kind::SIGNAL, 0, clock::now()), &[&info]);
+        }
+    }
+
+    /// A first stop, or a change in whether the process is stopped.
+    fn trap(&mut self, tid: u32, stopped_by: Option<i32>) {
+        if !self.tasks.contains_key(&tid) {
+            self.take_in(tid, None);
+        }
+        let Some(task) = self.tasks.get_mut(&tid) else {
+            return;
+        };
+        let was_stopped = std::mem::replace(&mut task.is_stopped, stopped_by.is_some());
+        if std::mem::take(&mut task.is_attaching) {
+            self.calls.take_up_blocked_call(task);
+        }
+        let command = self
+            .command
+            .as_ref()
+            .filter(|command| command.pid() == task.pid);
+        if let Some(command) = command.filter(|_| was_stopped || task.is_stopped) {
+            // rtrace may now stop too, and the user should first see what led to that.
+            self.calls.outbox.offer();
+            command.note_stop(stopped_by);
+        }
+    }
+
+    fn has_ended(&mut self) -> bool {
+        let command = self.command.as_ref().or(self.timer.as_ref());
+        let command_runs = command.map(|command| !command.has_exited());
+        let is_asked = command_runs != Some(true) && signals::asked_to_end();
+        if is_asked
+            || signals::forced_status().is_some()
+            || (self.timer.is_some() && command_runs == Some(false))
+        {
+            return true;
+        }
+        // Without a tracer, the filter would make the chosen calls fail.
+        if self.control.is_abandoned() && self.has_filter {
+            for task in self.tasks.values_mut() {
+                (task.inherited, task.call) = (Default::default(), None);
+                task.inherited.is_muted = true;
+            }
+        }
+        self.control.is_abandoned() && !self.has_filter
+    }
+
+    fn look_around(&mut self) {
+        if self
+            .command
+            .as_ref()
+            .is_some_and(|command| command.has_exited())
+        {
+            self.ticks_since_command = self.ticks_since_command.saturating_add(1);
+            let only_descendants = self.ticks_since_command > TICKS_OF_ORPHANS;
+            self.control
+                .only_descendants_left
+                .store(only_descendants, Ordering::Relaxed);
+        }
+        if self.show_blocked {
+            let long_ago = clock::now() - BLOCKED_AFTER.as_nanos() as u64;
+            for task in self.tasks.values_mut() {
+                if task
+                    .call
+                    .as_ref()
+                    .is_some_and(|call| !call.is_shown && call.entry_time < long_ago)
+                {
+                    self.calls.show_in_progress(task);
+                }
+            }
+        }
+        self.calls.outbox.offer();
+    }
+
+    /// Sends what is left to say of the tasks that live on.
+    pub fn wind_up(&mut self) {
+        let mut tasks: Vec<&mut Box<Task>> = self.tasks.values_mut().collect();
+        tasks.sort_by_key(|task| task.tid);
+        for task in tasks.into_iter().filter(|task| !task.inherited.is_muted) {
+            if task.is_stopped {
+                let head = task.head(kind::TASK, flag::SNAPSHOT | flag::STOPPED, clock::now());
+                self.calls
+                    .outbox
+                    .push(head, &[bytes_of(&TaskBody::default())]);
+            }
+            self.calls.show_in_progress(task);
+        }
+        if self.loss != Loss::default() {
+            let head = Head {
+                kind: kind::LOST,
+                time: clock::now(),
+                ..Head::default()
+            };
+            self.calls.outbox.push(head, &[bytes_of(&self.loss)]);
+        }
+        self.calls.outbox.flush();
+        if self.has_filter && !self.tasks.is_empty() {
+            notice(format_args!(
+                "{} tasks outlive rtrace and keep the filter of --seccomp-bpf, so the calls that it chose now fail with ENOSYS",
+                self.tasks.len()
+            ));
+        }
+    }
+}
