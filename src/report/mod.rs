@@ -3,7 +3,6 @@
 mod filter;
 mod needs;
 mod options;
-mod paths;
 mod recorded;
 #[cfg(test)]
 mod tests;
@@ -15,6 +14,7 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 
 use crate::notice::notice;
+use crate::select::Patterns;
 use crate::timeline::{Event, THREAD_MEMORY, Timeline};
 use crate::wire::{Loss, StreamInfo, records};
 use filter::Filter;
@@ -38,7 +38,7 @@ pub fn check(options: &Options) -> Result<()> {
             || (options.summary.is_none() && !options.tree),
         "summaries and --tree come as text or with --json, not in the perfetto or folded format"
     );
-    filter::Patterns::new(&options.paths).map(drop)
+    Patterns::new(&options.paths).map(drop)
 }
 
 pub struct Report {

@@ -146,6 +146,16 @@ impl<'a> Call<'a> {
         call.ret.map(|ret| call.errno().map_or(Ok(ret), Err))
     }
 
+    /// Whether `--inject` gave it its result, so that it never ran.
+    pub fn is_injected(&self) -> bool {
+        self.event.is_injected
+    }
+
+    /// Whether `--inject` held it at its entry.
+    pub fn is_delayed(&self) -> bool {
+        self.event.is_delayed
+    }
+
     /// `None` unless it was seen both to enter and to return.
     pub fn duration(&self) -> Option<Duration> {
         let entry = self.event.call.ret.and(self.event.entry_time)?;

@@ -1,6 +1,8 @@
-//! Which calls the user wants: by name (`-e`) and by outcome.
+//! Which calls the user wants: by name (`-e`), by path and by outcome.
 
 mod events;
+mod path_patterns;
+pub mod paths;
 mod signals;
 
 use std::path::Path;
@@ -13,6 +15,7 @@ use rtrace_beauty::{Call, Class, Syscall, ipc_operations, multiplexed, syscall, 
 
 use crate::arch;
 pub use events::{Events, HighNumbers, is_separator, unpadded};
+pub use path_patterns::Patterns;
 pub use signals::Signals;
 
 /// Per ABI; the last stands for every number beyond it.

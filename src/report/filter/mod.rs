@@ -4,21 +4,19 @@
 //! those that a replay adds.
 
 mod lineage;
-mod path_patterns;
 
 use anyhow::Result;
 use regex::bytes::Regex;
 use rtrace_beauty::{Call, Dialect, Style};
 
 use super::needs::Needs;
-use super::paths::Resolver;
 use super::write::call::whole_call;
 use super::{Format, Options};
-use crate::select::{HighNumbers, Outcome, Selection};
+use crate::select::paths::Resolver;
+use crate::select::{HighNumbers, Outcome, Patterns, Selection};
 use crate::timeline::{CallEvent, Event};
 use crate::wire::{Record, StreamInfo};
 use lineage::Lineage;
-pub use path_patterns::Patterns;
 
 /// What the filters that `options` choose must be given.
 pub fn needs(options: &Options) -> Needs {
@@ -109,7 +107,7 @@ impl Filter {
                     .all()
                     .any(|path| patterns.matches(path))
             })
-            && self.grep.as_mut().is_none_or(|grep| grep.matches(call))
+            && self.grep.as_mut().is_none_or(|grep| grep.matches(event))
     }
 }
 
@@ -129,9 +127,9 @@ struct Grep {
 }
 
 impl Grep {
-    fn matches(&mut self, call: &Call) -> bool {
+    fn matches(&mut self, event: &CallEvent) -> bool {
         self.text.clear();
-        whole_call(call, &self.style, &mut self.text);
+        whole_call(event, &self.style, &mut self.text);
         self.regex.is_match(&self.text)
     }
 }

@@ -5,6 +5,7 @@ use rtrace_beauty::{Dialect, Style, write_call, write_result, write_signal};
 use super::signals_and_exits::choose_for;
 use super::{View, ViewKind};
 use crate::report::needs::Needs;
+use crate::report::write::call::write_injection;
 use crate::report::write::clock::{Clock, duration};
 use crate::report::write::loss::loss_lines;
 use crate::report::write::stack::Stack;
@@ -119,6 +120,7 @@ impl Lines {
             };
             write_result(&event.call, &self.style, out.pad_to(result).text("= "));
         }
+        write_injection(event, out);
         out.text("\n");
         if let Some(stack) = Stack::of(event, self.options.stack_limit()) {
             let indent = if self.is_strace() {

@@ -25,9 +25,21 @@ pub fn errno_word(errno: u16, out: &mut Vec<u8>) {
 }
 
 /// `name(args) = result`, with no padding.
-pub fn whole_call(call: &Call, style: &Style, out: &mut Vec<u8>) {
-    write_call(call, style, out);
-    write_result(call, style, out.text(" = "));
+pub fn whole_call(event: &CallEvent, style: &Style, out: &mut Vec<u8>) {
+    write_call(&event.call, style, out);
+    write_result(&event.call, style, out.text(" = "));
+    write_injection(event, out);
+}
+
+/// What ends the line of a call that `--inject` chose.
+#[inline]
+pub fn write_injection(event: &CallEvent, out: &mut Vec<u8>) {
+    if event.is_injected {
+        out.text(" (INJECTED)");
+    }
+    if event.is_delayed {
+        out.text(" (DELAYED)");
+    }
 }
 
 /// The members `pid`, `tid` and `comm`.
@@ -48,6 +60,12 @@ pub fn write_call_members(
     let call = &event.call;
     object.members(|out| write_call(call, style, out));
     object.members(|out| write_result(call, style, out));
+    if event.is_injected || event.is_delayed {
+        object.member("injected").boolean(true);
+    }
+    if event.is_delayed {
+        object.member("delayed").boolean(true);
+    }
     if !call.abi.is_native() {
         object.member("abi").text(call.abi.name());
     }

@@ -35,6 +35,10 @@ pub struct CallEvent<'a> {
     pub call: Call<'a>,
     /// Still running, so not to be counted: the same call comes again when it ends.
     pub in_progress: bool,
+    /// The call never ran: `--inject` gave it its result.
+    pub is_injected: bool,
+    /// `--inject` held it at its entry.
+    pub is_delayed: bool,
     /// See [`crate::wire::frames`].
     pub frames: Option<&'a [u8]>,
     /// The failure mode's evidence.

@@ -195,6 +195,8 @@ impl Timeline {
                 }
                 .direct(),
                 in_progress,
+                is_injected: head.has(flag::INJECTED),
+                is_delayed: head.has(flag::DELAYED),
                 frames: thread.frames.get(head.seq),
                 why: thread.why.get(head.seq),
             }));

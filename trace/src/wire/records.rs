@@ -38,6 +38,10 @@ pub mod flag {
     pub const STOPPED: u16 = 64;
     /// A checkpoint repeats this record for what later ones refer back to. It is no event.
     pub const RESTATED: u16 = 128;
+    /// The call never ran: `--inject` gave it its result.
+    pub const INJECTED: u16 = 256;
+    /// `--inject` held the call at its entry.
+    pub const DELAYED: u16 = 512;
 }
 
 /// No record is larger.

@@ -3,10 +3,10 @@
 use rtrace_beauty::{Call, When, transfer, write_descriptor};
 
 use super::table::Table;
-use crate::report::paths::{Resolver, file};
 use crate::report::write::call::{errno_word, syscall_name};
 use crate::report::write::stack::Stack;
 use crate::report::{GroupBy, Options};
+use crate::select::paths::{Resolver, file};
 use crate::timeline::CallEvent;
 use crate::wire::frames::Frame;
 use crate::wire::{split_pod, until_nul};

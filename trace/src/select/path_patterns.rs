@@ -1,4 +1,4 @@
-//! The patterns of `-P`.
+//! The patterns of `-P`, and of `path=` in a rule of `--inject`.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -8,9 +8,10 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, ensure};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::report::paths::join;
+use super::paths::join;
 
 /// Each matches what it names, and all that lies beneath that.
+#[derive(Clone, Debug)]
 pub struct Patterns {
     paths: Vec<Vec<u8>>,
     globs: GlobSet,
@@ -56,7 +57,7 @@ fn anchors(path: &Path) -> Result<Vec<(Vec<u8>, &Path)>> {
     let here = if path.is_absolute() {
         "/".into()
     } else {
-        env::current_dir().context("cannot resolve a relative -P")?
+        env::current_dir().context("cannot resolve a relative path")?
     };
     let real = path.ancestors().find_map(|start| {
         Some((
