@@ -1,77 +1,92 @@
 //! Arguments that are awkward to capture, most of them from one run of `fixtures/arguments.c`.
 
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
-use crate::support::{assert_line, fixture, json_lines, mark, rtrace, run, scratch, strace, trace};
+use crate::support::{
+    Backend, assert_line, fixture, json_lines, mark, rtrace, run, scratch, strace, trace,
+    under_both, under_ptrace,
+};
 
-static TRACE: LazyLock<String> = LazyLock::new(|| trace(&[], &[fixture("arguments")]).text);
+fn awkward_calls() -> &'static str {
+    static TRACES: [OnceLock<String>; 2] = [OnceLock::new(), OnceLock::new()];
+    TRACES[usize::from(Backend::current() == Backend::Bpf)]
+        .get_or_init(|| trace(&[], &[fixture("arguments")]).text)
+}
 
-#[test]
+under_both!(path_in_a_page_that_was_never_touched);
 fn path_in_a_page_that_was_never_touched() {
-    assert_line(&TRACE, &mark("never-touched"));
+    assert_line(awkward_calls(), &mark("never-touched"));
 }
 
 #[test]
 fn path_that_was_overwritten_before_it_could_be_read_is_an_address() {
-    assert_line(&TRACE, "readlink(path: 0x`*`, bufsiz: 2) = `#`");
+    assert_line(awkward_calls(), "readlink(path: 0x`*`, bufsiz: 2) = `#`");
 }
 
-#[test]
+under_ptrace!(path_is_read_before_the_call_can_overwrite_it);
+fn path_is_read_before_the_call_can_overwrite_it() {
+    assert_line(
+        awkward_calls(),
+        r#"readlink(path: "/proc/self/cwd"`*`, bufsiz: 2) = 2"#,
+    );
+}
+
+under_both!(path_that_ends_before_an_unmapped_page);
 fn path_that_ends_before_an_unmapped_page() {
-    assert_line(&TRACE, &mark("at-the-edge"));
+    assert_line(awkward_calls(), &mark("at-the-edge"));
 }
 
-#[test]
+under_both!(two_longest_paths_in_one_call);
 fn two_longest_paths_in_one_call() {
     let [from, to] = ["a", "b"].map(|letter| letter.repeat(4095));
     assert_line(
-        &TRACE,
+        awkward_calls(),
         &format!(r#"rename(oldname: "{from}", newname: "{to}") = -1 ENAMETOOLONG`*`"#),
     );
 }
 
-#[test]
+under_both!(abstract_socket_name_with_a_nul_inside);
 fn abstract_socket_name_with_a_nul_inside() {
     assert_line(
-        &TRACE,
+        awkward_calls(),
         r#"{ .family: LOCAL, path: @`"?in\\(0|x00)side"?` }, addrlen: 10) = -1 ECONNREFUSED`*`"#,
     );
 }
 
-#[test]
+under_both!(failed_exec_with_an_empty_argument);
 fn failed_exec_with_an_empty_argument() {
     assert_line(
-        &TRACE,
+        awkward_calls(),
         r#"execve(filename: "missing", argv: [` ?`"first", "", "third"` ?`]) = -1 ENOENT`*`"#,
     );
 }
 
-#[test]
+under_both!(exec_of_literals_in_a_fresh_child);
 fn exec_of_literals_in_a_fresh_child() {
     assert_line(
-        &TRACE,
+        awkward_calls(),
         r#"execve(filename: "/bin/true", argv: [` ?`"/bin/true", "literal"` ?`]) = 0"#,
     );
 }
 
-#[test]
+under_both!(control_characters_in_a_path_and_a_name_are_escaped);
 fn control_characters_in_a_path_and_a_name_are_escaped() {
     let escape = r"`\\(33|033|x1b|e)`";
     assert_line(
-        &TRACE,
+        awkward_calls(),
         &format!(
             r"a\nb{escape}[1m/`#` {}",
             mark(&format!(r"line\nbreak{escape}[2J"))
         ),
     );
-    assert!(!TRACE.contains(|c: char| c.is_control() && c != '\n'));
+    assert!(!awkward_calls().contains(|c: char| c.is_control() && c != '\n'));
 }
 
-#[test]
+under_both!(unknown_syscall);
 fn unknown_syscall() {
     assert_line(
-        &TRACE,
+        awkward_calls(),
         "syscall_`9999|0x270f`(`*`) = -1 ENOSYS (Function not implemented)",
     );
 }
@@ -109,7 +124,7 @@ fn trace_exec(case: &str, flags: &[&str]) -> String {
     trace(&flags, &[fixture("execs").as_os_str(), case.as_ref()]).text
 }
 
-#[test]
+under_both!(an_exec_below_a_descriptor_shows_the_path_that_it_was_given);
 fn an_exec_below_a_descriptor_shows_the_path_that_it_was_given() {
     for (case, line) in &EXECS[..4] {
         assert_line(&trace_exec(case, &[]), line);
@@ -118,7 +133,7 @@ fn an_exec_below_a_descriptor_shows_the_path_that_it_was_given() {
     assert_line(&trace_exec("relative", &["-P", "/bin"]), EXECS[1].1);
 }
 
-#[test]
+under_both!(a_failed_exec_borrows_nothing_from_the_exec_before_it);
 fn a_failed_exec_borrows_nothing_from_the_exec_before_it() {
     for (case, line) in &EXECS[4..] {
         assert_line(&trace_exec(case, &[]), line);
@@ -126,7 +141,7 @@ fn a_failed_exec_borrows_nothing_from_the_exec_before_it() {
     }
 }
 
-#[test]
+under_both!(an_exec_with_no_words_does_not_show_the_one_that_the_kernel_adds);
 fn an_exec_with_no_words_does_not_show_the_one_that_the_kernel_adds() {
     assert_line(
         &trace_exec("no-words", &[]),
@@ -150,7 +165,7 @@ fn strace_gives_the_lines_that_are_expected_of_execs() {
     }
 }
 
-#[test]
+under_both!(paths_in_a_chroot_match_by_both_of_their_names, PtraceAsRoot);
 fn paths_in_a_chroot_match_by_both_of_their_names() {
     let traced = |flags: &[&str]| {
         let directory = scratch();

@@ -7,21 +7,21 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Running, Tracer, assert_line, fixture, json_lines, marks, matching_lines, rtrace, run,
-    wait_until,
+    Backend, Running, Tracer, as_user, assert_line, fixture, json_lines, marks, matching_lines,
+    rtrace, run, under_both, wait_until,
 };
 
 /// `fixtures/hung.c`, once all of it is blocked.
-struct Hung {
-    process: Running,
-    pid: String,
+pub struct Hung {
+    pub process: Running,
+    pub pid: String,
     reading_thread: String,
-    child: String,
+    pub child: String,
 }
 
 impl Hung {
-    fn start() -> Self {
-        let mut process = Running::start(&mut Command::new(fixture("hung")));
+    pub fn start() -> Self {
+        let mut process = Running::start(&mut as_user(fixture("hung")));
         process.wait_for("ready");
         let pid = process.pid().to_string();
         let read = |path: String| fs::read_to_string(path).unwrap();
@@ -48,7 +48,7 @@ impl Hung {
     }
 
     /// Lets it run to its end, which ends the trace too.
-    fn release(self, tracer: Tracer) -> String {
+    pub fn release(self, tracer: Tracer) -> String {
         self.process.finish().success();
         let trace = tracer.finish();
         trace.outcome.success();
@@ -61,7 +61,7 @@ fn children_of(pid: &str) -> Vec<String> {
     found.stdout.lines().map(str::to_owned).collect()
 }
 
-#[test]
+under_both!(takes_in_threads_and_descendants_old_and_new);
 fn takes_in_threads_and_descendants_old_and_new() {
     let hung = Hung::start();
     let tracer = Tracer::attach(&["-p", &hung.pid]);
@@ -75,7 +75,7 @@ fn takes_in_threads_and_descendants_old_and_new() {
     assert_eq!(begun_before.len(), 3, "{trace}");
 }
 
-#[test]
+under_both!(shows_blocked_calls_at_once_and_leaves_them_blocked);
 fn shows_blocked_calls_at_once_and_leaves_them_blocked() {
     let hung = Hung::start();
     let tracer = Tracer::attach(&["-p", &hung.pid]);
@@ -114,7 +114,7 @@ fn shows_blocked_calls_at_once_and_leaves_them_blocked() {
     hung.process.finish().success();
 }
 
-#[test]
+under_both!(duration_shows_calls_that_are_still_blocked_at_the_end);
 fn duration_shows_calls_that_are_still_blocked_at_the_end() {
     let hung = Hung::start();
     let trace = Tracer::attach(&["--duration", "20", "-p", &hung.pid]);
@@ -148,7 +148,7 @@ fn blocked_calls_have_stacks_at_the_end_in_a_time_namespace() {
     );
 }
 
-#[test]
+under_both!(says_that_a_target_is_stopped);
 fn says_that_a_target_is_stopped() {
     let hung = Hung::start();
     hung.process.signal(Signal::SIGSTOP);
@@ -164,14 +164,14 @@ fn says_that_a_target_is_stopped() {
     );
 }
 
-#[test]
+under_both!(single_thread);
 fn single_thread() {
     let hung = Hung::start();
     let tracer = Tracer::attach(&["-t", &hung.reading_thread]);
     assert_eq!(marks(&hung.release(tracer)), ["old-thread"]);
 }
 
-#[test]
+under_both!(no_inherit_leaves_out_children);
 fn no_inherit_leaves_out_children() {
     let hung = Hung::start();
     let tracer = Tracer::attach(&["--no-inherit", "-p", &hung.pid]);
@@ -181,7 +181,7 @@ fn no_inherit_leaves_out_children() {
     );
 }
 
-#[test]
+under_both!(filter_pids_wins);
 fn filter_pids_wins() {
     let hung = Hung::start();
     let tracer = Tracer::attach(&["-p", &hung.pid, "--filter-pids", &hung.child]);
@@ -191,7 +191,7 @@ fn filter_pids_wins() {
     );
 }
 
-#[test]
+under_both!(several_processes);
 fn several_processes() {
     let (first, second) = (Hung::start(), Hung::start());
     let tracer = Tracer::attach(&[
@@ -202,9 +202,9 @@ fn several_processes() {
     assert_eq!(marks(&second.release(tracer)), ["old-child", "old-child"]);
 }
 
-#[test]
+under_both!(misses_no_child_that_is_forked_meanwhile);
 fn misses_no_child_that_is_forked_meanwhile() {
-    let mut target = Running::start(&mut Command::new(fixture("forking")));
+    let mut target = Running::start(&mut as_user(fixture("forking")));
     target.wait_for("ready");
     let tracer = Tracer::attach(&["-e", "chdir", "-p", &target.pid().to_string()]);
     let made: usize = target.finish().success().stdout.parse().unwrap();
@@ -222,14 +222,14 @@ fn two_tracers_do_not_disturb_each_other() {
     assert_eq!(marks(&trace), marks(&other.finish().text));
 }
 
-fn wait_for_state(process: &Running, state: &str) {
+pub fn wait_for_state(process: &Running, state: &str) {
     let status = format!("/proc/{}/status", process.pid());
     wait_until(state, || {
         fs::read_to_string(&status).unwrap().contains(state)
     });
 }
 
-#[test]
+under_both!(the_tree_shows_a_rewritten_title_and_nothing_of_the_environment);
 fn the_tree_shows_a_rewritten_title_and_nothing_of_the_environment() {
     let long = "postgres: alice shop 127.0.0.1(5432) idle".repeat(10);
     let program = fixture("titled");
@@ -241,7 +241,7 @@ fn the_tree_shows_a_rewritten_title_and_nothing_of_the_environment() {
         (Some(&long), json!([long])),
         (None, json!([program, "-D", "", ""])),
     ] {
-        let mut command = Command::new(&program);
+        let mut command = as_user(&program);
         command.args(["-D", "", ""]).env_clear();
         command.envs(title.map(|title| ("TITLE", title)));
         let mut target = Running::start(command.env("WORD", "secret"));
@@ -255,9 +255,9 @@ fn the_tree_shows_a_rewritten_title_and_nothing_of_the_environment() {
     }
 }
 
-#[test]
+under_both!(the_tree_tells_whether_a_process_is_stopped_at_the_end);
 fn the_tree_tells_whether_a_process_is_stopped_at_the_end() {
-    let mut target = Running::start(&mut Command::new(fixture("titled")));
+    let mut target = Running::start(&mut as_user(fixture("titled")));
     target.wait_for("ready");
     let pid = target.pid().to_string();
     let tree = |flags: &[&str]| Tracer::attach(&[flags, &["--tree", "-p", &pid]].concat());
@@ -265,7 +265,11 @@ fn the_tree_tells_whether_a_process_is_stopped_at_the_end() {
 
     let stopped_later = tree(&[]);
     target.signal(Signal::SIGSTOP);
-    wait_for_state(&target, "T (stopped)");
+    if Backend::current() == Backend::Bpf {
+        wait_for_state(&target, "T (stopped)");
+    } else {
+        wait_for_state(&target, "t (tracing stop)");
+    }
     assert_line(&stopped_later.interrupt().text, &row("stopped"));
     assert_line(&tree(&[]).interrupt().text, &row("stopped"));
     let process = json_lines(&tree(&["--json"]).interrupt().text).remove(0);
@@ -277,9 +281,9 @@ fn the_tree_tells_whether_a_process_is_stopped_at_the_end() {
     assert_line(&continued_later.interrupt().text, &row("running"));
 }
 
-#[test]
+under_both!(says_that_a_zombie_has_exited);
 fn says_that_a_zombie_has_exited() {
-    let zombie = Running::start(&mut Command::new("true"));
+    let zombie = Running::start(&mut as_user("true"));
     wait_for_state(&zombie, "Z (zombie)");
     let (pid, parent) = (zombie.pid().to_string(), std::process::id());
     assert_line(
@@ -288,9 +292,9 @@ fn says_that_a_zombie_has_exited() {
     );
 }
 
-#[test]
+under_both!(a_process_whose_leader_has_exited_is_traced);
 fn a_process_whose_leader_has_exited_is_traced() {
-    let mut target = Running::start(Command::new(fixture("titled")).env("LEADER_EXITS", "1"));
+    let mut target = Running::start(as_user(fixture("titled")).env("LEADER_EXITS", "1"));
     target.wait_for("ready");
     wait_for_state(&target, "Z (zombie)");
     let pid = target.pid().to_string();

@@ -1,15 +1,14 @@
 //! Ends of processes and of traces that are easy to lose: see `fixtures/endings.c`.
 
 use std::fs;
-use std::process::Command;
 
 use crate::support::{
-    Running, Tracer, assert_line, assert_lines_in_order, fixture, matching_lines, shell, trace,
-    wait_until,
+    Running, Tracer, as_user, assert_line, assert_lines_in_order, fixture, matching_lines,
+    privileged_shell, shell, trace, under_both, wait_until,
 };
 use nix::sys::signal::Signal;
 
-#[test]
+under_both!(process_whose_last_thread_is_a_kernel_worker);
 fn process_whose_last_thread_is_a_kernel_worker() {
     let script = format!(
         "for i in 0 1 2 3 4 5 6 7 8 9; do {} polling_thread; done; exit 0",
@@ -23,7 +22,7 @@ fn process_whose_last_thread_is_a_kernel_worker() {
     );
 }
 
-#[test]
+under_both!(call_for_which_seccomp_kills_the_process_is_shown_once);
 fn call_for_which_seccomp_kills_the_process_is_shown_once() {
     let text = Tracer::launch(
         &["-e", "rmdir"],
@@ -41,7 +40,7 @@ fn call_for_which_seccomp_kills_the_process_is_shown_once() {
     assert_eq!(text.matches("rmdir(").count(), 1, "{text}");
 }
 
-#[test]
+under_both!(call_for_which_seccomp_kills_the_leader_and_a_signal_after_it);
 fn call_for_which_seccomp_kills_the_leader_and_a_signal_after_it() {
     let text = Tracer::launch(
         &["-e", "rmdir"],
@@ -53,9 +52,9 @@ fn call_for_which_seccomp_kills_the_leader_and_a_signal_after_it() {
     assert_lines_in_order(&text, &["--- SIGTERM `*`", "+++ killed by SIGTERM +++"]);
 }
 
-#[test]
+under_both!(call_blocked_since_before_the_attach_passes_a_duration);
 fn call_blocked_since_before_the_attach_passes_a_duration() {
-    let sleeper = Running::start(Command::new("sleep").arg("1000"));
+    let sleeper = Running::start(as_user("sleep").arg("1000"));
     let pid = sleeper.pid().to_string();
     wait_until("sleep blocks", || {
         fs::read_to_string(format!("/proc/{pid}/syscall"))
@@ -68,21 +67,21 @@ fn call_blocked_since_before_the_attach_passes_a_duration() {
     assert_line(&tracer.finish().text, "clock_nanosleep(`*`) = ?");
 }
 
-#[test]
+under_both!(hang_up_keeps_the_summary);
 fn hang_up_keeps_the_summary() {
     let tracer = Tracer::launch(&["-s", "-e", "kill"], &["sh", "-c", "kill -HUP $PPID"]).finish();
     tracer.outcome.exits_with(0);
     assert!(tracer.text.contains("kill"), "{}", tracer.text);
 }
 
-#[test]
+under_both!(dev_stdout_appends_to_what_the_shell_opened);
 fn dev_stdout_appends_to_what_the_shell_opened() {
     let outcome =
         shell("echo old > log; rtrace -o /dev/stdout -e none echo new >> log; cat log").success();
     assert_lines_in_order(&outcome.stdout, &["old", "new", "+++ exited with 0 +++"]);
 }
 
-#[test]
+under_both!(lines_stay_whole_in_a_pipe_shared_with_the_command);
 fn lines_stay_whole_in_a_pipe_shared_with_the_command() {
     let chatter = "i=0; while [ $i -lt 3000 ]; do echo @; i=$((i+1)); done";
     let outcome = shell(&format!(
@@ -101,7 +100,7 @@ fn user_scope_hides_the_signals_and_exits_of_others() {
     assert_eq!(outcome.stdout, "");
 }
 
-#[test]
+under_both!(fork_that_seccomp_answers_with_zero_is_no_new_child);
 fn fork_that_seccomp_answers_with_zero_is_no_new_child() {
     assert_line(
         &trace(&[], &[fixture("endings"), "false_fork".into()]).text,
@@ -109,9 +108,12 @@ fn fork_that_seccomp_answers_with_zero_is_no_new_child() {
     );
 }
 
-#[test]
+under_both!(file_moved_out_of_its_bind_mount_gets_no_false_path);
 fn file_moved_out_of_its_bind_mount_gets_no_false_path() {
     let script =
         "mkdir a b; : >a/f; mount --bind a b; exec 3<b/f; mv a/f h; rtrace -o - -e read cat <&3";
-    assert_line(&shell(script).success().stdout, "read(fd: 0<.../`*`/h>`*`");
+    assert_line(
+        &privileged_shell(script).success().stdout,
+        "read(fd: 0<.../`*`/h>`*`",
+    );
 }

@@ -1,15 +1,15 @@
 //! Tasks that start, change and end in awkward ways: see `fixtures/lifecycle.c`.
 
 use crate::support::{
-    Trace, Tracer, assert_line, assert_lines_in_order, fixture, json_lines, mark, marks,
-    matching_lines, shell, under_both,
+    Trace, Tracer, assert_line, assert_lines_in_order, compile, fixture, json_lines, mark, marks,
+    matching_lines, privileged_shell, repository, trace, under_both,
 };
 
 fn launch(flags: &[&str], life: &str) -> Tracer {
     Tracer::launch(flags, &[fixture("lifecycle"), life.into()])
 }
 
-fn live(flags: &[&str], life: &str, status: i32) -> String {
+pub fn live(flags: &[&str], life: &str, status: i32) -> String {
     let Trace { text, outcome } = launch(flags, life).finish();
     outcome.exits_with(status);
     text
@@ -46,7 +46,7 @@ fn exec_from_a_thread_that_is_not_the_leader() {
     assert!(!trace.contains("LOST"), "{trace}");
 }
 
-#[test]
+under_both!(leader_that_exits_before_its_threads);
 fn leader_that_exits_before_its_threads() {
     let trace = live(&[], "leader_exits_first", 7);
     assert_line(&trace, " exit() = ?");
@@ -56,7 +56,7 @@ fn leader_that_exits_before_its_threads() {
     );
 }
 
-#[test]
+under_both!(vfork_returns_after_the_childs_exec);
 fn vfork_returns_after_the_childs_exec() {
     let trace = live(&[], "vfork_and_exec", 0);
     let child = task_of(&trace, EXEC);
@@ -66,7 +66,7 @@ fn vfork_returns_after_the_childs_exec() {
     assert_eq!(matching_lines(&trace, "vfork() = `*`").len(), 1, "{trace}");
 }
 
-#[test]
+under_both!(read_that_a_signal_restarts);
 fn read_that_a_signal_restarts() {
     let trace = live(&[], "restarted_read", 0);
     let expected = [
@@ -79,7 +79,7 @@ fn read_that_a_signal_restarts() {
     assert_lines_in_order(&trace, &expected);
 }
 
-#[test]
+under_both!(call_that_seccomp_denies);
 fn call_that_seccomp_denies() {
     let trace = live(&[], "denied_by_seccomp", 0);
     let denied = r#"chdir(filename: "denied") = -1 EPERM (Operation not permitted)"#;
@@ -87,7 +87,7 @@ fn call_that_seccomp_denies() {
     assert!(!trace.contains("LOST"), "{trace}");
 }
 
-#[test]
+under_both!(daemon_that_outlives_the_command);
 fn daemon_that_outlives_the_command() {
     let mut tracer = launch(&[], "leave_daemon");
     tracer.process.wait_for("rtrace: ");
@@ -114,20 +114,20 @@ pub fn assert_every_child_has_its_name(flags: &[&str]) {
     }
 }
 
-#[test]
+under_both!(two_thousand_short_lived_children);
 fn two_thousand_short_lived_children() {
     assert_every_child_has_its_name(&[]);
 }
 
-#[test]
+under_both!(reused_pid_gets_its_new_name);
 fn reused_pid_gets_its_new_name() {
     let script = format!("rtrace -o - {:?} reused_pid", fixture("lifecycle"));
-    let trace = shell(&script).success().stdout;
+    let trace = privileged_shell(&script).success().stdout;
     assert_eq!(task_of(&trace, &mark("first")), "first/5000");
     assert_eq!(task_of(&trace, &mark("second")), "second/5000");
 }
 
-#[test]
+under_both!(reused_pid_of_a_stranger_is_not_traced);
 fn reused_pid_of_a_stranger_is_not_traced() {
     let script = r#"
         mkfifo go
@@ -138,22 +138,83 @@ fn reused_pid_of_a_stranger_is_not_traced() {
         echo 4999 >/proc/sys/kernel/ns_last_pid
         "$MARK" strangers
         stop_tracing"#;
-    let trace = shell(script).success().stdout;
+    let trace = privileged_shell(script).success().stdout;
     assert_eq!(marks(&trace), ["ours"]);
     assert_eq!(task_of(&trace, &mark("ours")), "mark/5000");
 }
 
-#[test]
+under_both!(killed_child_and_the_signal_that_its_parent_ignores);
 fn killed_child_and_the_signal_that_its_parent_ignores() {
     let trace = live(&[], "killed_child", 0);
     assert_lines_in_order(&trace, &["pause() = ?`*`", "+++ killed by SIGKILL +++"]);
     assert_line(&trace, "--- SIGCHLD `*`KILLED`*`---");
 }
 
-#[test]
+under_both!(no_inherit_follows_threads_but_not_children);
 fn no_inherit_follows_threads_but_not_children() {
     assert_eq!(
         marks(&live(&["--no-inherit"], "leader_exits_first", 7)),
         ["thread"]
     );
+}
+
+under_both!(sleep_that_a_stop_restarts);
+fn sleep_that_a_stop_restarts() {
+    let expected = [
+        "nanosleep(rqtp: { .tv_sec: 1000, `*`ERESTART_RESTARTBLOCK`*`",
+        "--- SIGSTOP `*`---",
+        "restart_syscall(`*`) = ?`*`",
+        "+++ killed by SIGKILL +++",
+    ];
+    assert_lines_in_order(&live(&[], "restarted_sleep", 0), &expected);
+}
+
+under_both!(every_thread_stays_stopped_until_it_is_continued);
+fn every_thread_stays_stopped_until_it_is_continued() {
+    let trace = live(&[], "stopped_threads", 0);
+    let stops = matching_lines(&trace, "--- SIGSTOP `*`---");
+    assert_eq!(stops.len(), 3, "{trace}");
+}
+
+pub fn assert_every_victim_ends_once(flags: &[&str]) {
+    let flags = [flags, &["--json"]].concat();
+    let Trace { text, outcome } = launch(&flags, "killed_at_any_moment").finish();
+    let outcome = outcome.success();
+    assert_eq!(outcome.stderr, "");
+    let events = json_lines(&text);
+    let killed = events
+        .iter()
+        .filter(|event| event["whole_process"] == true && event["signal"] == "SIGKILL");
+    let mut killed: Vec<_> = killed.map(|event| event["pid"].to_string()).collect();
+    let mut victims: Vec<_> = outcome.stdout.lines().collect();
+    killed.sort_unstable();
+    victims.sort_unstable();
+    assert_eq!(killed, victims);
+    assert!(events.iter().all(|event| event["type"] != "lost"));
+}
+
+under_both!(children_that_are_killed_at_any_moment);
+fn children_that_are_killed_at_any_moment() {
+    assert_every_victim_ends_once(&[]);
+}
+
+pub fn assert_execs_between_32_and_64_bits_are_followed(flags: &[&str]) {
+    let source = repository().join("tests/fixtures/relay.c");
+    let [narrow, wide] = ["-m32", "-m64"].map(|width| compile(&source, &[width]));
+    let [narrow, wide] = [&narrow, &wide].map(|path| path.to_str().unwrap());
+    let command = [narrow, "first", wide, "second", narrow, "third"];
+    let text = trace(&[flags, &["-e", "chdir"]].concat(), &command).text;
+    let expected = [
+        &mark("first"),
+        &mark("second"),
+        &mark("third"),
+        "+++ exited with 0 +++",
+    ];
+    assert_lines_in_order(&text, &expected);
+    assert_eq!(text.lines().count(), 4, "{text}");
+}
+
+under_both!(execs_between_32_and_64_bits);
+fn execs_between_32_and_64_bits() {
+    assert_execs_between_32_and_64_bits_are_followed(&[]);
 }

@@ -9,8 +9,8 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::{Signal, killpg};
 
 use crate::support::{
-    Running, Trace, Tracer, assert_line, assert_lines_in_order, fixture, program, rtrace, run,
-    scratch, shell, wait_until,
+    Running, Trace, Tracer, as_user, assert_line, assert_lines_in_order, fixture, program, rtrace,
+    run, scratch, shell, under_both, wait_until,
 };
 
 fn script(text: &str) -> Tracer {
@@ -22,7 +22,7 @@ fn press_ctrl_c(tracer: &Tracer) {
     killpg(tracer.process.pid(), Signal::SIGINT).unwrap();
 }
 
-#[test]
+under_both!(status_is_the_commands);
 fn status_is_the_commands() {
     script("exit 42").finish().outcome.exits_with(42);
     script("kill -USR1 $$")
@@ -31,12 +31,12 @@ fn status_is_the_commands() {
         .exits_with(128 + libc::SIGUSR1);
 }
 
-#[test]
+under_both!(status_is_the_commands_when_sigchld_is_ignored);
 fn status_is_the_commands_when_sigchld_is_ignored() {
     shell(r#"env --ignore-signal=CHLD "$RTRACE" -o /dev/null sh -c 'exit 42'"#).exits_with(42);
 }
 
-#[test]
+under_both!(command_inherits_what_it_would_have_without_rtrace);
 fn command_inherits_what_it_would_have_without_rtrace() {
     let script = r#"
         describe() {
@@ -53,7 +53,7 @@ fn command_inherits_what_it_would_have_without_rtrace() {
     shell(script).success();
 }
 
-#[test]
+under_both!(ctrl_c_reaches_the_command_and_its_last_calls_are_shown);
 fn ctrl_c_reaches_the_command_and_its_last_calls_are_shown() {
     let mut tracer =
         script("trap 'echo caught; exit 7' INT; echo ready; while :; do sleep 0.05; done");
@@ -71,7 +71,7 @@ fn ctrl_c_reaches_the_command_and_its_last_calls_are_shown() {
     );
 }
 
-#[test]
+under_both!(ctrl_c_works_under_load);
 fn ctrl_c_works_under_load() {
     let mut command = rtrace();
     command
@@ -84,9 +84,9 @@ fn ctrl_c_works_under_load() {
     process.finish().exits_with(-libc::SIGINT);
 }
 
-#[test]
+under_both!(second_ctrl_c_ends_rtrace_and_not_a_command_that_only_times_the_trace);
 fn second_ctrl_c_ends_rtrace_and_not_a_command_that_only_times_the_trace() {
-    let target = Running::start(Command::new("sleep").arg("1000"));
+    let target = Running::start(as_user("sleep").arg("1000"));
     let timer = "trap 'echo caught' INT; echo ready; until read line; do :; done; echo survived";
     let mut tracer = Tracer::launch(&["-p", &target.pid().to_string()], &["sh", "-c", timer]);
     tracer.process.wait_for("ready");
@@ -104,7 +104,7 @@ fn second_ctrl_c_ends_rtrace_and_not_a_command_that_only_times_the_trace() {
     });
 }
 
-#[test]
+under_both!(second_ctrl_c_ends_a_blocked_rtrace_once_the_command_has_gone);
 fn second_ctrl_c_ends_a_blocked_rtrace_once_the_command_has_gone() {
     let mut command = rtrace();
     command.args(["-o", "-"]).arg(fixture("busy"));
@@ -119,7 +119,7 @@ fn second_ctrl_c_ends_a_blocked_rtrace_once_the_command_has_gone() {
     assert_line(&outcome.stderr, "rtrace: ended at once`*`");
 }
 
-#[test]
+under_both!(rtrace_dies_by_sigint_after_its_output_if_the_command_did);
 fn rtrace_dies_by_sigint_after_its_output_if_the_command_did() {
     let tracer = Tracer::launch(&["-S"], &["sh", "-c", "kill -INT $$"]);
     let Trace { text, outcome } = tracer.finish();
@@ -128,7 +128,7 @@ fn rtrace_dies_by_sigint_after_its_output_if_the_command_did() {
     script("exit 130").finish().outcome.exits_with(130);
 }
 
-#[test]
+under_both!(recording_whose_reader_goes_away_is_an_error_only_after_a_signal);
 fn recording_whose_reader_goes_away_is_an_error_only_after_a_signal() {
     let record = |first_step: &str| {
         shell(&format!(
@@ -143,7 +143,7 @@ fn recording_whose_reader_goes_away_is_an_error_only_after_a_signal() {
     assert_line(&outcome.stderr, "rtrace: the recording is incomplete`*`");
 }
 
-#[test]
+under_both!(sigterm_is_passed_on);
 fn sigterm_is_passed_on() {
     let mut tracer = script("trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done");
     tracer.process.wait_for("ready");
@@ -153,7 +153,7 @@ fn sigterm_is_passed_on() {
     assert_line(&text, "--- SIGTERM `*`");
 }
 
-#[test]
+under_both!(reader_that_goes_away_leaves_the_command_unharmed);
 fn reader_that_goes_away_leaves_the_command_unharmed() {
     let script = r#"
         command='until [ -e gone ]; do sleep 0.05; done; sleep 0.3; echo unharmed >&2; exit 5'
@@ -165,7 +165,7 @@ fn reader_that_goes_away_leaves_the_command_unharmed() {
     );
 }
 
-#[test]
+under_both!(max_events_detaches_and_waits_for_the_command);
 fn max_events_detaches_and_waits_for_the_command() {
     let Trace { text, outcome } = Tracer::launch(
         &["--max-events", "3"],
@@ -177,7 +177,7 @@ fn max_events_detaches_and_waits_for_the_command() {
     assert_eq!((&*outcome.stdout, &*outcome.stderr), ("unharmed\n", ""));
 }
 
-#[test]
+under_both!(full_output_is_an_error);
 fn full_output_is_an_error() {
     let outcome = run(rtrace().args(["-o", "/dev/full", "true"])).exits_with(125);
     assert_line(&outcome.stderr, "rtrace: `*`No space left on device`*`");

@@ -10,7 +10,7 @@ use std::{fs, thread};
 
 use super::case::{Case, Format};
 use super::mask::regions;
-use crate::support::{Tasks, fixture, namespaces, rtrace_path, run, scratch};
+use crate::support::{Backend, Tasks, fixture, namespaces_of_user, rtrace_path, run, scratch};
 
 /// Ids have five digits and are not round, so that other numbers are not mistaken for them.
 fn ids_of(index: usize) -> Range<u32> {
@@ -42,7 +42,7 @@ pub fn watch<'a>(cases: &[&'a Case], watchers: Watchers) -> Vec<Seen<'a>> {
     let mut batches: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for &case in cases {
         batches
-            .entry(case.directive("rtrace"))
+            .entry((case.directive("rtrace"), needs_its_children_untraced(case)))
             .or_default()
             .push(case);
     }
@@ -54,22 +54,30 @@ pub fn watch<'a>(cases: &[&'a Case], watchers: Watchers) -> Vec<Seen<'a>> {
     seen
 }
 
+/// A task has only one ptracer, and this case is that of its child.
+fn needs_its_children_untraced(case: &Case) -> bool {
+    case.name == "ptrace" && Backend::current() != Backend::Bpf
+}
+
 fn watch_batch<'a>(cases: &[&'a Case], watchers: Watchers) -> Vec<Seen<'a>> {
     let directory = scratch();
     let output = directory.path().join("rtrace");
     let strace_prefix = directory.path().join("strace");
-    let mut command = namespaces();
+    let mut command = namespaces_of_user();
     // The shell stays as process 1, to adopt orphans.
     command.args(["sh", "-c", "\"$@\"; exit", "sh"]);
-    if let Some((format, flags)) = watchers.rtrace {
-        command
-            .arg(rtrace_path())
-            .args(flags)
-            .args(cases[0].directive("rtrace"));
-        command
-            .args(["--format", format.name(), "-o"])
-            .arg(&output)
-            .arg("--");
+    let under_rtrace = |command: &mut Command, inheritance: &[&str]| {
+        if let Some((format, flags)) = watchers.rtrace {
+            command.arg(rtrace_path()).args(flags).args(inheritance);
+            command.args(["--backend", Backend::current().name()]);
+            command.args(cases[0].directive("rtrace"));
+            command.args(["--format", format.name(), "-o"]);
+            command.arg(&output).arg("--");
+        }
+    };
+    let is_alone = needs_its_children_untraced(cases[0]);
+    if !is_alone {
+        under_rtrace(&mut command, &[]);
     }
     command.arg(fixture("golden_runner"));
     for (index, case) in cases.iter().enumerate() {
@@ -78,6 +86,9 @@ fn watch_batch<'a>(cases: &[&'a Case], watchers: Watchers) -> Vec<Seen<'a>> {
             .arg(case.program());
         if let Some(strace) = watchers.strace {
             under_strace(&mut command, strace, case, &strace_prefix);
+        }
+        if is_alone {
+            under_rtrace(&mut command, &["--no-inherit"]);
         }
         command.args(["./case", ";"]);
     }

@@ -8,7 +8,9 @@ mod mask;
 use std::collections::BTreeSet;
 use std::{env, fs};
 
-use crate::support::{Line, align, cannot_run, exact_syscalls, namespaces, run, strace};
+use crate::support::{
+    Line, align, cannot_run, exact_syscalls, namespaces, run, strace, under_ptrace,
+};
 use batch::{Seen, Watchers, watch};
 use case::{Case, Format};
 
@@ -35,6 +37,25 @@ fn cases_print_the_same_under_the_classic_attachment() {
         &[Format::Perf],
         &["--attachment", "classic"],
     );
+}
+
+/// The cases that themselves need more than the root of a user namespace has.
+const NEED_REAL_ROOT: &[&str] = &[];
+
+fn selected_by_need_of_root(needs_root: bool) -> Vec<Case> {
+    let mut cases = Case::selected();
+    cases.retain(|case| NEED_REAL_ROOT.contains(&&*case.name) == needs_root);
+    cases
+}
+
+under_ptrace!(an_ordinary_user_gets_the_same_lines);
+fn an_ordinary_user_gets_the_same_lines() {
+    compare_with_files(&selected_by_need_of_root(false), &FORMATS, &[]);
+}
+
+under_ptrace!(root_gets_the_same_lines_of_the_rest, PtraceAsRoot);
+fn root_gets_the_same_lines_of_the_rest() {
+    compare_with_files(&selected_by_need_of_root(true), &FORMATS, &[]);
 }
 
 #[test]

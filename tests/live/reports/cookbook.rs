@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{assert_line, fixture, matching_lines, repository, shell};
+use crate::support::{assert_line, fixture, matching_lines, repository, shell, under_both};
 
 /// What `command` prints after `setup`, with single spaces, and `.` for the directory it ran in.
 fn answer(setup: &str, command: &str) -> String {
@@ -22,7 +22,7 @@ fn moving() -> String {
     format!("cp {} program", fixture("moving").display())
 }
 
-#[test]
+under_both!(files_that_git_did_not_find);
 fn files_that_git_did_not_find() {
     let setup =
         "export HOME=$PWD; git init -q --template=; touch .gitignore; mkdir sub; touch sub/a";
@@ -35,7 +35,7 @@ fn files_that_git_did_not_find() {
     }
 }
 
-#[test]
+under_both!(files_read_most);
 fn files_read_most() {
     let text = answer(&moving(), "rtrace --by path ./program");
     let first_row = text
@@ -49,14 +49,14 @@ fn files_read_most() {
     assert_line(&text, " 4000 4025 (not a file)");
 }
 
-#[test]
+under_both!(bytes_read_per_file_with_jq);
 fn bytes_read_per_file_with_jq() {
     let command = r#"rtrace --json -o - ./program | jq -n 'reduce (inputs | select(.ret > 0 and (.name | IN("read", "pread64", "readv", "preadv", "preadv2", "sendfile", "splice", "copy_file_range")))) as $c ({}; .[$c.fds[$c.args | .in_fd // .fd_in // .fd | tostring] // "(not a file)" | tostring] += $c.ret)'"#;
     let bytes: serde_json::Value = serde_json::from_str(&answer(&moving(), command)).unwrap();
     assert_eq!([&bytes["./big"], &bytes["./small"]], [7_654_321, 1000]);
 }
 
-#[test]
+under_both!(calls_over_100_ms);
 fn calls_over_100_ms() {
     let text = answer(
         &program("sleep 0.001; exec sleep 0.3"),
@@ -76,7 +76,7 @@ fn calls_over_100_ms() {
     }
 }
 
-#[test]
+under_both!(where_a_process_hangs);
 fn where_a_process_hangs() {
     let setup = r#"mkfifo pipe; cat pipe & PID=$!
         until grep -q '^257 ' /proc/$PID/syscall && grep -q 'wait_for_partner\|fifo_open' /proc/$PID/wchan; do sleep 0.01; done
@@ -89,7 +89,7 @@ fn where_a_process_hangs() {
     assert_line(&text, "__libc_start_main`*`");
 }
 
-#[test]
+under_both!(the_longest_step_of_make);
 fn the_longest_step_of_make() {
     // The slow step cannot end before the others have, however loaded the machine is.
     let setup = r"printf 'all: slow b\nslow:\n\t@flock lock ./await b\na:\n\t@touch a\nb: a\n\t@touch b\n' >Makefile
@@ -107,7 +107,7 @@ fn the_longest_step_of_make() {
     );
 }
 
-#[test]
+under_both!(what_touched_a_directory);
 fn what_touched_a_directory() {
     let script = "echo x >data/a; echo y >database; cd data; mv a ../moved; cd ..; cat moved data/none 2>&- >&-; true";
     let text = answer(

@@ -1,5 +1,5 @@
 use super::objects;
-use crate::support::{rtrace, run};
+use crate::support::{rtrace, run, under_both};
 
 const WORK: [&str; 3] = [
     "sh",
@@ -20,7 +20,7 @@ fn made(flags: &[&str]) -> String {
     names.join(" ")
 }
 
-#[test]
+under_both!(by_outcome);
 fn by_outcome() {
     assert_eq!(made(&["--failure"]), "d no/e");
     assert_eq!(made(&["--success"]), "d d/f.x g ../h.x");
@@ -28,14 +28,14 @@ fn by_outcome() {
     assert_eq!(made(&["--duration", "600000"]), "");
 }
 
-#[test]
+under_both!(by_path);
 fn by_path() {
     assert_eq!(made(&["-P", "d"]), "d d d/f.x g");
     assert_eq!(made(&["-P", "*.x", "-P", "no"]), "no/e d/f.x ../h.x");
     assert_eq!(made(&["-P", "d/*"]), "d/f.x g");
 }
 
-#[test]
+under_both!(by_text_by_count_and_together);
 fn by_text_by_count_and_together() {
     assert_eq!(made(&["--grep", r#"\.x"|EEXIST"#]), "d d/f.x ../h.x");
     assert_eq!(made(&["--max-events", "3"]), "d d no/e");
@@ -56,14 +56,14 @@ fn what_cannot_work_is_a_usage_error() {
     }
 }
 
-#[test]
+under_both!(a_count_of_calls_ends_the_tree);
 fn a_count_of_calls_ends_the_tree() {
     let flags = ["--tree", "-e", "mkdir", "--max-events", "1"];
     // The shell and its first child.
     assert_eq!(objects("process", &flags, &WORK).len(), 2);
 }
 
-#[test]
+under_both!(an_empty_path_is_not_the_working_directory);
 fn an_empty_path_is_not_the_working_directory() {
     let flags = ["--errno", "ENOENT", "-P", "."];
     let calls = objects(
@@ -75,7 +75,7 @@ fn an_empty_path_is_not_the_working_directory() {
     assert_eq!(names, ["no"]);
 }
 
-#[test]
+under_both!(the_end_of_a_very_long_path_does_not_pass_for_a_whole_one);
 fn the_end_of_a_very_long_path_does_not_pass_for_a_whole_one() {
     let name = "n".repeat(250);
     let script = format!("for i in $(seq 20); do mkdir {name}; cd {name}; done; echo hi >deep");

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{fixture, json_lines, repository, shell, trace};
+use crate::support::{fixture, json_lines, repository, shell, trace, under_both};
 
 const VALIDATE: &str = "
 import json, sys, jsonschema
@@ -52,7 +52,7 @@ fn json_output_holds_to_its_schema() {
     }
 }
 
-#[test]
+under_both!(perfetto_has_a_named_track_for_each_thread_and_a_slice_for_each_call);
 fn perfetto_has_a_named_track_for_each_thread_and_a_slice_for_each_call() {
     let busy = fixture("busy");
     let text = trace(

@@ -1,25 +1,33 @@
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use super::objects;
-use crate::support::{Running, Tracer, assert_line, assert_lines_in_order, fixture, trace};
+use crate::support::{
+    Backend, Running, Tracer, as_user, assert_line, assert_lines_in_order, fixture, trace,
+    under_both,
+};
 
-#[test]
+under_both!(eight_threads_are_counted_exactly);
 fn eight_threads_are_counted_exactly() {
     let busy = fixture("busy");
-    let rows = objects("summary", &["-s"], &[busy.to_str().unwrap(), "8", "100000"]);
+    // Each call costs two stops under ptrace.
+    let calls = if Backend::current() == Backend::Bpf {
+        100_000
+    } else {
+        5000
+    };
+    let command = [busy.to_str().unwrap(), "8", &calls.to_string()];
+    let rows = objects("summary", &["-s"], &command);
     let rows: Vec<_> = rows.iter().filter(|row| row["name"] == "getppid").collect();
     assert_eq!(rows.len(), 8);
     for row in rows {
-        assert_eq!([&row["calls"], &row["errors"]], [100_000, 0]);
+        assert_eq!([&row["calls"], &row["errors"]], [calls, 0]);
         let times = ["min_ns", "p50_ns", "p99_ns", "max_ns", "total_ns"]
             .map(|name| row[name].as_u64().unwrap());
         assert!(times.is_sorted(), "{row}");
     }
 }
 
-#[test]
+under_both!(errors_and_unknown_syscalls);
 fn errors_and_unknown_syscalls() {
     let work = [
         "perl",
@@ -40,7 +48,7 @@ fn errors_and_unknown_syscalls() {
     assert_eq!(rows, ["\"ENOENT\" 1", "\"ENOTDIR\" 1", "null 1"]);
 }
 
-#[test]
+under_both!(the_trace_then_its_summary_by_wall_time);
 fn the_trace_then_its_summary_by_wall_time() {
     let text = trace(&["-S", "-e", "*nanosleep"], &["sleep", "0.1"]).text;
     let millis = text.split(['(', 'm']).nth(1).unwrap().trim();
@@ -57,9 +65,9 @@ fn the_trace_then_its_summary_by_wall_time() {
     );
 }
 
-#[test]
+under_both!(ctrl_c_prints_the_summary_and_the_tree);
 fn ctrl_c_prints_the_summary_and_the_tree() {
-    let target = Running::start(Command::new("sleep").arg("1000"));
+    let target = Running::start(as_user("sleep").arg("1000"));
     let tracer = Tracer::attach(&["-s", "--tree", "-p", &target.pid().to_string()]);
     let text = tracer.interrupt().text;
     assert_line(&text, " `#` calls, `#` errors");
@@ -69,7 +77,7 @@ fn ctrl_c_prints_the_summary_and_the_tree() {
     );
 }
 
-#[test]
+under_both!(the_tree_has_every_command_and_end);
 fn the_tree_has_every_command_and_end() {
     let script = "(exit 3); sh -c 'kill -9 $$'; PATH=/no:/nor:$PATH env true 'a b'; true";
     let processes = objects("process", &["--tree"], &["sh", "-c", script]);

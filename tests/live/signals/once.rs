@@ -5,7 +5,9 @@ use std::process::Command;
 use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use nix::sys::signal::Signal;
 
-use crate::support::{Running, fixture, program, rtrace, rtrace_path, run, shell, wait_until};
+use crate::support::{
+    Running, as_user, fixture, program, rtrace, rtrace_path, run, shell, under_both, wait_until,
+};
 
 const REAL_TIME: i32 = 40;
 /// rtrace passes signals on in order, and the kernel delivers this one last.
@@ -80,7 +82,7 @@ fn children(parent: i32, name: &str) -> Vec<i32> {
     found.stdout.lines().flat_map(str::parse).collect()
 }
 
-#[test]
+under_both!(sent_to_the_group_or_to_rtrace_alone);
 fn sent_to_the_group_or_to_rtrace_alone() {
     for arguments in [&[][..], &["regroup"]] {
         let mut receiver = Receiver::start(arguments);
@@ -98,7 +100,7 @@ fn sent_to_the_group_or_to_rtrace_alone() {
     }
 }
 
-#[test]
+under_both!(real_time_signals_keep_their_number_and_their_value);
 fn real_time_signals_keep_their_number_and_their_value() {
     let mut receiver = Receiver::start(&[]);
     for target in [-1, 1, 1, -1, -1].map(|sign| sign * receiver.rtrace) {
@@ -112,9 +114,9 @@ fn real_time_signals_keep_their_number_and_their_value() {
     receiver.finish();
 }
 
-#[test]
+under_both!(sent_by_timeout_to_rtrace_and_then_to_the_group);
 fn sent_by_timeout_to_rtrace_and_then_to_the_group() {
-    let mut timeout = Command::new("timeout");
+    let mut timeout = as_user("timeout");
     let mut receiver = Receiver::start_with(timeout.arg("1000").arg(rtrace_path()), &[]);
     receiver.rtrace = children(receiver.rtrace, "receiver")[0];
     // To timeout, this means that the time is up.
@@ -124,7 +126,7 @@ fn sent_by_timeout_to_rtrace_and_then_to_the_group() {
     receiver.process.finish().exits_with(124);
 }
 
-#[test]
+under_both!(sent_after_the_whole_group_was_stopped);
 fn sent_after_the_whole_group_was_stopped() {
     let mut receiver = Receiver::start(&[]);
     send(-receiver.rtrace, libc::SIGSTOP);
@@ -133,7 +135,7 @@ fn sent_after_the_whole_group_was_stopped() {
     receiver.finish();
 }
 
-#[test]
+under_both!(search_by_name_finds_rtrace_and_not_the_witness);
 fn search_by_name_finds_rtrace_and_not_the_witness() {
     let Some(_) = program("pgrep") else { return };
     let script = format!(

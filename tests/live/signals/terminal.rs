@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::support::{CTRL_C, CTRL_Z, Terminal, assert_line, fixture, program, wait_until};
+use crate::support::{
+    CTRL_C, CTRL_Z, Terminal, assert_line, fixture, program, under_both, wait_until,
+};
 
 /// Says when it is ready, and answers each line. Its words differ from the echo of what is typed.
 const ANSWERER: &str =
@@ -26,7 +28,7 @@ fn suspend_and_resume(terminal: &mut Terminal) {
     terminal.enter("fg").expect("RTRACE");
 }
 
-#[test]
+under_both!(ctrl_c_at_a_python_prompt_ends_nothing);
 fn ctrl_c_at_a_python_prompt_ends_nothing() {
     let Some(_) = program("/usr/bin/python3") else {
         return;
@@ -47,7 +49,7 @@ fn ctrl_c_at_a_python_prompt_ends_nothing() {
     assert_line(&trace, r#""still traced"`*`"#);
 }
 
-#[test]
+under_both!(ctrl_c_stops_a_shell_loop);
 fn ctrl_c_stops_a_shell_loop() {
     let mut terminal = Terminal::open();
     let body = format!(r#""$RTRACE" -o /dev/null {ANSWERER}; echo we""nt on"#);
@@ -61,7 +63,7 @@ fn ctrl_c_stops_a_shell_loop() {
     assert!(!said.contains("went on"), "{said}");
 }
 
-#[test]
+under_both!(ctrl_z_and_fg_work_in_whichever_group_the_command_is);
 fn ctrl_z_and_fg_work_in_whichever_group_the_command_is() {
     // perl's group has no claim to the terminal, though without rtrace it would be the job's.
     for regroup in ["", "perl -e 'setpgrp; exec @ARGV'"] {
@@ -78,7 +80,7 @@ fn ctrl_z_and_fg_work_in_whichever_group_the_command_is() {
     }
 }
 
-#[test]
+under_both!(command_that_does_not_stop_at_ctrl_z_keeps_the_terminal);
 fn command_that_does_not_stop_at_ctrl_z_keeps_the_terminal() {
     let mut terminal = Terminal::open();
     let receiver = fixture("receiver");
@@ -90,7 +92,7 @@ fn command_that_does_not_stop_at_ctrl_z_keeps_the_terminal() {
     terminal.expect("status 0");
 }
 
-#[test]
+under_both!(command_that_stops_itself_stops_the_job_until_either_is_continued);
 fn command_that_stops_itself_stops_the_job_until_either_is_continued() {
     for (signal, resume) in [
         ("STOP", "fg"),
@@ -109,7 +111,7 @@ fn command_that_stops_itself_stops_the_job_until_either_is_continued() {
     }
 }
 
-#[test]
+under_both!(recording_through_gzip_survives_ctrl_z_and_ctrl_c);
 fn recording_through_gzip_survives_ctrl_z_and_ctrl_c() {
     let mut terminal = Terminal::open();
     terminal.enter(&format!(r#""$RTRACE" --record - {ANSWERER} | gzip >f"#));
@@ -123,7 +125,7 @@ fn recording_through_gzip_survives_ctrl_z_and_ctrl_c() {
     assert_line(&lines, "+++ killed by SIGINT +++");
 }
 
-#[test]
+under_both!(recording_of_a_running_process_through_gzip_survives_ctrl_c);
 fn recording_of_a_running_process_through_gzip_survives_ctrl_c() {
     for timer in ["", "sleep 1000"] {
         let mut terminal = Terminal::open();
@@ -142,7 +144,7 @@ fn recording_of_a_running_process_through_gzip_survives_ctrl_c() {
     }
 }
 
-#[test]
+under_both!(reader_of_a_recording_can_have_the_terminal);
 fn reader_of_a_recording_can_have_the_terminal() {
     let mut terminal = Terminal::open();
     let reader = r#"{ head -c1; read word </dev/tty; echo "got $word" >&2; cat; } | gzip >f"#;

@@ -1,0 +1,82 @@
+//! What stands in the way of ptrace is named.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::process::Command;
+
+use super::assert_refused;
+use crate::support::{
+    Running, as_user, assert_line, cannot_run, fixture, mark, rtrace, run, scratch, shell, trace,
+    under_ptrace,
+};
+
+under_ptrace!(a_seccomp_profile_that_denies_ptrace);
+fn a_seccomp_profile_that_denies_ptrace() {
+    let confined = format!(r#"{:?} {} "$RTRACE""#, fixture("sandbox"), libc::SYS_ptrace);
+    for arguments in ["echo ran", "--backend auto echo ran", "-p $!"] {
+        assert_refused(
+            shell(&format!("sleep 1000 & {confined} {arguments}")),
+            "seccomp",
+        );
+    }
+    let outcome = shell(&format!("{confined} --backend auto --check"));
+    assert_ne!(outcome.status, 0, "{outcome}");
+    assert_line(&outcome.stdout, "` no .*`seccomp`*`");
+}
+
+under_ptrace!(a_seccomp_profile_that_denies_only_the_quick_way_to_read_memory);
+fn a_seccomp_profile_that_denies_only_the_quick_way_to_read_memory() {
+    let (sandbox, call) = (fixture("sandbox"), libc::SYS_process_vm_readv);
+    let outcome = shell(&format!(
+        r#"{sandbox:?} {call} "$RTRACE" -o - "$MARK" read"#
+    ));
+    assert_line(&outcome.success().stdout, &mark("read"));
+}
+
+under_ptrace!(a_process_that_is_already_traced);
+fn a_process_that_is_already_traced() {
+    let script = "sleep 1000 & target=$!; start_tracing -o trace -p $target; rtrace -p $target";
+    assert_refused(shell(script), "already traced by `.*rtrace.*`");
+}
+
+under_ptrace!(a_command_that_the_tracer_of_rtrace_takes_first);
+fn a_command_that_the_tracer_of_rtrace_takes_first() {
+    assert_refused(
+        shell(r#"rtrace -o outer "$RTRACE" echo ran"#),
+        "already traced",
+    );
+}
+
+under_ptrace!(a_process_of_another_user);
+fn a_process_of_another_user() {
+    let target = Running::start(Command::new("sleep").arg("1000"));
+    let outcome = run(rtrace().args(["-p", &target.pid().to_string()]));
+    assert_refused(outcome, "`another user|belongs to`");
+}
+
+under_ptrace!(a_setuid_program_loses_its_privilege_and_rtrace_says_so);
+fn a_setuid_program_loses_its_privilege_and_rtrace_says_so() {
+    let directory = scratch();
+    let program = directory.path().join("privileged");
+    let id = program.to_str().unwrap();
+    run(Command::new("cp").args(["/usr/bin/id", id])).success();
+    chown(id, Some(54321), None).unwrap();
+    fs::set_permissions(id, fs::Permissions::from_mode(0o4755)).unwrap();
+    if run(as_user(id).arg("-u")).success().stdout != "54321\n" {
+        return cannot_run("setuid has no effect in the temporary directory");
+    }
+    for command in [
+        &[id, "-u"][..],
+        &["sh", "-c", &format!("{id} >/dev/null; {id} -u")],
+    ] {
+        let traced = trace(&[], command);
+        assert_eq!(traced.outcome.stdout, "65534\n");
+        assert_line(
+            &traced.text,
+            r#"write(fd: 1, buf: "65534\n", count: 6) = 6"#,
+        );
+        let notice = traced.outcome.stderr;
+        assert_line(&notice, "rtrace: `*`privileged`.*set-?(uid|user).*`");
+        assert_eq!(notice.lines().count(), 1, "{notice}");
+    }
+}
