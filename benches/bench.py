@@ -11,7 +11,7 @@ from statistics import median
 from tracers import OUTPUT, UNTRACED, Tracer, all_tracers
 from workloads import Row, all_rows, run, seconds
 
-TRACERS = ["floor", "rtrace", "perf", "strace"]
+TRACERS = ["floor", "rtrace", "ptrace", "perf", "strace"]
 # Attaching right after a detach waits for the kernel to finish that.
 SETTLING_SECONDS = 0.1
 
@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", metavar="ROW", help="what to measure (default: all)")
     parser.add_argument("--runs", type=int, default=5, help="runs to take the median of (default: 5)")
     parser.add_argument("--tracers", default=",".join(TRACERS), help="default: %(default)s")
-    parser.add_argument("--full", action="store_true", help="give perf and strace all of the work, not a share")
+    parser.add_argument("--full", action="store_true", help="give perf, strace and ptrace all of the work, not a share")
     for program in ["--programs", "--rtrace", "--perf", "--strace"]:
         parser.add_argument(program, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -53,7 +53,7 @@ def measure_once(row: Row, tracer: Tracer, share: float) -> tuple[float, int | N
 
 def report(row: Row, tracers: list[Tracer], runs: int, full: bool) -> None:
     able = [each for each in [UNTRACED, *tracers] if row.job in each.flags]
-    chosen = [each for each in able if each.name == "rtrace" or not row.only_rtrace]
+    chosen = [each for each in able if each.name in row.only or not row.only]
     if not chosen:
         return
     shares = [row.slow_share if each.is_slow and not full else 1.0 for each in chosen]
@@ -64,26 +64,27 @@ def report(row: Row, tracers: list[Tracer], runs: int, full: bool) -> None:
     figures: dict[str, float] = {}
     for tracer, share, results in zip(chosen, shares, zip(*rounds)):
         figure = figures[tracer.name] = median(figure for figure, _ in results)
-        digits = 3 if row.unit == "s" else 0
+        digits = 4 if row.unit == "s" else 0
         line = f"  {tracer.name:9}{figure:12,.{digits}f} {row.unit:10}"
-        if not row.only_rtrace:
+        if not row.only:
             line += f"{figure / untraced:8.2f} x"
         if results[0][1] is not None:
             line += f"{min(shown for _, shown in results):12,} calls shown"
         if share < 1:
             line += f"  (from {share:.0%} of the work)"
         print(line, flush=True)
-    if row.unit == "s" and {"rtrace", "perf"} <= figures.keys():
-        print(f"  rtrace took {figures['rtrace'] / figures['perf']:.2f} of perf's time", flush=True)
+    for ours, theirs in [("rtrace", "perf"), ("ptrace", "strace")]:
+        if row.unit == "s" and {ours, theirs} <= figures.keys():
+            print(f"  {ours} took {figures[ours] / figures[theirs]:.2f} of {theirs}'s time", flush=True)
 
 
 def describe_machine(tracers: list[Tracer], runs: int) -> None:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     model = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine())
     print(f"{model}, {os.cpu_count()} CPUs, Linux {platform.release()}, load {os.getloadavg()[0]:.1f}")
-    for tracer in tracers:
-        if tracer.name != "floor":
-            print(run([tracer.prefix[0], "--version"]).splitlines()[0])
+    for program in dict.fromkeys(tracer.prefix[0] for tracer in tracers if tracer.name != "floor"):
+        print(run([program, "--version"]).splitlines()[0])
+    print("The rows named rtrace use its BPF backend, and those named ptrace its other one.")
     print(f"Medians of {runs}, with ratios to the untraced run. Calls shown are the fewest of any run.")
     print("Where a tracer did a share of the work, its time is scaled up, but for its start-up.")
 

@@ -45,6 +45,7 @@ UNTRACED = Tracer("untraced", [], {job: [] for job in Job})
 
 def all_tracers(programs: Path, rtrace: str, perf: str, strace: str) -> list[Tracer]:
     common = {Job.TEXT: [], Job.UNSELECTED: ["-e", "connect"]}
+    stopping = {Job.TEXT: [], Job.UNSELECTED: ["--seccomp-bpf", "-e", "connect"]}
     call_line = r"\) += "
     return [
         Tracer(
@@ -54,9 +55,16 @@ def all_tracers(programs: Path, rtrace: str, perf: str, strace: str) -> list[Tra
         ),
         Tracer(
             "rtrace",
-            [rtrace, "-o", OUTPUT],
+            [rtrace, "--backend", "bpf", "-o", OUTPUT],
             {**common, Job.JSON: ["--json"], Job.SUMMARY: ["-s"], Job.STACKS: ["-k", "-e", "getppid"]},
             call_line,
+        ),
+        Tracer(
+            "ptrace",
+            [rtrace, "--backend", "ptrace", "-o", OUTPUT],
+            {**stopping, Job.SUMMARY: ["-s"]},
+            call_line,
+            is_slow=True,
         ),
         Tracer(
             "perf",
@@ -68,7 +76,7 @@ def all_tracers(programs: Path, rtrace: str, perf: str, strace: str) -> list[Tra
         Tracer(
             "strace",
             [strace, "-f", "-o", OUTPUT],
-            {**common, Job.SUMMARY: ["-c"], Job.UNSELECTED: ["--seccomp-bpf", "-e", "connect"]},
+            {**stopping, Job.SUMMARY: ["-c"]},
             call_line,
             is_slow=True,
         ),

@@ -23,7 +23,8 @@ class Row:
     unit: str = "s"
     slow_share: float = 1.0
     """The share of the work that slow tracers are given."""
-    only_rtrace: bool = False
+    only: tuple[str, ...] = ()
+    """The tracers that it is for, if not for all and the untraced run."""
     includes_start_up: bool = False
 
 
@@ -89,9 +90,9 @@ def redis(tracer: Tracer, job: Job, share: float) -> float:
     return float(table.splitlines()[-1].split(",")[1].strip('"'))
 
 
-def peak_memory(work: Command) -> Measure:
-    def measure(tracer: Tracer, job: Job, _share: float) -> float:
-        run(["time", "-f", "%M", "-o", "peak"] + tracer.command(job, work))
+def peak_memory(work: Callable[[float], Command]) -> Measure:
+    def measure(tracer: Tracer, job: Job, share: float) -> float:
+        run(["time", "-f", "%M", "-o", "peak"] + tracer.command(job, work(share)))
         return int(Path("peak").read_text()) * 1024 / 1e6
 
     return measure
@@ -115,18 +116,21 @@ def all_rows(programs: Path) -> list[Row]:
     def stacks(tracer: Tracer, job: Job, share: float) -> float:
         return float(run(tracer.command(job, [str(programs / "paced"), str(int(100_000 * share))])))
 
+    ours = ("rtrace", "ptrace")
     return [
         whole_run("dd", "dd bs=1, 2,000,000 calls, full text to a file", Job.TEXT, dd, 0.05),
         whole_run("dd-summary", "the same with -s", Job.SUMMARY, dd, 0.05),
-        whole_run("dd-unselected", "the same with -e connect, so nothing selected", Job.UNSELECTED, dd, 1.0),
+        whole_run("dd-unselected", "the same with -e connect (and --seccomp-bpf)", Job.UNSELECTED, dd, 1.0),
         whole_run("dd-json", "the same as JSON", Job.JSON, dd, 1.0),
         whole_run("tar", "tar of 120,000 warm files, full text", Job.TEXT, tar, 0.1),
+        whole_run("tar-unselected", "the same with -e connect (and --seccomp-bpf)", Job.UNSELECTED, tar, 1.0),
         whole_run("threads", "8 threads, 2,000,000 getppid calls, full text", Job.TEXT, threads, 0.05),
         whole_run("true", "tracing true", Job.TEXT, lambda _: ["true"], 1.0),
         Row("bystander", "dd, untraced, while an idle process is traced", Job.TEXT, bystander),
         Row("redis", "Redis under redis-benchmark on loopback", Job.TEXT, redis, "requests/s", 0.2),
         Row("stacks", "one call with its stack, at 20,000 calls a second", Job.STACKS, stacks, "ns", 0.1),
-        Row("replay", "printing a recording of dd", Job.TEXT, replay, "lines/s", only_rtrace=True),
-        Row("memory-true", "peak memory, tracing true", Job.TEXT, peak_memory(["true"]), "MB", only_rtrace=True),
-        Row("memory-dd", "peak memory, tracing dd", Job.TEXT, peak_memory(dd(1.0)), "MB", only_rtrace=True),
+        Row("replay", "printing a recording of dd", Job.TEXT, replay, "lines/s", only=("rtrace",)),
+        Row("memory-true", "peak memory, tracing true", Job.TEXT, peak_memory(lambda _: ["true"]), "MB", only=ours),
+        Row("memory-dd", "peak memory, tracing dd", Job.TEXT, peak_memory(dd), "MB", 0.25, only=ours),
+        Row("memory-tar", "peak memory, tracing tar", Job.TEXT, peak_memory(tar), "MB", 0.25, only=ours),
     ]
