@@ -47,10 +47,18 @@ need_rust() {
     fi
 }
 
+have_build_tools() {
+    have c++ && have make && have clang && have cmake && have pkg-config && pkg-config libelf zlib
+}
+
+have_libclang() { [[ ${LIBCLANG_PATH-} || $(ldconfig -p) == *libclang[-.][0-9s]* ]]; }
+
 need_build_tools() {
     if have apt-get; then
-        need_packages build-essential clang libclang-dev libelf-dev zlib1g-dev pkg-config cmake
-    elif ! { have c++ && have make && have clang && have cmake && pkg-config libelf zlib; }; then
+        # Tools that came by another way will do, and save asking for root.
+        { have_build_tools && have_libclang; } ||
+            need_packages build-essential clang libclang-dev libelf-dev zlib1g-dev pkg-config cmake
+    elif ! have_build_tools; then
         die "install a C and C++ compiler, make, clang with libclang, cmake, pkg-config, libelf and zlib:
   Fedora: dnf install gcc-c++ make clang clang-devel cmake pkgconf elfutils-libelf-devel zlib-devel
   Arch:   pacman -S base-devel clang cmake libelf zlib"
@@ -93,7 +101,7 @@ need_pythons() {
 }
 
 # The kernels that the tests boot, with the longest runs first.
-guest_series=(6.1 6.12 7.3 6.1-rt 6.18)
+guest_series=(6.1 6.12 7.3 6.1-rt 6.18 5.10)
 
 need_guests() {
     need_packages qemu-system-x86 busybox-static kmod zstd xz-utils

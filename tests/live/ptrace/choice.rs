@@ -1,7 +1,9 @@
 //! Which backend runs, and what rtrace says about it.
 
 use super::assert_refused;
-use crate::support::{Outcome, assert_line, mark, privileged_shell, shell, under_ptrace};
+use crate::support::{
+    Outcome, assert_line, mark, privileged_shell, repository, shell, under_ptrace,
+};
 
 const WHO_TRACES: &str = "grep TracerPid /proc/self/status";
 const NOBODY_TRACES: &str = "TracerPid:\t0\n";
@@ -90,4 +92,22 @@ fn what_ptrace_cannot_do_is_refused_by_name() {
         let script = format!("rtrace {flag} {value} -- echo ran");
         assert_refused(unasked(&script), "CAP_BPF");
     }
+}
+
+under_ptrace!(the_script_that_builds_and_runs_asks_for_no_root);
+fn the_script_that_builds_and_runs_asks_for_no_root() {
+    // A build takes minutes, so cargo's stand-in delivers the binary under test.
+    let script = format!(
+        r#"mkdir bin
+        tool() {{ printf '#!/bin/sh\n%s\n' "$2" >bin/$1; chmod +x bin/$1; }}
+        tool sudo 'echo sudo was asked >&2; exit 1'
+        tool rustc 'echo rustc 9.0.0'
+        tool cargo 'mkdir -p built/quick; ln -s "$RTRACE" built/quick/rtrace'
+        PATH=$PWD/bin:$PATH CARGO_TARGET_DIR=$PWD/built {:?} -o - "$MARK" built"#,
+        repository().join("scripts/run")
+    );
+    let outcome = unasked(&script).success();
+    assert_line(&outcome.stdout, &mark("built"));
+    assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+    assert_line(&outcome.stderr, "rtrace: `*`slower`*`");
 }
