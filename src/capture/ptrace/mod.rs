@@ -17,6 +17,7 @@ mod seize;
 mod task;
 mod ticker;
 mod tracing;
+mod waiter;
 
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -19,6 +19,7 @@ use super::calls::Calls;
 use super::requests::{self, Resume, Stop, SyscallInfo};
 use super::task::Task;
 use super::ticker::Ticker;
+use super::waiter::Waiter;
 use crate::capture::clock;
 use crate::notice::notice;
 use crate::process::{Child, signals};
@@ -52,8 +53,9 @@ impl Tracing {
     /// Returns when the tasks have all ended, or are to be let go.
     pub fn follow(&mut self) -> Result<()> {
         let ticker = Ticker::start()?;
+        let mut waiter = Waiter::new();
         loop {
-            match requests::wait(true) {
+            match waiter.next_stop() {
                 Ok(Some((tid, stop))) => self.handle(tid, stop)?,
                 Ok(None) | Err(Errno::EINTR) => {}
                 Err(Errno::ECHILD) => return Ok(()),
