@@ -1,5 +1,7 @@
 //! From a thread's entry into a call and its exit to the call's record.
 
+use std::sync::Once;
+
 use bytemuck::bytes_of;
 use rtrace_beauty::plan::Step;
 use rtrace_beauty::{Abi, When, syscall};
@@ -14,6 +16,7 @@ use super::requests::{self, Registers, SyscallInfo};
 use super::task::{OpenCall, Task};
 use crate::capture::plans::{Plans, plan_flag};
 use crate::capture::{StopObserver, clock};
+use crate::notice::notice;
 use crate::select::Outcome;
 use crate::wire::{CallBody, Content, Head, flag, kind};
 
@@ -99,6 +102,15 @@ impl Calls {
                 return;
             }
             self.break_off(task);
+        }
+        if registers.args[0] & libc::CLONE_UNTRACED as u64 != 0 && name_of(&registers) == "clone" {
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| {
+                notice(format_args!(
+                    "{} makes a task with CLONE_UNTRACED, which ptrace cannot follow",
+                    task.tid
+                ))
+            });
         }
         if (task.is_launching && name_of(&registers) != "execve")
             || !self.must_see(registers.abi, registers.nr)

@@ -29,6 +29,7 @@ impl Tracing {
             status.number("Pid"),
             status.inner_ids(),
         );
+        inherited.is_muted |= self.filters.contains_key(&pid) || self.filters.contains_key(&tid);
         let mut task = Box::new(Task {
             pid,
             tid,
@@ -74,7 +75,7 @@ impl Tracing {
     pub fn found_running(&mut self, status: &Status, inherited: Inherited) {
         let task = self.add(status, inherited, None);
         task.is_attaching = true;
-        if task.pid == task.tid && !inherited.is_muted {
+        if task.pid == task.tid && !task.inherited.is_muted {
             let head = task.head(kind::EXEC, flag::SNAPSHOT, clock::now());
             push_exec(head, 0, &mut self.calls.outbox);
         }

@@ -128,6 +128,7 @@ impl Tracer {
             has_filter: self.request.seccomp_filter,
             show_blocked,
             unprivileged: Default::default(),
+            filters: Default::default(),
             loss: Loss::default(),
             ticks_since_command: 0,
         })
@@ -168,7 +169,7 @@ impl Source for Tracer {
                 );
             }
         }
-        let filters = targets::filters(&self.request, self.child.as_deref(), output);
+        tracing.filters = targets::filters(&self.request, self.child.as_deref(), output);
         if let Targets::Attach { processes, threads } = &self.request.targets {
             // Afterwards they would all seem stopped.
             processes
@@ -181,7 +182,7 @@ impl Source for Tracer {
         let trace = move || {
             let seized = match (&request.targets, tracing.command.clone()) {
                 (Targets::Attach { processes, threads }, _) => {
-                    tracing.seize_running(processes, threads, &filters)
+                    tracing.seize_running(processes, threads)
                 }
                 (_, Some(command)) => {
                     command.set_traced(true);

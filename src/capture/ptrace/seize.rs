@@ -84,13 +84,8 @@ fn children_by_parent() -> BTreeMap<u32, Vec<u32>> {
 }
 
 impl Tracing {
-    /// Attaches to the targets of `-p` and `-t`. `filters` says whose calls are left out.
-    pub fn seize_running(
-        &mut self,
-        processes: &[u32],
-        threads: &[u32],
-        filters: &BTreeMap<u32, u32>,
-    ) -> Result<()> {
+    /// Attaches to the targets of `-p` and `-t`.
+    pub fn seize_running(&mut self, processes: &[u32], threads: &[u32]) -> Result<()> {
         let whole = Inherited {
             shows_threads: true,
             shows_children: self.calls.content.children,
@@ -101,8 +96,9 @@ impl Tracing {
             let pid = Status::of(id)
                 .ok_or_else(|| targets::explain_missing(id, "process"))?
                 .number("Tgid");
-            self.seize_process(pid, whole, filters)?;
-            if !filters.contains_key(&pid) && !self.tasks.values().any(|task| task.pid == pid) {
+            self.seize_process(pid, whole)?;
+            if !self.filters.contains_key(&pid) && !self.tasks.values().any(|task| task.pid == pid)
+            {
                 return Err(targets::explain_missing(id, "process"));
             }
             roots.push(pid);
@@ -115,7 +111,8 @@ impl Tracing {
             let (mut children, mut parents) = (children_by_parent(), roots.clone());
             while let Some(parent) = parents.pop() {
                 if parent == std::process::id()
-                    || filters
+                    || self
+                        .filters
                         .get(&parent)
                         .is_some_and(|filter| filter & FILTER_CHILDREN != 0)
                 {
@@ -123,7 +120,7 @@ impl Tracing {
                 }
                 for child in children.remove(&parent).unwrap_or_default() {
                     if reached.insert(child)
-                        && let Err(error) = self.seize_process(child, whole, filters)
+                        && let Err(error) = self.seize_process(child, whole)
                     {
                         notice(format_args!("a descendant is left out: {error}"));
                     }
@@ -131,7 +128,10 @@ impl Tracing {
                 }
             }
         }
-        for &tid in threads.iter().filter(|tid| !filters.contains_key(tid)) {
+        for &tid in threads {
+            if self.filters.contains_key(&tid) {
+                continue;
+            }
             self.seize_thread(tid, Inherited::default())?;
             if !self.tasks.contains_key(&tid) {
                 return Err(targets::explain_missing(tid, "thread"));
@@ -140,13 +140,8 @@ impl Tracing {
         Ok(())
     }
 
-    fn seize_process(
-        &mut self,
-        pid: u32,
-        inherited: Inherited,
-        filters: &BTreeMap<u32, u32>,
-    ) -> Result<()> {
-        let filter = filters.get(&pid);
+    fn seize_process(&mut self, pid: u32, inherited: Inherited) -> Result<()> {
+        let filter = self.filters.get(&pid);
         if pid == std::process::id() || filter.is_some_and(|filter| filter & FILTER_CHILDREN != 0) {
             return Ok(());
         }
@@ -156,14 +151,7 @@ impl Tracing {
             let new: Vec<u32> = threads.filter(|&tid| tried.insert(tid)).collect();
             let count = self.tasks.len();
             for tid in new {
-                let is_muted = filter.is_some() || filters.contains_key(&tid);
-                self.seize_thread(
-                    tid,
-                    Inherited {
-                        is_muted,
-                        ..inherited
-                    },
-                )?;
+                self.seize_thread(tid, inherited)?;
             }
             // The kernel attaches every thread that an attached one makes.
             if self.tasks.len() == count {

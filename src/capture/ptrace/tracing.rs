@@ -3,7 +3,7 @@
 //! It never detaches from them one by one, since it would have to interrupt their calls. The kernel
 //! lets them all go when the thread ends, just as it does when rtrace is killed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -45,6 +45,8 @@ pub struct Tracing {
     pub show_blocked: bool,
     /// The programs that have been said to lose their privilege.
     pub unprivileged: BTreeSet<PathBuf>,
+    /// Whose calls are left out, by id.
+    pub filters: BTreeMap<u32, u32>,
     pub loss: Loss,
     pub ticks_since_command: u32,
 }
@@ -61,7 +63,7 @@ impl Tracing {
                 Err(Errno::ECHILD) => return Ok(()),
                 Err(errno) => return Err(errno).context("cannot wait for the traced tasks"),
             }
-            if ticker.has_ticked() {
+            if waiter.is_empty() && ticker.has_ticked() {
                 if self.has_ended() {
                     return Ok(());
                 }
@@ -95,6 +97,12 @@ impl Tracing {
             }
             Stop::Exec => self.exec(tid),
             Stop::Exiting => chosen = self.exiting(tid),
+        }
+        // Any stop takes the place of the one that the attach asked for.
+        if !matches!(stop, Stop::Syscall)
+            && let Some(task) = self.tasks.get_mut(&tid)
+        {
+            task.is_attaching = false;
         }
         let how = chosen.unwrap_or_else(|| self.how_to_resume(tid));
         if how == Resume::Detach {
@@ -175,7 +183,7 @@ impl Tracing {
             return;
         };
         let was_stopped = std::mem::replace(&mut task.is_stopped, stopped_by.is_some());
-        if std::mem::take(&mut task.is_attaching) {
+        if task.is_attaching {
             self.calls.take_up_blocked_call(task);
         }
         let command = self
