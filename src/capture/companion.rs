@@ -36,12 +36,19 @@ pub trait StopObserver: Send {
     /// Whether it must see this call return even if the call is not selected.
     fn watches(&self, abi: Abi, nr: i32) -> bool;
 
-    /// A watched call has returned.
-    fn after_call(&mut self, head: &Head, abi: Abi, nr: i32, args: &[u64; 6], ret: i64);
+    /// A selected call has begun. If it blocks, the thread will not stop again before it is shown.
+    fn call_entered(&mut self, head: &Head);
+
+    /// A watched call has returned `ret`. It may append records to `out`.
+    fn after_call(&mut self, head: &Head, call: (Abi, i32, &[u64; 6]), ret: i64, out: &mut Vec<u8>);
 
     /// Appends the records that go before the call with this head. Called at the exit of a call that
-    /// will be delivered, at the entry of one that leaves its stack, and for one found in progress.
+    /// will be delivered, and at the entry of one that leaves its stack. For a call in progress the
+    /// thread may be in the kernel and not stopped, but it cannot return to its own code.
     fn before_record(&mut self, head: &Head, out: &mut Vec<u8>);
+
+    /// The thread has ended, has been let go, or has become a new program.
+    fn forget_thread(&mut self, tid: u32);
 
     /// `parent` forked it, or is `None` if it was found running. Not called for threads.
     fn process_started(&mut self, head: &Head, parent: Option<u32>);

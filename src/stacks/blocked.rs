@@ -1,12 +1,10 @@
 //! The stack of a call that has not returned. No BPF program runs in a sleeping thread, but its stack
 //! does not change either. So BPF lists the registers, and rtrace reads the rest through /proc.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 
 use rustc_hash::FxHashMap;
 
-use super::files::Unreadable;
 use super::records::BlockedThread;
 use crate::capture::bpf::TaskWalk;
 use crate::capture::clock::now;
@@ -38,21 +36,6 @@ impl BlockedThreads {
 }
 
 impl BlockedThread {
-    pub(super) fn memory(&self) -> Option<File> {
-        let path = format!("/proc/{}/mem", self.tid);
-        File::open(&path)
-            .map_err(|error| Unreadable::from(error).report_unless_gone(path.as_ref()))
-            .ok()
-    }
-
-    /// Copies as much as can be read, because a stack whose end is unknown may stop at any page.
-    pub(super) fn copy_stack(&self, memory: &File) -> Vec<u8> {
-        let mut bytes = vec![0; self.size as usize];
-        let copied = memory.read_at(&mut bytes, self.stack.start).unwrap_or(0);
-        bytes.truncate(copied);
-        bytes
-    }
-
     /// Whether it has not run since it was listed, so that what was read belongs to its call.
     pub(super) fn is_still_in_same_call(&self) -> bool {
         let read = |name| fs::read(format!("/proc/{}/{name}", self.tid)).unwrap_or_default();

@@ -1,36 +1,42 @@
-//! `-k`: turns the raw stack that BPF sends before each call into named frames.
+//! `-k`: turns the raw stack that comes before each call into named frames.
 
 mod blocked;
 mod files;
 mod frame;
 mod frame_writer;
 mod jit;
+mod memory;
 mod native;
 mod probe;
 mod python;
 mod ranges;
 mod records;
 mod spaces;
+mod stopped;
 mod unwinder;
 
 use std::sync::mpsc::{self, Sender};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
 
-use crate::capture::Companion;
 use crate::capture::bpf::Core;
+use crate::capture::{Companion, StopObserver};
 use crate::notice::notice;
 use crate::wire::{Head, Record, flag, kind, push_blob};
 use blocked::BlockedThreads;
 use files::Unreadable;
 use frame_writer::FrameWriter;
+use memory::Memory;
 use native::Binaries;
 use probe::Probe;
-use python::{BlockedFrames, CodeObjects};
+use python::{CodeObjects, PythonStack, PythonThread};
 use records::{CodeHead, RawStack, stack_flag};
 use spaces::{Processes, Update};
+use stopped::Observer;
 use unwinder::{Cut, Place, Unwinder};
+
+const ONLY_X86_64: &str = "stacks are supported on x86-64 only";
 
 const NODE_ADVICE: &str = "to name JavaScript functions, run node with --perf-prof (or --perf-basic-prof) and --interpreted-frames-native-stack";
 
@@ -95,30 +101,39 @@ impl Stacks {
     fn name_frames_in_progress(&mut self, call: &Head) -> Option<()> {
         let lister = &self.probe.as_ref()?.blocked_lister;
         let thread = self.blocked.find(call, lister)?;
-        let (mut head, memory) = (thread.stack, thread.memory()?);
+        let (mut head, memory) = (thread.stack, Memory::of(thread.tid)?);
         // The records that follow this one must not see a later change.
         if head.changed > call.time {
             head.changed = 0;
         }
-        let mut python = (head.flags & stack_flag::MAPPINGS_LOST == 0)
+        let mut codes = CodeObjects::default();
+        let python_thread = PythonThread {
+            thread_pointer: thread.thread_pointer,
+            known_state: 0,
+        };
+        let max_stack = self.options.max_stack;
+        let python = (head.flags & stack_flag::MAPPINGS_LOST == 0)
             .then(|| self.processes.as_of(head.process, head.changed))
             .flatten()
             .and_then(|process| process.interpreter.as_ref())
-            .map(|interpreter| BlockedFrames::read(&memory, interpreter, thread.thread_pointer))
+            .map(|interpreter| {
+                let mut add = |code, data: &[u8]| codes.add(&code, data, interpreter);
+                PythonStack::read(&memory, interpreter, python_thread, max_stack, &mut add)
+            })
             .unwrap_or_default();
         head.flags |= python.flags;
         let stack = RawStack {
             head,
             python: &python.frames,
             links: &[],
-            bytes: &thread.copy_stack(&memory),
+            bytes: &memory.copy(head.start, thread.size),
         };
         thread.is_still_in_same_call().then(|| {
-            self.name_frames(&stack, call.time, Unwind::Dwarf, Some(&mut python.codes));
+            self.name_frames(&stack, call.time, Unwind::Dwarf, Some(&mut codes));
         })
     }
 
-    /// `own_codes` is for Python frames that did not come from BPF.
+    /// `own_codes` is for Python frames that did not come in a record.
     fn name_frames(
         &mut self,
         stack: &RawStack,
@@ -169,6 +184,11 @@ impl Companion for Stacks {
         Ok(())
     }
 
+    fn attach_to_ptrace(&mut self) -> Result<Box<dyn StopObserver>> {
+        ensure!(cfg!(target_arch = "x86_64"), ONLY_X86_64);
+        Ok(Box::new(Observer::new(self.options, self.updates.clone())))
+    }
+
     fn rewrite(&mut self, record: &Record, out: &mut Vec<u8>) {
         self.processes.advance(record.head.time);
         if record.head.kind == kind::EXIT && record.head.has(flag::LAST_THREAD) {
@@ -176,6 +196,7 @@ impl Companion for Stacks {
         }
         match record.head.kind {
             records::PYTHON_CODE => _ = self.add_code(record),
+            records::CATCH_UP => {}
             records::STACK => {
                 if let Some(stack) = RawStack::parse(record) {
                     self.name_frames(&stack, record.head.time, self.options.unwind, None);

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use libbpf_rs::{MapHandle, RingBufferBuilder};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::SigSet;
 
 use super::Options;
+use super::files::allow_many_open_files;
 use super::spaces::{Update, Watcher};
 use crate::capture::bpf::{Core, Link, Program, Programs, TaskWalk};
 
@@ -30,10 +30,8 @@ impl Probe {
         links.extend(core.attach_lifecycle_programs(&loaded.programs)?);
         loaded.adopt_spaces.task_walk()?.run()?;
 
-        // Every mapped file is held open. A launched command has been forked, and keeps its own limit.
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-        let watcher = Watcher::new(updates, loaded.interpreters);
+        allow_many_open_files();
+        let watcher = Watcher::new(updates, Some(loaded.interpreters));
         let wanted = watch(loaded.space_changes, watcher).context("cannot watch address spaces")?;
         Ok(Self {
             _links: links,
@@ -88,7 +86,7 @@ fn load(core: &Core, options: Options) -> Result<Loaded> {
 
 #[cfg(not(target_arch = "x86_64"))]
 fn load(_: &Core, _: Options) -> Result<Loaded> {
-    anyhow::bail!("stacks are supported on x86-64 only")
+    anyhow::bail!(super::ONLY_X86_64)
 }
 
 /// Returns once the processes found at attach are known.

@@ -9,6 +9,8 @@ use crate::wire::Record;
 /// The kinds of record on the core's ring.
 pub(super) const STACK: u16 = c::stack_record_kind::RECORD_STACK.0 as u16;
 pub(super) const PYTHON_CODE: u16 = c::stack_record_kind::RECORD_PYTHON_CODE.0 as u16;
+/// Only under ptrace. It has no body, and makes the reader apply the updates up to its time.
+pub(super) const CATCH_UP: u16 = PYTHON_CODE + 1;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -24,7 +26,8 @@ pub(super) mod change_kind {
     pub(in crate::stacks) const FORK: u32 = change_kind::CHANGE_FORK.0;
     pub(in crate::stacks) const EXEC: u32 = change_kind::CHANGE_EXEC.0;
     pub(in crate::stacks) const END: u32 = change_kind::CHANGE_END.0;
-    // `CHANGE_ROOT` reports only a new root. It needs no name here, since every change carries the root.
+    /// This reports only a new root, which every change carries.
+    pub(in crate::stacks) const ROOT: u32 = change_kind::CHANGE_ROOT.0;
     pub(in crate::stacks) const MAP_FILE: u32 = change_kind::CHANGE_MAP_FILE.0;
     pub(in crate::stacks) const MAP_ANONYMOUS: u32 = change_kind::CHANGE_MAP_ANONYMOUS.0;
     pub(in crate::stacks) const MAP_VDSO_64: u32 = change_kind::CHANGE_MAP_VDSO_64.0;

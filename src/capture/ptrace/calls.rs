@@ -133,6 +133,9 @@ impl Calls {
                 &[],
             );
         }
+        for observer in &mut self.observers {
+            observer.call_entered(&task.head(kind::CALL, 0, time));
+        }
         if !self.observers.is_empty()
             && effect_of(registers.abi, registers.nr) == Effect::LeavesStack
         {
@@ -233,7 +236,8 @@ impl Calls {
             .iter_mut()
             .filter(|observer| observer.watches(abi, nr))
         {
-            observer.after_call(&task.head(kind::CALL, 0, time), abi, nr, &args, ret);
+            let head = task.head(kind::CALL, 0, time);
+            observer.after_call(&head, (abi, nr, &args), ret, &mut self.outbox.batch);
         }
     }
 

@@ -217,6 +217,9 @@ impl Tracing {
             .outer_ids
             .remove(&(task.inner.pid_ns, task.inner.tid));
         self.calls.describer.forget(tid);
+        for observer in &mut self.calls.observers {
+            observer.forget_thread(tid);
+        }
         Some(task)
     }
 }

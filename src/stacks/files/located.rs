@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::statfs::{self, FsType};
 
 use super::Unreadable;
@@ -90,6 +90,15 @@ pub(super) fn open_path_only(path: &Path) -> io::Result<OwnedFd> {
         .custom_flags(libc::O_PATH)
         .open(path)?
         .into())
+}
+
+/// Every mapped file is held, so this raises the soft limit to the hard one. A launched command must
+/// have been forked, so that it keeps its own limit.
+pub(in crate::stacks) fn allow_many_open_files() {
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        // If the limit stays low, the first file that it costs gets a notice.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    }
 }
 
 /// How many more files rtrace could open, at most, just after it opened `newest`. The kernel gives

@@ -7,6 +7,7 @@ mod leases;
 pub(super) mod limits;
 mod located;
 mod mapped;
+mod mount_clone;
 mod root;
 mod unreadable;
 
@@ -15,7 +16,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
-pub(super) use located::{Located, descriptors_left_after};
+pub(super) use located::{Located, allow_many_open_files, descriptors_left_after};
 pub(super) use mapped::{MappedFile, Reach};
 pub(super) use root::{Root, RootId};
 pub(super) use unreadable::Unreadable;

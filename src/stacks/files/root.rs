@@ -1,17 +1,16 @@
 //! Finding paths as a target sees them, even after it has gone.
 
-use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::thread;
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
-use nix::sched::{CloneFlags, setns, unshare};
 
 use super::located::{mount_id, open_path_only};
+use super::mount_clone::clone_mount;
 use super::{Located, Unreadable};
-use crate::raw_fd::own_fd;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -20,6 +19,18 @@ pub(in crate::stacks) struct RootId {
     pub namespace: u32,
     pub mount: u32,
     pub inode: u64,
+}
+
+impl RootId {
+    /// `task` is a directory of /proc.
+    pub(in crate::stacks) fn of_task(task: &Path) -> io::Result<Self> {
+        let directory = File::from(open_path_only(&task.join("root"))?);
+        Ok(Self {
+            namespace: fs::metadata(task.join("ns/mnt"))?.ino() as u32,
+            mount: mount_id(&directory).unwrap_or(0) as u32,
+            inode: directory.metadata()?.ino(),
+        })
+    }
 }
 
 /// A task's root directory.
@@ -54,7 +65,7 @@ impl Root {
     }
 
     /// The same file, reached through a mount of rtrace's own that is attached nowhere. Held in that
-    /// way, it does not make the target's `umount` fail. Without CAP_SYS_ADMIN, this returns `file`.
+    /// way, it does not make the target's `umount` fail. If that is not allowed, this returns `file`.
     pub(in crate::stacks) fn detach(&self, file: Located) -> Located {
         self.clone_mount_of(&file).unwrap_or(file)
     }
@@ -64,36 +75,12 @@ impl Root {
         if mount_id(file) == self.mount_id {
             return None;
         }
-        let file = file.as_fd();
-        // Only a member of a namespace can clone its mounts, so a short-lived thread enters it.
-        let clone = || {
-            unshare(CloneFlags::CLONE_FS)
-                .and_then(|()| setns(&self.namespace, CloneFlags::CLONE_NEWNS))
-                .ok()?;
-            const OPEN_TREE_CLONE: libc::c_int = 1;
-            let flags = OPEN_TREE_CLONE | libc::O_CLOEXEC | libc::AT_EMPTY_PATH;
-            // SAFETY: the path is a C string that outlives the call. The result is a new descriptor.
-            unsafe {
-                own_fd(libc::syscall(
-                    libc::SYS_open_tree,
-                    file.as_raw_fd(),
-                    c"".as_ptr(),
-                    flags,
-                ))
-            }
-            .ok()
-        };
-        let mount = thread::scope(|scope| {
-            let thread = thread::Builder::new().spawn_scoped(scope, clone).ok()?;
-            thread.join().ok()?
-        })?;
-        Located::new(mount).ok()
+        Located::new(clone_mount(file.as_fd(), &self.namespace)?).ok()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
     use std::io::read_to_string;
     use std::os::unix::fs::symlink;
 

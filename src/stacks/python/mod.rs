@@ -1,14 +1,14 @@
-//! CPython's frames. BPF walks them; this side tells it how, and names what it found.
+//! CPython's frames. This side tells BPF how to walk them, walks them where BPF cannot, and names them.
 
-mod blocked_frames;
 mod code;
 mod interpreter;
 mod layout;
 mod lines;
+mod walk;
 
-pub(super) use blocked_frames::BlockedFrames;
 pub(super) use code::CodeObjects;
 pub(super) use interpreter::{Build, Interpreter};
+pub(super) use walk::{PythonStack, PythonThread};
 
 /// The evaluation loop, whose native frames give way to the Python frames that it runs.
 pub(super) const EVALUATION_LOOP: &str = "_PyEval_EvalFrameDefault";

@@ -1,7 +1,9 @@
 //! Finds the roots and files that processes use, and keeps them within reach for the reader.
 
+use std::fs;
 use std::hash::Hash;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -9,6 +11,7 @@ use std::sync::{Arc, Weak};
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 
+use super::proc_maps::shown_path;
 use crate::stacks::files::{
     FileId, Located, MappedFile, Reach, Root, RootId, Unreadable, descriptors_left_after,
 };
@@ -25,6 +28,16 @@ pub(super) struct Mapping<'a> {
     pub root: Option<&'a Arc<Root>>,
     pub range: &'a Range<u64>,
     pub path: &'a Path,
+    /// The link in /proc of the descriptor that was mapped, if the task is stopped and still has it.
+    pub descriptor: Option<&'a Path>,
+}
+
+/// A file as /proc/PID/maps lists it.
+pub(super) struct Listed<'a> {
+    /// This begins outside a changed root.
+    pub path: &'a Path,
+    pub device: u64,
+    pub inode: u64,
 }
 
 impl Mapping<'_> {
@@ -57,11 +70,16 @@ impl Holder {
         Ok(root)
     }
 
-    /// The file of a mapping that BPF has reported.
+    /// The file of a mapping that was seen being made.
     pub(super) fn reported_file(&mut self, mapping: &Mapping, id: FileId) -> Arc<MappedFile> {
         self.hold(mapping, id, || {
             let confirm = |found| MappedFile::confirm(found, id, mapping.path);
-            let found = mapping.by_path().and_then(confirm);
+            let found = mapping
+                .descriptor
+                .map_or(Err(Unreadable::Gone), Located::at);
+            let found = or_try(found.and_then(confirm), || {
+                mapping.by_path().and_then(confirm)
+            });
             let found = or_try(found, || mapping.by_address().and_then(confirm));
             or_try(found, || {
                 let program = Located::at(&mapping.task.join("exe"))?;
@@ -71,13 +89,40 @@ impl Holder {
         })
     }
 
-    /// The file of a mapping that /proc lists, of which only the inode is known.
-    pub(super) fn listed_file(&mut self, mapping: &Mapping, inode: u64) -> Arc<MappedFile> {
-        let found = mapping.by_address().or_else(|_| {
-            let found = mapping.by_path()?;
-            let is_right = found.metadata()?.ino() == inode;
+    /// The file of a mapping that /proc lists, whose size and time are not known.
+    pub(super) fn listed_file(&mut self, mapping: &Mapping, listed: &Listed) -> Arc<MappedFile> {
+        // On an overlay or a subvolume `stat` gives another device, so that is compared only where
+        // nothing else ties the file to the target.
+        let confirm = |found: Located, device: Option<u64>| {
+            let metadata = found.metadata()?;
+            let is_right = metadata.ino() == listed.inode
+                && device.is_none_or(|device| device == metadata.dev());
             is_right.then_some(found).ok_or(Unreadable::Gone)
+        };
+        let found = mapping.by_address().or_else(|_| {
+            let found = mapping.by_path().and_then(|found| confirm(found, None));
+            let found = or_try(found, || {
+                let program = mapping.task.join("exe");
+                let name = fs::read_link(&program)?;
+                if shown_path(name.as_os_str().as_bytes()) != listed.path {
+                    return Err(Unreadable::Gone);
+                }
+                confirm(Located::at(&program)?, None)
+            });
+            // The target may have changed its root since it mapped the file.
+            or_try(found, || {
+                confirm(Located::at(listed.path)?, Some(listed.device))
+            })
         });
+        // A deleted file may still be held from when it was mapped.
+        if found.is_err()
+            && let Some(held) = self.files.iter().find_map(|((id, path), held)| {
+                let is_same = (id.device, id.inode) == (listed.device, listed.inode);
+                (is_same && path == mapping.path).then(|| held.upgrade())?
+            })
+        {
+            return held;
+        }
         let metadata = found.as_ref().ok().and_then(|found| found.metadata().ok());
         let id = metadata.as_ref().map(FileId::of).unwrap_or_default();
         self.hold(mapping, id, || found)

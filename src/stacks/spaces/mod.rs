@@ -3,11 +3,13 @@
 //! BPF reports each change on a separate ring. The watcher's thread at once takes hold of any file
 //! that may soon be gone, and passes the change on. The reader, which turns the stream of calls into
 //! output, applies the change when it reaches the calls of that time.
+//! Under ptrace the tracer finds each change itself, and runs the watcher while the target is stopped.
 
 mod holder;
 mod proc_maps;
 mod process;
 mod pythons;
+mod stops;
 mod vdso;
 mod watcher;
 
@@ -18,6 +20,7 @@ use std::sync::Arc;
 use super::files::{MappedFile, SharedRoot, Unreadable};
 use super::python::Interpreter;
 pub(super) use process::{Code, Process, Processes};
+pub(super) use stops::{StoppedSpaces, changes_space};
 pub(super) use watcher::Watcher;
 
 /// A range of executable memory.

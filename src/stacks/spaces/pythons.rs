@@ -14,14 +14,14 @@ const MIN_FILE_SIZE: u64 = 1 << 20;
 const MAX_EXAMINED_FILES: usize = 1 << 14;
 
 pub(super) struct Pythons {
-    /// The BPF map that says how to walk each process's Python frames.
-    interpreters: MapHandle,
+    /// The BPF map that says how to walk each process's Python frames. ptrace has none.
+    interpreters: Option<MapHandle>,
     /// The Python in each file that has been examined, if it has one.
     builds: FxHashMap<FileId, Option<Arc<Build>>>,
 }
 
 impl Pythons {
-    pub(super) fn new(interpreters: MapHandle) -> Self {
+    pub(super) fn new(interpreters: Option<MapHandle>) -> Self {
         Self {
             interpreters,
             builds: FxHashMap::default(),
@@ -72,8 +72,11 @@ impl Pythons {
         born: u64,
         interpreter: &Interpreter,
     ) -> libbpf_rs::Result<()> {
+        let Some(interpreters) = &self.interpreters else {
+            return Ok(());
+        };
         let entry = interpreter.entry(born);
-        self.interpreters.update(
+        interpreters.update(
             &process.to_ne_bytes(),
             bytemuck::bytes_of(&entry),
             MapFlags::ANY,
@@ -84,10 +87,11 @@ impl Pythons {
     /// since then. An entry that already belongs to a later address space stays.
     pub(super) fn withdraw(&self, process: u32, born: u64) {
         let key = process.to_ne_bytes();
-        if let Ok(Some(entry)) = self.interpreters.lookup(&key, MapFlags::ANY)
+        if let Some(interpreters) = &self.interpreters
+            && let Ok(Some(entry)) = interpreters.lookup(&key, MapFlags::ANY)
             && value_at(&entry, 0) == Some(born)
         {
-            let _ = self.interpreters.delete(&key);
+            let _ = interpreters.delete(&key);
         }
     }
 }

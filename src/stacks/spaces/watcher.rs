@@ -1,4 +1,4 @@
-//! Turns each change that BPF reports into updates for the reader, while the process that made the
+//! Turns each reported change into updates for the reader, while the process that made the
 //! change is still there to be looked at.
 
 use std::ffi::OsStr;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use libbpf_rs::MapHandle;
 use rustc_hash::FxHashMap;
 
-use super::holder::{Holder, Mapping};
+use super::holder::{Holder, Listed, Mapping};
 use super::proc_maps::{self, Backing};
 use super::pythons::Pythons;
 use super::vdso::Vdsos;
@@ -54,7 +54,7 @@ fn task_directory(change: &SpaceChange) -> PathBuf {
 }
 
 impl Watcher {
-    pub(in crate::stacks) fn new(updates: Sender<Update>, interpreters: MapHandle) -> Self {
+    pub(in crate::stacks) fn new(updates: Sender<Update>, interpreters: Option<MapHandle>) -> Self {
         Self {
             updates,
             backlog: Arc::default(),
@@ -66,10 +66,27 @@ impl Watcher {
         }
     }
 
+    /// Takes a record from BPF's ring of changes.
     pub(in crate::stacks) fn handle(&mut self, record: &[u8]) {
-        let Some((ref change, names)) = split_pod::<SpaceChange>(record) else {
-            return;
-        };
+        if let Some((change, names)) = split_pod::<SpaceChange>(record) {
+            let names = names.rsplit(|&byte| byte == 0).map(OsStr::from_bytes);
+            let path: PathBuf = std::iter::once(OsStr::new("/")).chain(names).collect();
+            self.follow(&change, &path, None);
+        }
+    }
+
+    pub(super) fn interpreter(&self, process: u32) -> Option<&Interpreter> {
+        self.processes.get(&process)?.interpreter.as_ref()
+    }
+
+    /// Takes from /proc the code that overlaps the range of `change`.
+    pub(super) fn look_at_range(&mut self, change: &SpaceChange) {
+        self.map_listed(change, change.start..change.end);
+        self.send(change, Step::ChangeComplete);
+    }
+
+    /// `path` and `descriptor` are those of a mapped file, as in `Mapping`.
+    pub(super) fn follow(&mut self, change: &SpaceChange, path: &Path, descriptor: Option<&Path>) {
         let range = change.start..change.end;
         match change.kind {
             change_kind::END => return self.end(change),
@@ -77,12 +94,8 @@ impl Watcher {
             _ => self.follow_root(change),
         }
         match change.kind {
-            change_kind::ADOPT => self.adopt(change),
-            change_kind::MAP_FILE => {
-                let names = names.rsplit(|&byte| byte == 0).map(OsStr::from_bytes);
-                let path: PathBuf = std::iter::once(OsStr::new("/")).chain(names).collect();
-                self.map_reported_file(change, range, &path);
-            }
+            change_kind::ADOPT => self.map_listed(change, 0..u64::MAX),
+            change_kind::MAP_FILE => self.map_reported_file(change, path, descriptor),
             change_kind::MAP_ANONYMOUS => self.send_mapping(change, range, None),
             change_kind::MAP_VDSO_64 => self.map_vdso(change, range, true),
             change_kind::MAP_VDSO_32 => self.map_vdso(change, range, false),
@@ -176,13 +189,15 @@ impl Watcher {
         self.processes.get(&change.process)?.root.clone()
     }
 
-    fn map_reported_file(&mut self, change: &SpaceChange, range: Range<u64>, path: &Path) {
+    fn map_reported_file(&mut self, change: &SpaceChange, path: &Path, descriptor: Option<&Path>) {
+        let range = change.start..change.end;
         let (task, root) = (task_directory(change), self.root_of(change));
         let mapping = Mapping {
             task: &task,
             root: root.as_ref(),
             range: &range,
             path,
+            descriptor,
         };
         let file = self.holder.reported_file(&mapping, change.file);
         // No loader opens a program for writing. The target may be about to lease such a file.
@@ -194,14 +209,16 @@ impl Watcher {
         self.send_mapping(change, range, Some((file, change.offset)));
     }
 
-    /// Reads the mappings of a process from /proc, because BPF did not report them all.
-    fn adopt(&mut self, change: &SpaceChange) {
+    /// Reads from /proc the mappings that overlap `wanted`, because they were not reported.
+    fn map_listed(&mut self, change: &SpaceChange, wanted: Range<u64>) {
         let (task, root) = (task_directory(change), self.root_of(change));
         let maps = match proc_maps::read(&task, change.first_stack) {
             Ok(maps) => maps,
             Err(cause) => return self.send(change, Step::unreadable(&task.join("maps"), cause)),
         };
-        for (range, backing) in proc_maps::executable_ranges(&maps) {
+        let ranges = proc_maps::executable_ranges(&maps)
+            .filter(|(range, _)| range.start < wanted.end && wanted.start < range.end);
+        for (range, backing) in ranges {
             match backing {
                 Backing::Anonymous => self.send_mapping(change, range, None),
                 Backing::Vdso => {
@@ -209,6 +226,7 @@ impl Watcher {
                 }
                 Backing::File {
                     path,
+                    device,
                     inode,
                     offset,
                 } => {
@@ -216,9 +234,17 @@ impl Watcher {
                         task: &task,
                         root: root.as_ref(),
                         range: &range,
-                        path,
+                        path: &proc_maps::path_in_root(&task, path),
+                        descriptor: None,
                     };
-                    let file = self.holder.listed_file(&mapping, inode);
+                    let file = self.holder.listed_file(
+                        &mapping,
+                        &Listed {
+                            path,
+                            device,
+                            inode,
+                        },
+                    );
                     let is_own = self.own_files.contains(&(inode, path.to_owned()));
                     self.look_for_python(change, &file, range.start, offset, !is_own);
                     self.send_mapping(change, range, Some((file, offset)));

@@ -1,11 +1,11 @@
-//! The frames of a thread that is asleep in a call, read from outside by the rules of
+//! The frames of a thread that is asleep in a call or stopped, read from outside by the rules of
 //! `src/bpf/stacks/python.h`.
 
-use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::Interpreter;
 use super::interpreter::InterpreterEntry;
-use super::{CodeObjects, Interpreter};
-use crate::stacks::files::{read_at, value_at};
+use crate::stacks::memory::Memory;
 use crate::stacks::records::{ANCHOR_UNKNOWN, CodeHead, CodePart, PythonFrame, stack_flag};
 
 const MAX_THREAD_SEARCH: usize = 8192;
@@ -28,54 +28,73 @@ const STRING_WIDTH: u8 = 0x1c;
 const STRING_COMPACT: u8 = 0x20;
 const STRING_ASCII: u8 = 0x40;
 
-#[derive(Default)]
-pub(in crate::stacks) struct BlockedFrames {
-    pub frames: Vec<PythonFrame>,
-    /// Their ids are their addresses, which cannot be reused while the frames refer to them.
-    pub codes: CodeObjects,
-    /// These are bits of `stack_flag`.
-    pub flags: u32,
+/// The thread whose frames are wanted.
+#[derive(Clone, Copy)]
+pub(in crate::stacks) struct PythonThread {
+    pub thread_pointer: u64,
+    /// The `state` of its last walk, or 0. This saves a search of a list that other threads change.
+    pub known_state: u64,
 }
 
-impl BlockedFrames {
+#[derive(Default)]
+pub(in crate::stacks) struct PythonStack {
+    pub frames: Vec<PythonFrame>,
+    /// These are bits of `stack_flag`.
+    pub flags: u32,
+    /// The address of the thread's `PyThreadState` if that led to code, or else 0.
+    pub state: u64,
+}
+
+impl PythonStack {
+    /// `on_code` gets the code objects that the frames refer to, in the form that BPF sends.
     pub(in crate::stacks) fn read(
-        memory: &File,
+        memory: &Memory,
         interpreter: &Interpreter,
-        thread_pointer: u64,
+        thread: PythonThread,
+        max_stack: usize,
+        on_code: &mut dyn FnMut(CodeHead, &[u8]),
     ) -> Self {
         let mut walk = Walk {
             memory,
-            interpreter,
             python: interpreter.entry(0),
+            on_code,
             frame: 0,
             cframe: 0,
+            last_code: None,
             found: Self::default(),
         };
-        walk.find_thread(thread_pointer);
+        let state = walk.find_thread(thread);
+        // There may be a shim for every frame.
+        let limit = 2 * max_stack.saturating_add(1).min(MAX_FRAMES / 2);
         while walk.frame != 0 && walk.found.flags == 0 {
-            if walk.found.frames.len() == MAX_FRAMES {
+            if walk.found.frames.len() == limit {
                 walk.found.flags = stack_flag::PYTHON_AT_LIMIT;
             } else if walk.step().is_none() {
                 walk.found.flags = stack_flag::PYTHON_UNREADABLE;
             }
+        }
+        // A state that has been freed can still bear this thread's id.
+        if walk.last_code.is_some() && walk.found.flags != stack_flag::PYTHON_UNREADABLE {
+            walk.found.state = state.unwrap_or(0);
         }
         walk.found
     }
 }
 
 struct Walk<'a> {
-    memory: &'a File,
-    interpreter: &'a Interpreter,
+    memory: &'a Memory,
     python: InterpreterEntry,
+    on_code: &'a mut dyn FnMut(CodeHead, &[u8]),
     frame: u64,
     cframe: u64,
-    found: BlockedFrames,
+    /// The address and the id of the last code object, which a recursion meets again.
+    last_code: Option<(u64, u64)>,
+    found: PythonStack,
 }
 
 impl Walk<'_> {
     fn field<T: bytemuck::Pod>(&self, object: u64, offset: u16) -> Option<T> {
-        let address = object.checked_add(offset.into())?;
-        value_at(&read_at(self.memory, address, size_of::<T>() as u64)?, 0)
+        self.memory.value(object.checked_add(offset.into())?)
     }
 
     /// 0 if it cannot be read.
@@ -83,32 +102,44 @@ impl Walk<'_> {
         self.field(object, offset).unwrap_or(0)
     }
 
-    fn find_thread(&mut self, thread_pointer: u64) {
-        let InterpreterEntry { layout, minor, .. } = self.python;
+    /// Starts the walk, and returns the thread's state.
+    fn find_thread(&mut self, thread: PythonThread) -> Option<u64> {
+        let layout = self.python.layout;
+        if self.start_at(thread.known_state, thread) {
+            return Some(thread.known_state);
+        }
         let mut interpreter = self.word(self.python.runtime, layout.runtime_interpreters);
-        let mut thread = 0;
+        let mut state = 0;
         for _ in 0..MAX_THREAD_SEARCH {
-            if thread != 0 {
-                thread = self.word(thread, layout.thread_next);
+            if state != 0 {
+                state = self.word(state, layout.thread_next);
             } else if interpreter != 0 {
-                thread = self.word(interpreter, layout.interpreter_threads);
+                state = self.word(interpreter, layout.interpreter_threads);
                 interpreter = self.word(interpreter, layout.interpreter_next);
             } else {
-                return;
+                break;
             }
-            if thread != 0 && self.word(thread, layout.thread_id) == thread_pointer {
-                if (10..=12).contains(&minor) {
-                    self.cframe = self.word(thread, layout.thread_cframe);
-                }
-                self.frame = match minor {
-                    11 | 12 => self.word(self.cframe, layout.cframe_frame),
-                    _ => self.word(thread, layout.thread_frame),
-                };
-                if self.frame != 0 {
-                    return;
-                }
+            if self.start_at(state, thread) {
+                return Some(state);
             }
         }
+        None
+    }
+
+    /// Whether `state` belongs to `thread` and is running code.
+    fn start_at(&mut self, state: u64, thread: PythonThread) -> bool {
+        let InterpreterEntry { layout, minor, .. } = self.python;
+        if state == 0 || self.word(state, layout.thread_id) != thread.thread_pointer {
+            return false;
+        }
+        if (10..=12).contains(&minor) {
+            self.cframe = self.word(state, layout.thread_cframe);
+        }
+        self.frame = match minor {
+            11 | 12 => self.word(self.cframe, layout.cframe_frame),
+            _ => self.word(state, layout.thread_frame),
+        };
+        self.frame != 0
     }
 
     fn step(&mut self) -> Option<()> {
@@ -132,7 +163,7 @@ impl Walk<'_> {
             });
         }
         let code = self.word(frame, layout.frame_code) & !CODE_POINTER_TAGS;
-        self.load_code(code)?;
+        let id = self.load_code(code)?;
         let anchor = self.take_anchor(frame);
         let (offset, is_set_up) = if minor <= 10 {
             let index: i32 = self.field(frame, layout.frame_instruction)?;
@@ -148,7 +179,7 @@ impl Walk<'_> {
             (offset, has_begun || owner == OWNED_BY_GENERATOR)
         };
         Some(PythonFrame {
-            code: if is_set_up { code } else { 0 },
+            code: if is_set_up { id } else { 0 },
             anchor,
             offset,
         })
@@ -167,7 +198,11 @@ impl Walk<'_> {
         }
     }
 
-    fn load_code(&mut self, code: u64) -> Option<()> {
+    /// Returns the object's id. That is a hash of its contents, because addresses are reused.
+    fn load_code(&mut self, code: u64) -> Option<u64> {
+        if let Some((_, id)) = self.last_code.filter(|&(address, _)| address == code) {
+            return Some(id);
+        }
         let layout = self.python.layout;
         let type_name = self.word(self.word(code, OBJECT_TYPE), TYPE_NAME);
         (self.field(type_name, 0) == Some(*b"code\0")).then_some(())?;
@@ -182,15 +217,19 @@ impl Walk<'_> {
                 &mut data,
             )?,
         ];
-        let head = CodeHead {
-            id: code,
+        let mut head = CodeHead {
+            id: 0,
             changed: 0,
             process: 0,
             first_line: self.field(code, layout.code_first_line)?,
             parts,
         };
-        self.found.codes.add(&head, &data, self.interpreter);
-        Some(())
+        let mut hasher = DefaultHasher::new();
+        (self.python.seed, bytemuck::bytes_of(&head), &data).hash(&mut hasher);
+        head.id = hasher.finish() | 1;
+        self.last_code = Some((code, head.id));
+        (self.on_code)(head, &data);
+        Some(head.id)
     }
 
     fn text(&self, string: u64, data: &mut Vec<u8>) -> Option<CodePart> {
@@ -215,7 +254,9 @@ impl Walk<'_> {
         let whole = length.saturating_mul(width.into());
         let size = whole.min(limit);
         let address = object.checked_add(start.into())?;
-        data.extend(read_at(self.memory, address, size)?);
+        let end = data.len();
+        data.resize(end + size as usize, 0);
+        self.memory.fill(address, &mut data[end..])?;
         data.resize(data.len().next_multiple_of(8), 0);
         Some(CodePart {
             unread_at: 0,

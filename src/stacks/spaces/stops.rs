@@ -1,0 +1,213 @@
+//! Under ptrace, finds the changes that `src/bpf/stacks/spaces.h` would report. The target is stopped
+//! while the watcher takes hold of its files, so it cannot remove them first.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use bytemuck::Zeroable;
+use nix::time::{ClockId, clock_gettime};
+use rtrace_beauty::{Abi, syscall};
+use rustc_hash::FxHashMap;
+
+use super::proc_maps::{Origin, path_in_root, shown_path};
+use super::{Update, Watcher};
+use crate::capture::clock::now;
+use crate::stacks::files::{FileId, PAGE_SIZE, RootId};
+use crate::stacks::python::Interpreter;
+use crate::stacks::records::{SpaceChange, change_kind};
+use crate::wire::Head;
+
+/// /proc counts time in these on x86, whatever the kernel's own tick is.
+const TICK_NS: u64 = 10_000_000;
+
+enum Role {
+    /// Its offset counts units of this many bytes.
+    Maps(u64),
+    /// The old `mmap` of i386 has its arguments in memory.
+    MapsIndirectly,
+    Protects,
+    ChangesRoot,
+}
+
+fn role(abi: Abi, nr: i32) -> Option<Role> {
+    Some(match syscall(abi, nr)?.name() {
+        "mmap" if abi == Abi::I386 => Role::MapsIndirectly,
+        "mmap" => Role::Maps(1),
+        "mmap2" => Role::Maps(PAGE_SIZE),
+        "mprotect" | "pkey_mprotect" => Role::Protects,
+        "chroot" | "pivot_root" | "setns" | "unshare" => Role::ChangesRoot,
+        _ => return None,
+    })
+}
+
+pub(in crate::stacks) fn changes_space(abi: Abi, nr: i32) -> bool {
+    role(abi, nr).is_some()
+}
+
+pub(in crate::stacks) struct StoppedSpaces {
+    watcher: Watcher,
+    /// The last change of each process, from which its next takes what stays the same.
+    last: FxHashMap<u32, SpaceChange>,
+}
+
+impl StoppedSpaces {
+    pub(in crate::stacks) fn new(updates: Sender<Update>) -> Self {
+        Self {
+            watcher: Watcher::new(updates, None),
+            last: FxHashMap::default(),
+        }
+    }
+
+    pub(in crate::stacks) fn last_change(&self, pid: u32) -> Option<&SpaceChange> {
+        self.last.get(&pid)
+    }
+
+    pub(in crate::stacks) fn interpreter(&self, pid: u32) -> Option<&Interpreter> {
+        self.watcher.interpreter(pid)
+    }
+
+    pub(in crate::stacks) fn start(&mut self, head: &Head, parent: Option<u32>) {
+        let mut change = new_space(head);
+        // With CLONE_PARENT, or if its maker was killed, the tracer may name another process.
+        let is_original = |parent: &u32| {
+            let space = self.last.get(parent);
+            space.is_some_and(|space| space.first_stack == change.first_stack)
+        };
+        match parent.filter(is_original) {
+            Some(parent) => (change.kind, change.parent) = (change_kind::FORK, parent),
+            None => change.started = start_time(head.pid),
+        }
+        self.report(change);
+    }
+
+    pub(in crate::stacks) fn exec(&mut self, head: &Head) {
+        self.report(new_space(head));
+    }
+
+    pub(in crate::stacks) fn end(&mut self, head: &Head) {
+        if let Some(change) = self.next_change(head, change_kind::END) {
+            self.report(change);
+            self.last.remove(&head.pid);
+        }
+    }
+
+    /// Returns `None` if the call changed nothing.
+    pub(in crate::stacks) fn follow_call(
+        &mut self,
+        head: &Head,
+        (abi, nr, args): (Abi, i32, &[u64; 6]),
+        ret: i64,
+    ) -> Option<()> {
+        const ERRORS: std::ops::Range<i64> = -4095..0;
+        let role = role(abi, nr).filter(|_| !ERRORS.contains(&ret))?;
+        let word = |value: u64| value & (u64::MAX >> (64 - 8 * abi.word()));
+        let [address, length, protection, flags, fd, offset] = args.map(word);
+        let is_code = protection & libc::PROT_EXEC as u64 != 0;
+        let mut change = self.next_change(head, change_kind::MAP_ANONYMOUS)?;
+        let range = |start: u64, length| {
+            let end = start.checked_add(length)?;
+            Some((start, end.checked_next_multiple_of(PAGE_SIZE)?))
+        };
+        match role {
+            Role::Maps(unit) if is_code => {
+                (change.start, change.end) = range(word(ret as u64), length)?;
+                change.offset = offset.wrapping_mul(unit);
+                if flags & libc::MAP_ANONYMOUS as u64 != 0 {
+                    self.report(change);
+                } else if self.report_file(change, fd as u32).is_none() {
+                    // What was at these addresses before must not lend its names.
+                    change.kind = change_kind::ADOPT;
+                    self.report(change);
+                }
+            }
+            Role::MapsIndirectly => self.look_at(change, range(word(ret as u64), 1)?),
+            Role::Protects if is_code => self.look_at(change, range(address, length)?),
+            Role::ChangesRoot => {
+                change.kind = change_kind::ROOT;
+                change.root = RootId::of_task(&directory(head.tid)).ok()?;
+                self.report(change);
+            }
+            Role::Maps(_) | Role::Protects => return None,
+        }
+        Some(())
+    }
+
+    fn next_change(&self, head: &Head, kind: u32) -> Option<SpaceChange> {
+        Some(SpaceChange {
+            time: now(),
+            kind,
+            tid: head.tid,
+            ..*self.last.get(&head.pid)?
+        })
+    }
+
+    fn report(&mut self, change: SpaceChange) {
+        self.watcher.follow(&change, Path::new(""), None);
+        self.last.insert(change.process, change);
+    }
+
+    fn look_at(&mut self, mut change: SpaceChange, range: (u64, u64)) {
+        (change.start, change.end) = range;
+        self.watcher.look_at_range(&change);
+        self.last.insert(change.process, change);
+    }
+
+    fn report_file(&mut self, mut change: SpaceChange, fd: u32) -> Option<()> {
+        let task = directory(change.tid);
+        let descriptor = task.join(format!("fd/{fd}"));
+        let name = fs::read_link(&descriptor).ok()?;
+        let path = path_in_root(&task, shown_path(name.as_os_str().as_bytes()));
+        let facts = fs::read_to_string(task.join(format!("fdinfo/{fd}"))).ok()?;
+        let flags = i32::from_str_radix(field(&facts, "flags:")?.trim(), 8).ok()?;
+        change.kind = change_kind::MAP_FILE;
+        change.file = FileId::of(&fs::metadata(&descriptor).ok()?);
+        change.is_writable = (flags & libc::O_ACCMODE != libc::O_RDONLY).into();
+        // A file with a write lease is open only once, so any such lease is listed here.
+        change.has_had_locks = field(&facts, "lock:").is_some().into();
+        // Another process's `pivot_root` changes this one's root too.
+        change.root = RootId::of_task(&task).unwrap_or(change.root);
+        self.watcher.follow(&change, &path, Some(&descriptor));
+        self.last.insert(change.process, change);
+        Some(())
+    }
+}
+
+fn directory(tid: u32) -> PathBuf {
+    format!("/proc/{tid}").into()
+}
+
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name))
+}
+
+/// A change that has the space read from /proc. The watcher reports what cannot be read there.
+fn new_space(head: &Head) -> SpaceChange {
+    let (task, time) = (directory(head.tid), now());
+    let status = fs::read(task.join("status")).unwrap_or_default();
+    let inner_pid = field(&String::from_utf8_lossy(&status), "NStgid:")
+        .and_then(|ids| ids.split_whitespace().next_back()?.parse().ok());
+    SpaceChange {
+        time,
+        born: time,
+        started: time,
+        kind: change_kind::ADOPT,
+        process: head.pid,
+        pid: head.pid,
+        tid: head.tid,
+        inner_pid: inner_pid.unwrap_or(head.pid),
+        root: RootId::of_task(&task).unwrap_or_default(),
+        first_stack: Origin::of(&task).unwrap_or_default().first_stack,
+        ..SpaceChange::zeroed()
+    }
+}
+
+/// When a running process started, by the clock of the records.
+fn start_time(pid: u32) -> u64 {
+    let started = Origin::of(&directory(pid)).unwrap_or_default().started;
+    let uptime = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(Duration::MAX, Duration::from);
+    let age = (uptime.as_nanos() as u64).saturating_sub(started.saturating_mul(TICK_NS));
+    now().saturating_sub(age)
+}

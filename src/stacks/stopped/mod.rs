@@ -1,0 +1,181 @@
+//! `-k` under ptrace. The tracer makes the same raw records as BPF does, and the reader names their
+//! frames. So the target waits for a copy of its stack, but never for debug information to be read.
+
+mod codes;
+mod native;
+
+use std::sync::mpsc::Sender;
+
+use bytemuck::{Zeroable, bytes_of, cast_slice};
+use rtrace_beauty::Abi;
+use rustc_hash::FxHashMap;
+
+use super::files::allow_many_open_files;
+use super::memory::Memory;
+use super::python::{PythonStack, PythonThread};
+use super::records::{self, StackHead, stack_flag};
+use super::spaces::{StoppedSpaces, Update, changes_space};
+use super::{Options, Unwind};
+use crate::capture::StopObserver;
+use crate::capture::clock::now;
+use crate::wire::{Head, push_record};
+use codes::SentCodes;
+use native::ThreadRegisters;
+
+/// The reader applies updates only when it gets a record. A target can map code without end and
+/// make no selected call, so the reader gets a record after this many changes.
+const CHANGES_BETWEEN_RECORDS: u64 = 1024;
+
+/// What was seen at a thread's last stop.
+struct Thread {
+    seq: u32,
+    registers: ThreadRegisters,
+    /// As in `PythonThread`.
+    python_state: u64,
+}
+
+pub(super) struct Observer {
+    options: Options,
+    spaces: StoppedSpaces,
+    codes: SentCodes,
+    threads: FxHashMap<u32, Thread>,
+    changes: u64,
+}
+
+impl Observer {
+    pub(super) fn new(options: Options, updates: Sender<Update>) -> Self {
+        Self {
+            options,
+            spaces: StoppedSpaces::new(updates),
+            codes: SentCodes::default(),
+            threads: FxHashMap::default(),
+            changes: 0,
+        }
+    }
+
+    /// Does nothing unless the thread is stopped.
+    fn note_registers(&mut self, head: &Head) {
+        if let Some(registers) = ThreadRegisters::of(head.tid) {
+            let known = self.threads.get(&head.tid);
+            let thread = Thread {
+                seq: head.seq,
+                registers,
+                python_state: known.map_or(0, |thread| thread.python_state),
+            };
+            self.threads.insert(head.tid, thread);
+        }
+    }
+
+    fn push_stack(&mut self, head: &Head, out: &mut Vec<u8>) {
+        let Some(thread) = self
+            .threads
+            .get_mut(&head.tid)
+            .filter(|thread| thread.seq == head.seq)
+        else {
+            return;
+        };
+        let registers = thread.registers;
+        let mut stack = StackHead {
+            registers: registers.values,
+            process: head.pid,
+            flags: registers.flags(),
+            ..StackHead::zeroed()
+        };
+        let (mut frames, mut links, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
+        let space = self.spaces.last_change(head.pid);
+        match space {
+            Some(space) => stack.changed = space.time,
+            None => stack.flags |= stack_flag::MAPPINGS_LOST,
+        }
+        if let Some((space, memory)) = space.zip(Memory::of(head.tid)) {
+            let Options { unwind, max_stack } = self.options;
+            let size = registers.plan_copy(&mut stack, space.first_stack, unwind);
+            bytes = memory.copy(stack.start, size);
+            if unwind == Unwind::FramePointer {
+                links = registers.follow_links(&memory, max_stack);
+            }
+            if let Some(interpreter) = self.spaces.interpreter(head.pid) {
+                let wanted = PythonThread {
+                    thread_pointer: registers.thread_pointer,
+                    known_state: thread.python_state,
+                };
+                let mut send = |code, data: &[u8]| self.codes.send(head, &stack, code, data, out);
+                let python = PythonStack::read(&memory, interpreter, wanted, max_stack, &mut send);
+                thread.python_state = python.state;
+                stack.flags |= python.flags;
+                frames = python.frames;
+            }
+        }
+        (stack.python_frames, stack.links) = (frames.len() as u32, links.len() as u32);
+        let head = Head {
+            kind: records::STACK,
+            ..*head
+        };
+        let pieces = [
+            bytes_of(&stack),
+            cast_slice(&frames),
+            cast_slice(&links),
+            &bytes,
+        ];
+        push_record(out, head, &pieces);
+    }
+}
+
+impl StopObserver for Observer {
+    fn watches(&self, abi: Abi, nr: i32) -> bool {
+        changes_space(abi, nr)
+    }
+
+    fn call_entered(&mut self, head: &Head) {
+        self.note_registers(head);
+    }
+
+    fn after_call(
+        &mut self,
+        head: &Head,
+        call: (Abi, i32, &[u64; 6]),
+        ret: i64,
+        out: &mut Vec<u8>,
+    ) {
+        if self.spaces.follow_call(head, call, ret).is_none() {
+            return;
+        }
+        self.changes += 1;
+        if self.changes.is_multiple_of(CHANGES_BETWEEN_RECORDS) {
+            let (kind, time) = (records::CATCH_UP, now());
+            push_record(
+                out,
+                Head {
+                    kind,
+                    time,
+                    ..*head
+                },
+                &[],
+            );
+        }
+    }
+
+    fn before_record(&mut self, head: &Head, out: &mut Vec<u8>) {
+        self.note_registers(head);
+        self.push_stack(head, out);
+    }
+
+    fn forget_thread(&mut self, tid: u32) {
+        self.threads.remove(&tid);
+    }
+
+    fn process_started(&mut self, head: &Head, parent: Option<u32>) {
+        if parent.is_none() {
+            allow_many_open_files();
+        }
+        self.spaces.start(head, parent);
+    }
+
+    fn process_execed(&mut self, head: &Head) {
+        self.spaces.exec(head);
+    }
+
+    fn process_ended(&mut self, head: &Head) {
+        self.spaces.end(head);
+    }
+}
