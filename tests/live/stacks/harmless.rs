@@ -2,12 +2,11 @@
 
 use std::fs::{self, File, FileTimes};
 use std::path::Path;
-use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use super::native::{assert_three, build, split_debug_file};
 use super::{FLAGS, by_mark, in_container, pass_gate, pass_gate_unwatched, send_byte, stacks};
-use crate::support::{Running, Trace, Tracer, cannot_run, scratch};
+use crate::support::{Running, Trace, Tracer, as_user, cannot_run, scratch, under_both};
 
 const LEASE_NOTICE: &str = "has a write lease";
 
@@ -27,7 +26,7 @@ fn finish_after_gate(mut tracer: Tracer) -> Trace {
     trace
 }
 
-#[test]
+under_both!(a_lease_on_a_mapped_file_is_not_broken);
 fn a_lease_on_a_mapped_file_is_not_broken() {
     for open in ["open-rw", "open-ro"] {
         let trace = trace_steps(
@@ -47,7 +46,7 @@ fn a_lease_on_a_mapped_file_is_not_broken() {
     }
 }
 
-#[test]
+under_both!(a_lease_can_be_taken_on_a_file_that_is_already_mapped);
 fn a_lease_can_be_taken_on_a_file_that_is_already_mapped() {
     for steps in [
         &["create", "open-rw", "map", "lease", "call", "gate"][..],
@@ -58,7 +57,7 @@ fn a_lease_can_be_taken_on_a_file_that_is_already_mapped() {
     }
 }
 
-#[test]
+under_both!(attaching_does_not_break_a_lease);
 fn attaching_does_not_break_a_lease() {
     let directory = scratch();
     let steps = [
@@ -71,7 +70,7 @@ fn attaching_does_not_break_a_lease() {
         "gate",
     ];
     let mut target = Running::start(
-        Command::new(build("lease.c", &[]))
+        as_user(build("lease.c", &[]))
             .args(steps)
             .current_dir(&directory),
     );
@@ -82,7 +81,7 @@ fn attaching_does_not_break_a_lease() {
     tracer.finish();
 }
 
-#[test]
+under_both!(a_lease_on_a_debug_file_is_not_broken);
 fn a_lease_on_a_debug_file_is_not_broken() {
     let directory = scratch();
     let (program, debug_file) = split_debug_file(directory.path());
@@ -97,7 +96,7 @@ fn a_lease_on_a_debug_file_is_not_broken() {
     );
 }
 
-#[test]
+under_both!(a_perf_map_can_be_leased_before_or_after_it_is_read);
 fn a_perf_map_can_be_leased_before_or_after_it_is_read() {
     for (steps, name) in [("lease call gate", ""), ("call gate lease", "compiled")] {
         let script = format!("exec ./copy /tmp/perf-1.map open-rw compile {steps}");
@@ -114,7 +113,7 @@ fn a_perf_map_can_be_leased_before_or_after_it_is_read() {
     }
 }
 
-#[test]
+under_both!(a_perf_map_does_not_keep_its_file_system_busy);
 fn a_perf_map_does_not_keep_its_file_system_busy() {
     // The inner shell names the map after itself, and then becomes the program.
     let script = r#"sh -c 'exec ./copy /tmp/perf-$$.map open-rw compile call gate' &&
@@ -133,7 +132,7 @@ fn a_perf_map_does_not_keep_its_file_system_busy() {
     );
 }
 
-#[test]
+under_both!(the_access_time_of_a_file_stays_as_it_was);
 fn the_access_time_of_a_file_stays_as_it_was() {
     let directory = scratch();
     let (program, debug_file) = split_debug_file(directory.path());

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{FLAGS, Stack, by_mark, in_container, line_of, marked, source, stacks};
-use crate::support::{Tracer, compile, program, trace, wait_until};
+use crate::support::{Tracer, compile, program, trace, under_both, wait_until};
 
 const NAMES_INTERPRETED: &str = "--interpreted-frames-native-stack";
 
@@ -24,7 +24,7 @@ fn assert_javascript(stack: &Stack, file: &str) {
     assert_eq!(stack.cut, None, "{stack:#?}");
 }
 
-#[test]
+under_both!(node_is_named_from_its_jitdump);
 fn node_is_named_from_its_jitdump() {
     let Some(node) = program("node") else { return };
     let trace = trace(
@@ -40,7 +40,7 @@ fn node_is_named_from_its_jitdump() {
     assert_eq!(trace.outcome.stderr, "");
 }
 
-#[test]
+under_both!(node_is_named_from_either_file_of_a_container);
 fn node_is_named_from_either_file_of_a_container() {
     let Some(_) = program("node") else { return };
     for flag in ["--perf-prof", "--perf-basic-prof"] {
@@ -52,7 +52,7 @@ fn node_is_named_from_either_file_of_a_container() {
     }
 }
 
-#[test]
+under_both!(node_is_named_from_its_perf_map);
 fn node_is_named_from_its_perf_map() {
     let Some(_) = program("node") else { return };
     let script = format!(r#"echo $$; exec node --perf-basic-prof {NAMES_INTERPRETED} "$0""#);
@@ -65,7 +65,7 @@ fn node_is_named_from_its_perf_map() {
     assert_eq!(trace.outcome.stderr, "");
 }
 
-#[test]
+under_both!(optimised_javascript_has_the_line_of_its_call);
 fn optimised_javascript_has_the_line_of_its_call() {
     let Some(_) = program("node") else { return };
     let script = source("optimised.js");
@@ -85,7 +85,7 @@ fn optimised_javascript_has_the_line_of_its_call() {
     );
 }
 
-#[test]
+under_both!(node_with_its_flags_gets_no_advice_for_its_start_up);
 fn node_with_its_flags_gets_no_advice_for_its_start_up() {
     let Some(node) = program("node") else { return };
     let trace = trace(
@@ -100,7 +100,7 @@ fn node_with_its_flags_gets_no_advice_for_its_start_up() {
     assert_eq!(trace.outcome.stderr, "");
 }
 
-#[test]
+under_both!(node_with_neither_is_told_once_what_to_add);
 fn node_with_neither_is_told_once_what_to_add() {
     let Some(node) = program("node") else { return };
     let trace = trace(&FLAGS, &[node, source("reader.js")]);
@@ -117,7 +117,7 @@ fn fixture() -> PathBuf {
     compile(&source("jit.c"), &["-O1", "-g"])
 }
 
-#[test]
+under_both!(a_reused_address_is_named_by_time_from_a_dump_not_yet_flushed);
 fn a_reused_address_is_named_by_time_from_a_dump_not_yet_flushed() {
     let tracer = Tracer::launch(&FLAGS, &[fixture(), "dump".into()]);
     wait_until("both calls are shown", || {
@@ -137,7 +137,7 @@ fn a_reused_address_is_named_by_time_from_a_dump_not_yet_flushed() {
     }
 }
 
-#[test]
+under_both!(a_fifo_in_place_of_a_perf_map_is_passed_over);
 fn a_fifo_in_place_of_a_perf_map_is_passed_over() {
     let stack = &stacks(&[], &in_container(&fixture(), "exec ./copy fifo"))["mark"];
     assert_eq!(

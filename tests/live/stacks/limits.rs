@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use super::native::{assert_three, build};
 use super::{FLAGS, GATE, Stack, marked, source};
-use crate::support::{Outcome, Running, rtrace_path, run, scratch, wait_until};
+use crate::support::{
+    Outcome, Running, as_user, rtrace_path, run, scratch, under_both, wait_until,
+};
 
 /// One gibibyte of address space, of which the tables of all files may take a quarter.
 const MEMORY_LIMIT: &str = "-v 1048576";
@@ -16,7 +17,7 @@ const DWARF: &str = ".debug_info .debug_line .debug_str";
 /// Runs `script` in `directory`, with `program` as `$0` and `swell.py` as `swell`.
 fn prepare(directory: &Path, program: &Path, script: &str) {
     let script = format!(r#"swell() {{ /usr/bin/python3 "$SWELL" "$@"; }}; {script}"#);
-    let mut shell = Command::new("sh");
+    let mut shell = as_user("sh");
     shell
         .args(["-ec", &script])
         .arg(program)
@@ -28,7 +29,7 @@ fn prepare(directory: &Path, program: &Path, script: &str) {
 /// A command that has a gate is kept running until rtrace has shown that.
 #[track_caller]
 fn trace_under(limit: &str, directory: &Path, command: &[&str]) -> (Vec<Stack>, Outcome) {
-    let mut shell = Command::new("sh");
+    let mut shell = as_user("sh");
     shell.args(["-c", &format!(r#"ulimit {limit} && exec "$@""#), "sh"]);
     shell
         .arg(rtrace_path())
@@ -76,7 +77,7 @@ fn assert_names_without_lines(stack: &Stack) {
     assert_eq!(frames_in(stack, "/big"), expected, "{stack:#?}");
 }
 
-#[test]
+under_both!(swollen_dwarf_gives_way_to_the_symbol_table);
 fn swollen_dwarf_gives_way_to_the_symbol_table() {
     for (how, notice) in [
         ("zlib", FILE_LIMIT_NOTICE),
@@ -89,7 +90,7 @@ fn swollen_dwarf_gives_way_to_the_symbol_table() {
     }
 }
 
-#[test]
+under_both!(so_does_small_dwarf_that_would_take_gigabytes_or_minutes_to_index);
 fn so_does_small_dwarf_that_would_take_gigabytes_or_minutes_to_index() {
     for length in [r#"-DLENGTH="1""#, r#"-DLENGTH="0""#] {
         let program = build("tangled.c", &["-g0", length]);
@@ -98,7 +99,7 @@ fn so_does_small_dwarf_that_would_take_gigabytes_or_minutes_to_index() {
     }
 }
 
-#[test]
+under_both!(a_swollen_debug_file_gives_way_to_its_symbol_table);
 fn a_swollen_debug_file_gives_way_to_its_symbol_table() {
     let script = format!(
         r#"objcopy --only-keep-debug "$0" big.debug; swell big.debug zstd 1000 {DWARF}
@@ -108,7 +109,7 @@ fn a_swollen_debug_file_gives_way_to_its_symbol_table() {
     assert_names_without_lines(&stack_of_swollen(&script, &notice));
 }
 
-#[test]
+under_both!(another_swollen_table_costs_only_what_it_holds);
 fn another_swollen_table_costs_only_what_it_holds() {
     let swollen = |section| {
         let script = format!(r#"cp "$0" big; swell big hole 1000 {section}"#);
@@ -119,7 +120,7 @@ fn another_swollen_table_costs_only_what_it_holds() {
     assert_eq!(swollen(".eh_frame").functions_within("three.c")[0], "inner");
 }
 
-#[test]
+under_both!(compressed_dwarf_within_the_limit_is_read);
 fn compressed_dwarf_within_the_limit_is_read() {
     for how in ["zlib", "zstd"] {
         let directory = scratch();
@@ -156,7 +157,7 @@ fn count_named(stacks: &[Stack]) -> usize {
     stacks.iter().filter(is_named).count()
 }
 
-#[test]
+under_both!(many_files_share_one_limit_and_all_keep_their_names);
 fn many_files_share_one_limit_and_all_keep_their_names() {
     let script = "head -c 1M /dev/urandom >>lib; swell lib zstd 20 .debug_str";
     let (stacks, outcome) = trace_libraries(MEMORY_LIMIT, script, 60, "");
@@ -167,13 +168,13 @@ fn many_files_share_one_limit_and_all_keep_their_names() {
     assert_eq!(outcome.stderr.matches(notice).count(), 1, "{outcome}");
 }
 
-#[test]
+under_both!(more_libraries_than_descriptors_all_get_their_names);
 fn more_libraries_than_descriptors_all_get_their_names() {
     let (stacks, outcome) = trace_libraries("-n 100", ":", 120, "");
     assert_eq!((count_named(&stacks), outcome.stderr.as_str()), (120, ""));
 }
 
-#[test]
+under_both!(names_lost_for_want_of_descriptors_get_one_notice);
 fn names_lost_for_want_of_descriptors_get_one_notice() {
     let (stacks, outcome) = trace_libraries("-n 100", ":", 120, "delete");
     assert!(count_named(&stacks) < 120);
@@ -186,7 +187,7 @@ fn names_lost_for_want_of_descriptors_get_one_notice() {
     );
 }
 
-#[test]
+under_both!(the_soft_limit_on_descriptors_is_raised_for_rtrace_alone);
 fn the_soft_limit_on_descriptors_is_raised_for_rtrace_alone() {
     let (stacks, outcome) = trace_libraries("-Sn 100", ":", 120, "delete");
     assert_eq!(

@@ -1,5 +1,6 @@
 //! Native, Python and JIT stacks.
 
+mod elusive;
 mod harmless;
 mod jit;
 mod limits;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::support::{Running, Trace, Tracer, json_lines, repository, trace, wait_until};
+use crate::support::{Backend, Running, Trace, Tracer, json_lines, repository, trace, wait_until};
 
 /// Fixtures mark a call by giving it a path that starts so.
 const MARK: &str = "/rtrace-";
@@ -132,15 +133,20 @@ fn pass_gate(tracer: &mut Tracer, nth: usize) {
 }
 
 /// Like `pass_gate`, but rtrace is kept stopped until the command has printed its `nth` line.
+/// Under ptrace the command cannot run without rtrace, so there rtrace runs on.
 #[track_caller]
 fn pass_gate_unwatched(tracer: &mut Tracer, nth: usize) {
     wait_for_gate(tracer, nth);
-    tracer.process.signal(Signal::SIGSTOP);
+    if Backend::current() == Backend::Bpf {
+        tracer.process.signal(Signal::SIGSTOP);
+    }
     send_byte(&tracer.process);
     wait_until("the command prints a line", || {
         tracer.process.stdout().lines().count() >= nth
     });
-    tracer.process.signal(Signal::SIGCONT);
+    if Backend::current() == Backend::Bpf {
+        tracer.process.signal(Signal::SIGCONT);
+    }
 }
 
 fn source(name: &str) -> PathBuf {
@@ -167,9 +173,11 @@ fn in_container(argument: &Path, script: &str) -> Vec<String> {
     let script = format!(
         r#"exec 3<"$0" && mount -t tmpfs none /tmp && cd /tmp && cat <&3 >copy && chmod +x copy && {script}"#
     );
+    // An ordinary user needs a user namespace too.
+    let namespaces = Backend::current().user().map_or("-pfm", |_| "-rpfm");
     [
         "unshare",
-        "-pfm",
+        namespaces,
         "sh",
         "-c",
         &script,

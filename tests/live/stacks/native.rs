@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use nix::sys::signal::Signal;
 
@@ -11,7 +10,8 @@ use super::{
     FLAGS, GATE, Stack, by_mark, in_container, line_of, marked, pass_gate_unwatched, source, stacks,
 };
 use crate::support::{
-    Running, Tracer, compile, in_guest, json_lines, rtrace, run, scratch, trace, wait_until,
+    Backend, Running, Terminal, Tracer, as_user, compile, in_guest, json_lines, rtrace, run,
+    scratch, trace, under_both, under_ptrace, wait_until,
 };
 
 pub(super) fn build(name: &str, more: &[&str]) -> PathBuf {
@@ -33,7 +33,7 @@ pub(super) fn assert_three(stack: &Stack) {
 pub(super) fn split_debug_file(directory: &Path) -> (PathBuf, PathBuf) {
     let script = r#"objcopy --only-keep-debug --compress-debug-sections "$0" bare.debug
         objcopy -S --add-gnu-debuglink=bare.debug "$0" bare"#;
-    let mut shell = Command::new("sh");
+    let mut shell = as_user("sh");
     run(shell
         .args(["-ec", script])
         .arg(build("three.c", &[]))
@@ -78,7 +78,7 @@ fn trace_while_stopped(times: usize, command: &[String]) -> (Vec<(String, Stack)
     (stacks, trace.outcome.stderr)
 }
 
-#[test]
+under_both!(a_program_that_exits_at_once_has_its_lines_every_time);
 fn a_program_that_exits_at_once_has_its_lines_every_time() {
     let (stacks, notices) =
         trace_while_stopped(100, &[build("three.c", &[]).display().to_string()]);
@@ -86,11 +86,12 @@ fn a_program_that_exits_at_once_has_its_lines_every_time() {
     assert_eq!(notices, "");
 }
 
-#[test]
+under_both!(a_container_that_is_gone_before_its_call_is_read_still_has_its_lines);
 fn a_container_that_is_gone_before_its_call_is_read_still_has_its_lines() {
     assert_three_each_time(10, &in_container(&build("gated.c", &[]), "exec ./copy"));
 }
 
+/// Under ptrace a container cannot run unseen.
 #[test]
 fn a_container_that_rtrace_never_saw_running_gets_one_notice_and_no_names() {
     let (stacks, notices) =
@@ -109,7 +110,21 @@ fn a_container_that_rtrace_never_saw_running_gets_one_notice_and_no_names() {
     );
 }
 
-#[test]
+under_ptrace!(a_container_that_waits_for_nothing_has_its_lines_every_time);
+fn a_container_that_waits_for_nothing_has_its_lines_every_time() {
+    let script = "mkdir on && mount -t tmpfs none on && mv copy on && on/copy && umount on";
+    let command = in_container(
+        &build("three.c", &[]),
+        &format!("{script} || echo failed >&2"),
+    );
+    let (stacks, notices) = trace_while_stopped(10, &command);
+    stacks.iter().for_each(|(_, stack)| assert_three(stack));
+    // mount and umount are setuid programs, which the tracer may mention.
+    let is_expected = |line: &str| line.contains("mount loses its setuid");
+    assert!(notices.lines().all(is_expected), "{notices}");
+}
+
+under_both!(a_program_in_a_changed_root_is_found_there);
 fn a_program_in_a_changed_root_is_found_there() {
     let program = build("gated.c", &["-static"]);
     for enter in [
@@ -120,7 +135,7 @@ fn a_program_in_a_changed_root_is_found_there() {
     }
 }
 
-#[test]
+under_both!(a_file_system_can_be_unmounted_as_soon_as_its_program_ends);
 fn a_file_system_can_be_unmounted_as_soon_as_its_program_ends() {
     let script = "mkdir on && mount -t tmpfs none on && cp copy on && on/copy && umount on";
     assert_three_each_time(20, &in_container(&build("gated.c", &[]), script));
@@ -178,17 +193,17 @@ fn assert_shapes(flags: &[&str]) {
     );
 }
 
-#[test]
+under_both!(every_shape_of_stack_unwinds_without_frame_pointers);
 fn every_shape_of_stack_unwinds_without_frame_pointers() {
     assert_shapes(&[]);
 }
 
-#[test]
+under_both!(and_in_a_32_bit_program);
 fn and_in_a_32_bit_program() {
     assert_shapes(&["-m32"]);
 }
 
-#[test]
+under_both!(and_on_the_oldest_kernel);
 fn and_on_the_oldest_kernel() {
     // Static, so that the guest has no libc's DWARF to read.
     let flags = ["-static", "-no-pie"];
@@ -197,27 +212,33 @@ fn and_on_the_oldest_kernel() {
         build("three.c", &[]),
         build("gated.c", &[]),
     );
-    if in_guest("6.1", &[]) {
+    let oldest = match Backend::current() {
+        Backend::Bpf => "6.1",
+        _ => "5.10",
+    };
+    if in_guest(oldest, &[]) {
         assert_shapes(&flags);
         assert_three_each_time(2, &in_container(&gated, "exec ./copy"));
     }
 }
 
-#[test]
+under_both!(frame_pointers_reach_further_than_a_copy_of_the_stack);
 fn frame_pointers_reach_further_than_a_copy_of_the_stack() {
-    let program = build("shapes.c", &["-fno-omit-frame-pointer"]);
-    let stacks = by_mark(&trace(
-        &["--call-graph", "fp", "--json", "-e", "access"],
-        &[program],
-    ));
-    assert_eq!(
-        stacks["huge"].functions_within("shapes.c"),
-        ["roomy", "main"]
-    );
-    assert_eq!(stacks["deep"].functions_within("shapes.c").len(), 301);
+    for width in ["-m64", "-m32"] {
+        let program = build("shapes.c", &["-fno-omit-frame-pointer", width]);
+        let stacks = by_mark(&trace(
+            &["--call-graph", "fp", "--json", "-e", "access"],
+            &[program],
+        ));
+        assert_eq!(
+            stacks["huge"].functions_within("shapes.c"),
+            ["roomy", "main"]
+        );
+        assert_eq!(stacks["deep"].functions_within("shapes.c").len(), 301);
+    }
 }
 
-#[test]
+under_both!(a_stack_cut_by_max_stack_says_so);
 fn a_stack_cut_by_max_stack_says_so() {
     let stacks = stacks(&["--max-stack", "20"], &[build("shapes.c", &[])]);
     assert_eq!(
@@ -227,15 +248,11 @@ fn a_stack_cut_by_max_stack_says_so() {
     assert_eq!(stacks["mangled"].cut, None);
 }
 
-#[test]
+under_both!(a_separate_debug_file_is_used_only_if_it_is_the_right_one);
 fn a_separate_debug_file_is_used_only_if_it_is_the_right_one() {
     let directory = scratch();
-    let shell = |script: &str| {
-        run(Command::new("sh")
-            .args(["-ec", script])
-            .current_dir(&directory))
-        .success()
-    };
+    let shell =
+        |script: &str| run(as_user("sh").args(["-ec", script]).current_dir(&directory)).success();
     let stack = || {
         stacks(&[], &[directory.path().join("bare")])
             .remove("mark")
@@ -261,14 +278,14 @@ fn a_separate_debug_file_is_used_only_if_it_is_the_right_one() {
     }
 }
 
-#[test]
+under_both!(libraries_at_one_address_are_told_apart_in_a_deleted_program_attached_to);
 fn libraries_at_one_address_are_told_apart_in_a_deleted_program_attached_to() {
     let plugins =
         ["-DNAME=first", "-DNAME=other"].map(|name| build("plugin.c", &["-shared", "-fPIC", name]));
     let directory = scratch();
     let program = directory.path().join("loader");
-    run(Command::new("cp").arg(build("loader.c", &[])).arg(&program)).success();
-    let mut target = Running::start(Command::new(&program).args(plugins));
+    run(as_user("cp").arg(build("loader.c", &[])).arg(&program)).success();
+    let mut target = Running::start(as_user(&program).args(plugins));
     target.wait_for("ready");
     fs::remove_file(program).unwrap();
     let tracer = Tracer::attach(&[&FLAGS[..], &["-p", &target.pid().to_string()]].concat());
@@ -282,10 +299,11 @@ fn libraries_at_one_address_are_told_apart_in_a_deleted_program_attached_to() {
     assert_eq!(stacks["2"].functions_within("loader.c"), ["main"]);
 }
 
+/// Under ptrace no mapping is lost.
 #[test]
 fn a_library_whose_mapping_was_lost_is_found_again() {
     let plugin = build("plugin.c", &["-shared", "-fPIC", "-DNAME=first"]);
-    let mut target = Running::start(Command::new(build("flood.c", &[])).arg(plugin));
+    let mut target = Running::start(as_user(build("flood.c", &[])).arg(plugin));
     target.wait_for("ready");
     let tracer = Tracer::attach(&[&FLAGS[..], &["-p", &target.pid().to_string()]].concat());
     tracer.process.signal(Signal::SIGSTOP);
@@ -323,6 +341,31 @@ fn a_library_whose_mapping_was_lost_is_found_again() {
     }
 }
 
+under_ptrace!(a_library_is_named_after_a_flood_of_mappings);
+fn a_library_is_named_after_a_flood_of_mappings() {
+    let plugin = build("plugin.c", &["-shared", "-fPIC", "-DNAME=first"]);
+    let stack = &stacks(&["--seccomp-bpf"], &[build("flood.c", &[]), plugin])["mark"];
+    assert_eq!(stack.functions_within("plugin.c"), ["first", "run"]);
+    assert_eq!(stack.functions_within("flood.c"), ["main"]);
+}
+
+under_both!(a_launched_call_that_blocks_has_its_stack_before_it_returns);
+fn a_launched_call_that_blocks_has_its_stack_before_it_returns() {
+    for width in ["-m64", "-m32"] {
+        // Only a terminal is shown calls that have yet to return.
+        let mut terminal = Terminal::open();
+        let program = build("gated.c", &[width]);
+        terminal.enter(&format!("$RTRACE -k -e read {program:?}"));
+        terminal.expect("read(fd: 0");
+        let waiting = terminal.expect("wait_at_gate");
+        assert!(!waiting.contains(" = "), "{waiting}");
+        terminal.enter("").expect(" = 1");
+        terminal.expect("wait_at_gate");
+        terminal.expect_prompt();
+    }
+}
+
+/// Only BPF has a ring.
 #[test]
 fn a_small_ring_costs_outer_frames_and_not_calls() {
     let stack = &stacks(
@@ -336,11 +379,11 @@ fn a_small_ring_costs_outer_frames_and_not_calls() {
     );
 }
 
-#[test]
+under_both!(a_recording_keeps_its_frames_when_the_program_is_gone);
 fn a_recording_keeps_its_frames_when_the_program_is_gone() {
     let directory = scratch();
     let [program, recording] = ["three", "recording"].map(|name| directory.path().join(name));
-    run(Command::new("cp").arg(build("three.c", &[])).arg(&program)).success();
+    run(as_user("cp").arg(build("three.c", &[])).arg(&program)).success();
     run(rtrace()
         .args(["-k", "--record"])
         .args([&recording, Path::new("--"), &program]))
@@ -356,7 +399,7 @@ fn a_recording_keeps_its_frames_when_the_program_is_gone() {
     );
 }
 
-#[test]
+under_both!(twenty_thousand_stacks_a_second_lose_nothing);
 fn twenty_thousand_stacks_a_second_lose_nothing() {
     let trace = trace(&["-k", "--json", "-e", "getppid"], &[build("paced.c", &[])]);
     let calls = trace

@@ -3,11 +3,11 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use super::{FLAGS, Stack, by_mark, line_of, source, stacks};
 use crate::support::{
-    Running, Tracer, cannot_run, compile, in_guest, json_lines, trace, wait_until,
+    Running, Tracer, as_user, cannot_run, compile, in_guest, json_lines, trace, under_both,
+    wait_until,
 };
 
 /// Stripped, not position-independent, and with the interpreter linked in.
@@ -85,7 +85,7 @@ fn assert_first_statement_is_seen(python: &Path) {
 
 fn assert_attaching_finds_a_blocked_thread(python: &Path) {
     let script = "import os\ndef wait():\n    os.write(1, b'ready'); os.read(0, 1)\nwait()";
-    let mut target = Running::start(Command::new(python).args(["-IS", "-c", script]));
+    let mut target = Running::start(as_user(python).args(["-IS", "-c", script]));
     target.wait_for("ready");
     wait_until("the read", || {
         std::fs::read(format!("/proc/{}/syscall", target.pid()))
@@ -124,7 +124,7 @@ fn check(python: &Path) {
 
 macro_rules! versions {
     ($($test:ident: $version:literal),*) => {$(
-        #[test]
+        under_both!($test);
         fn $test() {
             python($version).inspect(|python| check(python));
         }
@@ -136,12 +136,12 @@ versions!(
     version_3_13: "3.13", version_3_14: "3.14", version_3_15: "3.15"
 );
 
-#[test]
+under_both!(a_stripped_build);
 fn a_stripped_build() {
     check(Path::new(DEBIAN));
 }
 
-#[test]
+under_both!(a_shared_build);
 fn a_shared_build() {
     let version = std::fs::canonicalize(DEBIAN).unwrap();
     let version = version.file_name().unwrap().to_str().unwrap();
@@ -161,7 +161,7 @@ fn on_a_long_term_kernel() {
     }
 }
 
-#[test]
+under_both!(an_unsupported_version_gets_one_notice_and_native_frames);
 fn an_unsupported_version_gets_one_notice_and_native_frames() {
     let Some(python) = python("3.8") else { return };
     let twice = r#"for run in 1 2; do "$0" -c "import os; os.access('/rtrace-mark', 0)"; done"#;
@@ -183,9 +183,9 @@ fn an_unsupported_version_gets_one_notice_and_native_frames() {
     );
 }
 
-#[test]
+under_both!(the_slow_route_of_a_server_leads_the_rows_of_its_handler);
 fn the_slow_route_of_a_server_leads_the_rows_of_its_handler() {
-    let mut server = Running::start(Command::new(DEBIAN).arg(source("server.py")));
+    let mut server = Running::start(as_user(DEBIAN).arg(source("server.py")));
     server.wait_for("\n");
     let port: u16 = server.stdout().trim().parse().unwrap();
     let tracer = Tracer::attach(&["-p", &server.pid().to_string(), "--by", "stack"]);
