@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::{
-    Running, Tracer, as_user, assert_line, assert_lines_in_order, fixture, matching_lines,
+    Backend, Running, Tracer, as_user, assert_line, assert_lines_in_order, fixture, matching_lines,
     privileged_shell, shell, trace, under_both, wait_until,
 };
 use nix::sys::signal::Signal;
@@ -22,7 +22,11 @@ fn process_whose_last_thread_is_a_kernel_worker() {
     );
 }
 
-under_both!(call_for_which_seccomp_kills_the_process_is_shown_once);
+// The fixture makes itself undumpable, which hides its memory from an ordinary user.
+under_both!(
+    call_for_which_seccomp_kills_the_process_is_shown_once,
+    PtraceAsRoot
+);
 fn call_for_which_seccomp_kills_the_process_is_shown_once() {
     let text = Tracer::launch(
         &["-e", "rmdir"],
@@ -112,8 +116,12 @@ under_both!(file_moved_out_of_its_bind_mount_gets_no_false_path);
 fn file_moved_out_of_its_bind_mount_gets_no_false_path() {
     let script =
         "mkdir a b; : >a/f; mount --bind a b; exec 3<b/f; mv a/f h; rtrace -o - -e read cat <&3";
-    assert_line(
-        &privileged_shell(script).success().stdout,
-        "read(fd: 0<.../`*`/h>`*`",
-    );
+    // /proc keeps no part of such a path.
+    let path = if Backend::current() == Backend::Bpf {
+        ".../`*`/h"
+    } else {
+        "...`/?`"
+    };
+    let trace = privileged_shell(script).success().stdout;
+    assert_line(&trace, &format!("read(fd: 0<{path}>`*`"));
 }

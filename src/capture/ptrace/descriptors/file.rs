@@ -15,6 +15,8 @@ const MAX_NAMES: usize = 4096;
 
 /// `target` is empty if the path is unknown, and `root` is empty outside a chroot.
 pub fn describe(link: Link, target: &[u8], root: &[u8], out: &mut Vec<u8>) -> Described {
+    let is_astray = matches!(target, b"/" | b"/ (deleted)") && !is_a_root(link);
+    let target = if is_astray { b"" } else { target };
     let inside = match root {
         [] => Some(target),
         _ => below(root, target).filter(|_| is_mounted_below_root(link)),
@@ -38,6 +40,18 @@ pub fn describe(link: Link, target: &[u8], root: &[u8], out: &mut Vec<u8>) -> De
         is_cut: target.is_empty() || out.len() - start > MAX_NAMES,
         is_outside_root: inside.is_none(),
     }
+}
+
+/// /proc also gives "/" for a file that has been moved out of the bind mount through which it was opened.
+#[cold]
+fn is_a_root(link: Link) -> bool {
+    const MOUNT_ROOT: u64 = libc::STATX_ATTR_MOUNT_ROOT as u64;
+    status(&link.path(), 0).is_none_or(|file| {
+        let may_be_mounted = (file.stx_attributes | !file.stx_attributes_mask) & MOUNT_ROOT != 0;
+        u32::from(file.stx_mode) & libc::S_IFMT == libc::S_IFDIR
+            && (may_be_mounted
+                || status(Path::new("/"), 0).is_some_and(|own| is_same_file(&file, &own)))
+    })
 }
 
 fn below<'a>(root: &[u8], target: &'a [u8]) -> Option<&'a [u8]> {
