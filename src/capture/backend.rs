@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 
 use super::{Request, Source, Targets, bpf, ptrace};
-use crate::notice::notice;
 use crate::process::Child;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -30,11 +29,8 @@ pub fn open_source(request: Request, child: Option<Arc<Child>>) -> Result<Box<dy
     };
     match request.targets {
         Targets::Command => {
-            notice(format_args!(
-                "using ptrace, so the command will run slower. BPF cannot be used: {}.",
-                error.0
-            ));
-            Ok(Box::new(ptrace::Tracer::new(request, child)?))
+            let tracer = ptrace::Tracer::new(request, child)?;
+            Ok(Box::new(tracer.in_place_of_bpf(error.0.to_string())))
         }
         // ptrace slows a process a great deal, which nobody should do to a server by accident.
         Targets::Attach { .. } => Err(anyhow!(

@@ -52,7 +52,7 @@ fn first_argc(pid: u32) -> Option<u32> {
         .parse()
         .ok()?;
     let mut word = [0; 4];
-    super::requests::read_memory(pid, address, &mut word);
+    super::memory::read_memory(pid, address, &mut word);
     Some(u32::from_le_bytes(word))
 }
 

@@ -6,8 +6,8 @@ use rtrace_beauty::When;
 use rtrace_beauty::plan::{CALL_BUDGET, MAX_RUN, MAX_STRING, Op, Reg, Step};
 
 use super::descriptors::Describer;
+use super::memory::read_memory;
 use super::procfs::Name;
-use super::requests::read_memory;
 use crate::wire::arguments::{AT_EXIT, ArgumentHead, PidDescription, SOURCE_BITS, source};
 use crate::wire::descriptor::{OUTSIDE_ROOT, ROOT_FD};
 

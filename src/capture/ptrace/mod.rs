@@ -8,6 +8,7 @@ mod descriptors;
 mod exec;
 mod interpreter;
 mod lifecycle;
+mod memory;
 mod outbox;
 mod procfs;
 mod registers;
@@ -60,6 +61,8 @@ pub struct Tracer {
     control: Arc<Control>,
     /// Empty without `--seccomp-bpf`.
     filter: Vec<FilterInstruction>,
+    /// Why BPF cannot be used, if ptrace was not asked for.
+    without_bpf: Option<String>,
     thread: Option<(JoinHandle<Result<Loss>>, Pid)>,
 }
 
@@ -92,10 +95,17 @@ impl Tracer {
                 only_descendants_left: AtomicBool::new(false),
             }),
             filter: Vec::new(),
+            without_bpf: None,
             thread: None,
             request,
             child,
         })
+    }
+
+    /// Makes it give this reason, once it is known whether ptrace works.
+    pub fn in_place_of_bpf(mut self, reason: String) -> Tracer {
+        self.without_bpf = Some(reason);
+        self
     }
 
     fn prepare(
@@ -211,7 +221,14 @@ impl Source for Tracer {
             bail!("the tracer's thread panicked");
         };
         self.thread = Some((thread, tid));
-        ready
+        let Some(reason) = &self.without_bpf else {
+            return ready;
+        };
+        ready.map_err(|error| anyhow!("{error:#} Nor can BPF be used: {reason}."))?;
+        notice(format_args!(
+            "using ptrace, so the command will run slower. BPF cannot be used: {reason}."
+        ));
+        Ok(())
     }
 
     fn stream_info(&self) -> StreamInfo {

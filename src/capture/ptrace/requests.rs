@@ -1,12 +1,9 @@
 //! The requests of ptrace, and the stops that `waitpid` reports. nix has no type for real-time signals,
 //! so these use libc. Any request fails with ESRCH if the thread has just been killed.
 
-use std::io::IoSliceMut;
 use std::mem::MaybeUninit;
 
 use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
 use rtrace_beauty::Abi;
 
 use crate::wire::SignalInfo;
@@ -197,19 +194,4 @@ pub fn syscall_info(tid: u32) -> nix::Result<SyscallInfo> {
         libc::PTRACE_SYSCALL_INFO_SECCOMP => SyscallInfo::Chosen(registers),
         _ => SyscallInfo::Outside(abi),
     })
-}
-
-/// Fills as much of `buffer` as is mapped, and returns how much that is.
-#[inline]
-pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> usize {
-    let remote = RemoteIoVec {
-        base: address as usize,
-        len: buffer.len(),
-    };
-    process_vm_readv(
-        Pid::from_raw(tid as i32),
-        &mut [IoSliceMut::new(buffer)],
-        &[remote],
-    )
-    .unwrap_or(0)
 }

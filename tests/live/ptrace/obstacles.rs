@@ -6,8 +6,8 @@ use std::process::Command;
 
 use super::assert_refused;
 use crate::support::{
-    Running, as_user, assert_line, cannot_run, fixture, mark, rtrace, run, scratch, shell, trace,
-    under_ptrace,
+    Running, Trace, Tracer, as_user, assert_line, assert_lines_in_order, cannot_run, fixture, mark,
+    rtrace, run, scratch, shell, trace, under_ptrace,
 };
 
 under_ptrace!(a_seccomp_profile_that_denies_ptrace);
@@ -26,11 +26,26 @@ fn a_seccomp_profile_that_denies_ptrace() {
 
 under_ptrace!(a_seccomp_profile_that_denies_only_the_quick_way_to_read_memory);
 fn a_seccomp_profile_that_denies_only_the_quick_way_to_read_memory() {
+    let arguments = fixture("arguments");
     let (sandbox, call) = (fixture("sandbox"), libc::SYS_process_vm_readv);
     let outcome = shell(&format!(
-        r#"{sandbox:?} {call} "$RTRACE" -o - "$MARK" read"#
+        r#"{sandbox:?} {call} "$RTRACE" -o - {arguments:?}"#
     ));
-    assert_line(&outcome.success().stdout, &mark("read"));
+    let text = outcome.success().stdout;
+    assert_lines_in_order(&text, &[&mark("never-touched"), &mark("at-the-edge")]);
+}
+
+under_ptrace!(an_undumpable_process_is_said_to_hide_its_arguments);
+fn an_undumpable_process_is_said_to_hide_its_arguments() {
+    let command = [fixture("endings"), "kill_process".into()];
+    let Trace { text, outcome } = Tracer::launch(&["-e", "rmdir"], &command).finish();
+    assert_lines_in_order(
+        &text,
+        &["rmdir(pathname: `#`) = ?", "+++ killed by SIGSYS`*`"],
+    );
+    assert_eq!(text.matches("rmdir(").count(), 1, "{text}");
+    assert_line(&outcome.stderr, "rtrace: `*`undumpable`*`");
+    assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
 }
 
 under_ptrace!(a_process_that_is_already_traced);
@@ -69,11 +84,11 @@ fn a_setuid_program_loses_its_privilege_and_rtrace_says_so() {
         &[id, "-u"][..],
         &["sh", "-c", &format!("{id} >/dev/null; {id} -u")],
     ] {
-        let traced = trace(&[], command);
+        let traced = trace(&["-e", "write"], command);
         assert_eq!(traced.outcome.stdout, "65534\n");
         assert_line(
             &traced.text,
-            r#"write(fd: 1, buf: "65534\n", count: 6) = 6"#,
+            r#"write(fd: 1`*`, buf: "65534\n", count: 6) = 6"#,
         );
         let notice = traced.outcome.stderr;
         assert_line(&notice, "rtrace: `*`privileged`.*set-?(uid|user).*`");
