@@ -143,9 +143,15 @@ fn a_failed_exec_borrows_nothing_from_the_exec_before_it() {
 
 under_both!(an_exec_with_no_words_does_not_show_the_one_that_the_kernel_adds);
 fn an_exec_with_no_words_does_not_show_the_one_that_the_kernel_adds() {
+    // The list lies in a page that was never touched, which only ptrace can read.
+    let words = if Backend::current() == Backend::Bpf {
+        "`#`"
+    } else {
+        "[]"
+    };
     assert_line(
         &trace_exec("no-words", &[]),
-        r#"execveat(AT_FDCWD, "/bin/true", `#`, NULL, 0) = 0"#,
+        &format!(r#"execveat(AT_FDCWD, "/bin/true", {words}, NULL, 0) = 0"#),
     );
 }
 

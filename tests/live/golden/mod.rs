@@ -40,7 +40,26 @@ fn cases_print_the_same_under_the_classic_attachment() {
 }
 
 /// The cases that themselves need more than the root of a user namespace has.
-const NEED_REAL_ROOT: &[&str] = &[];
+const NEED_REAL_ROOT: &[&str] = &[
+    // They take, or give files to, other users and groups.
+    "attributes",
+    "file-details",
+    "i386",
+    "net-options",
+    "process-i386",
+    "process-identity",
+    "system",
+    // They need a capability over the whole machine.
+    "bpf",
+    "bpf-log",
+    "file-flags",
+    "files-recent",
+    "mounts",
+    "notify",
+    "perf-event",
+    "quota",
+    "stat",
+];
 
 fn selected_by_need_of_root(needs_root: bool) -> Vec<Case> {
     let mut cases = Case::selected();

@@ -103,11 +103,11 @@ fn the_script_that_builds_and_runs_asks_for_no_root() {
         tool sudo 'echo sudo was asked >&2; exit 1'
         tool rustc 'echo rustc 9.0.0'
         tool cargo 'mkdir -p built/quick; ln -s "$RTRACE" built/quick/rtrace'
-        PATH=$PWD/bin:$PATH CARGO_TARGET_DIR=$PWD/built {:?} -o - "$MARK" built"#,
+        PATH=$PWD/bin:$PATH CARGO_TARGET_DIR=$PWD/built {:?} -o - "$MARK" ran"#,
         repository().join("scripts/run")
     );
     let outcome = unasked(&script).success();
-    assert_line(&outcome.stdout, &mark("built"));
+    assert_line(&outcome.stdout, &mark("ran"));
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
     assert_line(&outcome.stderr, "rtrace: `*`slower`*`");
 }

@@ -1,5 +1,7 @@
 //! `--seccomp-bpf`.
 
+use regex::Regex;
+
 use crate::lifecycle::{
     assert_every_child_has_its_name, assert_every_victim_ends_once,
     assert_execs_between_32_and_64_bits_are_followed, live,
@@ -24,6 +26,7 @@ fn only_the_selected_calls_stop() {
 
 under_ptrace!(the_lines_are_those_of_a_trace_without_it);
 fn the_lines_are_those_of_a_trace_without_it() {
+    let varying = Regex::new("0x[0-9a-f]+|[0-9]{3,}|time: [0-9]+").unwrap();
     let calls = ["-e", "chdir,execve,vfork,exit,exit_group,pause,write"];
     for (life, status) in [
         ("exec_from_thread", 0),
@@ -35,10 +38,13 @@ fn the_lines_are_those_of_a_trace_without_it() {
         let [with, without] = [&[FLAG][..], &[]].map(|flags| {
             let tasks = Tasks::from_rtrace(&live(&[flags, &calls].concat(), life, status));
             let lines = tasks.0.into_values().flatten();
-            let brief = |text: String| text.replace(|c: char| c.is_ascii_digit(), "");
-            lines
+            let brief = |text: String| varying.replace_all(&text, "N").into_owned();
+            // Ids wrap around, so the tasks may come in any order.
+            let mut lines = lines
                 .map(|line| (line.comm, brief(line.text)))
-                .collect::<Vec<_>>()
+                .collect::<Vec<_>>();
+            lines.sort();
+            lines
         });
         assert_eq!(with, without, "{life}");
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, fchown};
+use std::os::unix::fs::{PermissionsExt, chown, fchown};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -17,10 +17,11 @@ use super::pattern::tail;
 /// Long enough for a guest on a loaded machine: only a hang should reach it.
 pub(super) const PATIENCE: Duration = Duration::from_secs(600);
 
-/// A temporary directory that every user can write to.
+/// A temporary directory that every user can write to, and that the backend's user owns.
 pub fn scratch() -> TempDir {
     let directory = tempfile::tempdir().unwrap();
     fs::set_permissions(&directory, fs::Permissions::from_mode(0o777)).unwrap();
+    chown(&directory, Backend::current().user(), None).unwrap();
     directory
 }
 
