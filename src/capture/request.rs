@@ -1,6 +1,7 @@
 //! What a live trace is asked to do.
 
 use super::bpf::Attachment;
+use super::ptrace::Rule;
 use super::{Backend, Targets};
 use crate::wire::Content;
 
@@ -9,6 +10,8 @@ pub struct Request {
     pub backend: Backend,
     /// Under ptrace, stop only at the selected calls.
     pub seccomp_filter: bool,
+    /// Those of `--inject`, which only ptrace applies.
+    pub rules: Vec<Rule>,
     pub targets: Targets,
     pub content: Content,
     pub filtered_pids: Vec<u32>,

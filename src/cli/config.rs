@@ -7,6 +7,7 @@ use nix::unistd::{Gid, Uid, User};
 use regex::bytes::Regex;
 
 use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
+use super::inject;
 use super::manual::{completions, man_page};
 use super::overwrite;
 use super::strace_hints::{STRSIZE_HINT, is_number};
@@ -111,6 +112,8 @@ fn live(flags: &Flags) -> Result<Live> {
         flags.cause.why || !flags.cause.branches,
         "--branches needs --why"
     );
+    let rules = flags.other.inject.iter().map(|text| inject::rule(text));
+    let rules = rules.collect::<Result<_>>()?;
     let record = flags.report.record.as_deref();
     let destination = Destination::new(record.or(flags.output.output.as_deref()), !argv.is_empty());
     let report = report_options(flags, &destination)?;
@@ -135,6 +138,7 @@ fn live(flags: &Flags) -> Result<Live> {
     Ok(Live {
         request: Request {
             backend: backend(flags, &targets)?,
+            rules,
             seccomp_filter: flags.other.seccomp_bpf && matches!(targets, Targets::Command),
             targets,
             content,
@@ -165,7 +169,12 @@ fn live(flags: &Flags) -> Result<Live> {
 /// Refuses what ptrace cannot do, if that is what was asked for.
 fn backend(flags: &Flags, targets: &Targets) -> Result<Backend> {
     let backend = flags.other.backend.unwrap_or_default();
-    if backend != Backend::Ptrace {
+    let injects = !flags.other.inject.is_empty();
+    ensure!(
+        !injects || backend != Backend::Bpf,
+        "--inject needs ptrace, but --backend or RTRACE_BACKEND asks for bpf"
+    );
+    if backend != Backend::Ptrace && !injects {
         return Ok(backend);
     }
     let target = &flags.target;
@@ -176,14 +185,19 @@ fn backend(flags: &Flags, targets: &Targets) -> Result<Backend> {
         (flags.cause.why, "--why"),
     ];
     if let Some((_, flag)) = beyond_ptrace.iter().find(|(given, _)| *given) {
-        bail!("{flag} needs BPF, and does not work with ptrace");
+        let other = if injects {
+            "--inject, which needs ptrace"
+        } else {
+            "ptrace"
+        };
+        bail!("{flag} needs BPF, and does not work with {other}");
     }
     if flags.other.seccomp_bpf && !matches!(targets, Targets::Command) {
         notice(
             "--seccomp-bpf has no effect, since no filter can be put on a process that is running",
         );
     }
-    Ok(backend)
+    Ok(Backend::Ptrace)
 }
 
 fn attachment(flags: &Flags) -> Option<Attachment> {

@@ -172,7 +172,7 @@ pub struct ReportFlags {
     pub record: Option<PathBuf>,
     /// Print a saved trace; - is standard input
     #[arg(short, long, value_name = "FILE", conflicts_with_all = [
-        "command", "pid", "tid", "all", "uid", "cgroup", "filter_pids", "record", "stop",
+        "command", "pid", "tid", "all", "uid", "cgroup", "filter_pids", "record", "stop", "inject",
     ])]
     pub input: Option<PathBuf>,
 }
@@ -229,6 +229,9 @@ pub struct OtherFlags {
     /// With ptrace, stop only at the selected calls
     #[arg(long)]
     pub seccomp_bpf: bool,
+    /// CALLS:error=E, :retval=N or :delay=TIME; :when=N[+], :path=GLOB
+    #[arg(long, value_name = "RULE")]
+    pub inject: Vec<String>,
     /// Ring size, in pages or with K, M, G
     #[arg(short, long, value_name = "SIZE", value_parser = values::ring_size)]
     pub mmap_pages: Option<usize>,

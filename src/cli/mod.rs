@@ -2,6 +2,7 @@
 
 mod config;
 mod flags;
+mod inject;
 mod manual;
 mod overwrite;
 mod strace_hints;

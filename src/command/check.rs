@@ -108,6 +108,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         children: true,
     };
     let request = Request {
+        rules: Vec::new(),
         backend: Backend::Bpf,
         seccomp_filter: false,
         targets: Targets::Attach {

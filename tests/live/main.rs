@@ -14,6 +14,7 @@ mod everyday;
 mod files;
 mod flags;
 mod golden;
+mod inject;
 mod kernels;
 mod lifecycle;
 mod limits;

@@ -8,6 +8,7 @@ use rtrace_beauty::{Abi, When, syscall};
 use rustc_hash::FxHashMap;
 
 use super::descriptors::Describer;
+use super::inject::{self, Delays, Injector};
 use super::interpreter::Run;
 use super::outbox::Outbox;
 use super::procfs::{self, Name, Names};
@@ -65,6 +66,8 @@ pub struct Calls {
     pub outbox: Outbox,
     pub observers: Vec<Box<dyn StopObserver>>,
     pub describer: Describer,
+    pub injector: Injector,
+    pub delays: Delays,
     pub names: Names,
     /// The ids of the tasks in other PID namespaces, by their namespace and the id that they have there.
     pub outer_ids: FxHashMap<(u32, u32), u32>,
@@ -83,6 +86,7 @@ impl Calls {
                 effect_of(abi, nr),
                 Effect::MayChangeRoot | Effect::MayAddFilter
             )
+            || self.injector.watches(abi, nr)
             || self
                 .observers
                 .iter()
@@ -118,10 +122,16 @@ impl Calls {
             return;
         }
         self.begin(task, registers, 0, 0);
+        let time = clock::now();
+        if self.injector.watches(registers.abi, registers.nr) && !task.is_launching {
+            match self.injector.apply(task, &mut self.describer) {
+                Some(nanos) => self.delays.hold(task.tid, nanos),
+                None => inject::skip_if_chosen(task),
+            }
+        }
         let Some(call) = task.call.as_mut().filter(|call| call.is_selected) else {
             return;
         };
-        let time = clock::now();
         call.entry_time = time;
         if !std::mem::replace(&mut self.has_sent_start, true) {
             self.outbox.push(
@@ -157,6 +167,7 @@ impl Calls {
             flags,
             is_shown: false,
             broken_off_with: None,
+            injected_result: None,
         });
         task.captured.begin(&registers.args);
         self.run(task, slot.entry, When::Entry, skipped);
@@ -201,6 +212,10 @@ impl Calls {
     pub fn exit(&mut self, task: &mut Task, ret: i64) {
         let Some(call) = task.call.take() else { return };
         let (time, Registers { abi, nr, args, .. }) = (clock::now(), call.registers);
+        let injected = call
+            .injected_result
+            .filter(|&result| registers::set_result(task.tid, result).is_ok());
+        let ret = injected.unwrap_or(ret);
         let (ret, effect) = (widen(ret, abi), effect_of(abi, nr));
         // When seccomp answers with SIGSYS, the result register is left holding the number.
         if task.inherited.has_own_filter
@@ -234,7 +249,7 @@ impl Calls {
         for observer in self
             .observers
             .iter_mut()
-            .filter(|observer| observer.watches(abi, nr))
+            .filter(|observer| injected.is_none() && observer.watches(abi, nr))
         {
             let head = task.head(kind::CALL, 0, time);
             observer.after_call(&head, (abi, nr, &args), ret, &mut self.outbox.batch);

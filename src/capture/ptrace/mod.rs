@@ -6,6 +6,7 @@
 mod calls;
 mod descriptors;
 mod exec;
+mod inject;
 mod interpreter;
 mod lifecycle;
 mod memory;
@@ -36,6 +37,8 @@ use crate::notice::notice;
 use crate::process::{Child, Command, FilterInstruction};
 use crate::wire::{Loss, StreamInfo};
 use calls::Calls;
+use inject::Injector;
+pub use inject::{Occurrences, Rule};
 use outbox::Outbox;
 use procfs::Status;
 use tracing::Tracing;
@@ -125,6 +128,8 @@ impl Tracer {
                 outbox: Outbox::new(Arc::clone(&self.control)),
                 observers: observers.collect::<Result<_>>()?,
                 describer: Default::default(),
+                injector: Injector::new(&self.request.rules),
+                delays: Default::default(),
                 names: Default::default(),
                 outer_ids: Default::default(),
                 own_pid_ns: bpf::kernel::pid_namespace()?,

@@ -53,6 +53,11 @@ impl Status {
         self.numbers(name).next().unwrap_or(0)
     }
 
+    /// A set of signals, with a bit for each from signal 1 up.
+    pub fn signals(&self, name: &str) -> u64 {
+        u64::from_str_radix(self.member(name), 16).unwrap_or(0)
+    }
+
     pub fn has_exited(&self) -> bool {
         self.member("State").starts_with(['Z', 'X'])
     }

@@ -29,6 +29,8 @@ pub struct OpenCall {
     pub is_shown: bool,
     /// The attach broke it off with this code, and the kernel is about to enter it again.
     pub broken_off_with: Option<i64>,
+    /// What `--inject` makes it return in place of running.
+    pub injected_result: Option<i64>,
 }
 
 #[derive(Default)]

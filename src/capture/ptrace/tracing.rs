@@ -16,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Control;
 use super::calls::Calls;
+use super::inject;
 use super::requests::{self, Resume, Stop, SyscallInfo};
 use super::task::Task;
 use super::ticker::Ticker;
@@ -54,7 +55,7 @@ pub struct Tracing {
 impl Tracing {
     /// Returns when the tasks have all ended, or are to be let go.
     pub fn follow(&mut self) -> Result<()> {
-        let ticker = Ticker::start()?;
+        let mut ticker = Ticker::start()?;
         let mut waiter = Waiter::new();
         loop {
             match waiter.next_stop() {
@@ -69,14 +70,42 @@ impl Tracing {
                 }
                 self.look_around();
             }
+            if !self.calls.delays.is_empty() {
+                self.end_delays();
+            }
+            ticker.wake_at(self.calls.delays.next_end())?;
+        }
+    }
+
+    /// Lets the threads go on that have been held long enough, and all once the trace is abandoned.
+    fn end_delays(&mut self) {
+        let now = clock::now();
+        self.calls.delays.end_for_signals(now);
+        let until = if self.control.is_abandoned() {
+            u64::MAX
+        } else {
+            now
+        };
+        while let Some(tid) = self.calls.delays.take_due(until) {
+            if let Some(task) = self.tasks.get_mut(&tid) {
+                inject::skip_if_chosen(task);
+            }
+            requests::resume(tid, self.how_to_resume(tid), 0);
         }
     }
 
     #[inline]
     fn handle(&mut self, tid: u32, stop: Stop) -> Result<()> {
         let (mut chosen, mut signal) = (None, 0);
+        // A thread that is held stops again only if it has been killed.
+        self.calls.delays.forget(tid);
         match stop {
-            Stop::Syscall => self.syscall(tid)?,
+            Stop::Syscall => {
+                self.syscall(tid)?;
+                if self.calls.delays.holds(tid) {
+                    return Ok(());
+                }
+            }
             Stop::Gone(status) => {
                 self.gone(tid, status);
                 return Ok(());

@@ -4,7 +4,6 @@ use std::ffi::CStr;
 use std::io::Write;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use nix::NixPath;
 use nix::errno::Errno;
@@ -15,11 +14,6 @@ use super::long_path;
 
 /// How many threads' `fd` directories stay open.
 const OPEN_DIRECTORIES: usize = 8;
-
-/// In the /proc of another PID namespace, a thread's id would name a stranger.
-static PROC_IS_OURS: LazyLock<bool> = LazyLock::new(|| {
-    std::fs::read_link("/proc/self").is_ok_and(|own| own == *std::process::id().to_string())
-});
 
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -48,9 +42,6 @@ impl Links {
     /// Puts the link's text in `target`, which is left empty for a path that cannot be found out.
     pub fn read(&mut self, link: Link, target: &mut Vec<u8>) -> Option<()> {
         target.clear();
-        if !*PROC_IS_OURS {
-            return None;
-        }
         let mut name = [0; 32];
         let mut rest = &mut name[..];
         let directory = match link.fd {
