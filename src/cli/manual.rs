@@ -12,24 +12,34 @@ const SYNOPSIS: &str = r".SH SYNOPSIS
 .br
 \fBrtrace\fR [\fIFLAGS\fR] \fB\-p\fR \fIPID\fR | \fB\-t\fR \fITID\fR | \fB\-a\fR | \fB\-u\fR \fIUSER\fR | \fB\-G\fR \fICGROUP\fR | \fB\-i\fR \fIFILE\fR
 .SH DESCRIPTION
-Prints each syscall as it returns, with its arguments decoded: to standard error if there is a
-command, and else to standard output. Tracing needs Linux 6.1 or later, and root or CAP_BPF and
-CAP_PERFMON. The target is never held back; any calls that are lost are counted.
+rtrace prints each syscall as it returns, with its arguments decoded. The trace goes to standard
+error if there is a command, and otherwise to standard output. rtrace never holds a target back. If
+it loses calls, it says how many.
+.PP
+Tracing needs Linux 6.1 or later, and root or CAP_BPF and CAP_PERFMON.
+\fB\-\-check\fR says what is missing.
 ";
 
 const ENDING: &str = r".SH EXIT STATUS
-That of the command, or 128+N if signal N killed it; 0 with no command. 2 is a usage error, 125 a
-failure of rtrace itself, 126 a command that cannot run, and 127 one that was not found.
+rtrace exits with the status of the command, or with 128+N if signal N killed it. If the command
+dies by SIGINT, so does rtrace. With no command, the status is 0.
+.PP
+The status is 2 for a usage error, 125 if rtrace itself failed, 126 if the command cannot be
+executed, and 127 if it was not found.
+.SH SIGNALS
+A command gets each signal once, whether it was sent to rtrace or to the process group. With no
+command, or once the command has ended, Ctrl\-C ends the trace, and a second Ctrl\-C ends rtrace
+without waiting for the output.
 .SH ENVIRONMENT
 .TP
 .B NO_COLOR
-Turns colour off, unless under \fB\-\-color always\fR.
+If this is set, there is no colour unless you give \fB\-\-color always\fR.
 .TP
 .B RTRACE_ATTACHMENT
-The default of \fB\-\-attachment\fR.
+This sets the default of \fB\-\-attachment\fR.
 .TP
 .B TMPDIR
-Where unread trace data waits; by default /var/tmp.
+Trace data that has not been printed yet waits in this directory. The default is /var/tmp.
 .SH SEE ALSO
 \fBstrace\fR(1), \fBperf\-trace\fR(1), and the pages under /usr/share/doc/rtrace/docs or docs/ in the source.
 ";

@@ -1,4 +1,4 @@
-//! Recordings that no kernel would produce, made as docs/recordings.md describes them.
+//! Recordings that no kernel would produce, made as docs/internals/recording-format.md describes them.
 
 use std::io::{self, Write};
 use std::process::Command;
