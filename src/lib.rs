@@ -4,14 +4,14 @@ mod capture;
 mod cli;
 mod command;
 mod explain;
+#[cfg(test)]
+mod for_tests;
 mod notice;
 mod output;
 mod process;
 mod raw_fd;
 mod report;
 mod stacks;
-#[cfg(test)]
-mod testing;
 mod why;
 mod worker;
 

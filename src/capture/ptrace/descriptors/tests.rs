@@ -19,17 +19,22 @@ use rtrace_beauty::descriptor::{Descriptor, Endpoints, Socket};
 use rtrace_trace::internal::wire::descriptor::{SocketDescription, parse};
 
 use super::*;
-use crate::testing::cannot_run;
+use crate::for_tests::cannot_run;
 
-/// A stopped copy of this process, with the descriptors that it had at the time.
+/// A stopped copy of this process, with the descriptors that it was told to keep.
 struct Child(u32);
 
 impl Child {
     /// `None` if `prepare`, which may make only syscalls, has failed.
-    fn after(prepare: impl FnOnce() -> nix::Result<()>) -> Option<Child> {
+    fn after(kept: &[&dyn AsRawFd], prepare: impl FnOnce() -> nix::Result<()>) -> Option<Child> {
         // SAFETY: the child makes only syscalls.
         match unsafe { fork() }.unwrap() {
             ForkResult::Child => {
+                // Other tests wait for their own pipes and files to be closed.
+                for fd in (3..1024).filter(|&fd| kept.iter().all(|it| it.as_raw_fd() != fd)) {
+                    // SAFETY: the child never uses or drops what owns these.
+                    unsafe { libc::close(fd) };
+                }
                 if prepare().is_ok() {
                     let _ = kill(Pid::this(), Signal::SIGSTOP);
                 }
@@ -47,8 +52,8 @@ impl Child {
         }
     }
 
-    fn new() -> Child {
-        Child::after(|| Ok(())).unwrap()
+    fn with(kept: &[&dyn AsRawFd]) -> Child {
+        Child::after(kept, || Ok(())).unwrap()
     }
 
     fn describe(&self, fd: i32, all: bool) -> Option<(Descriptor, Described)> {
@@ -105,7 +110,7 @@ fn deleted_files_are_told_from_those_that_are_named_so() {
     for name in deleted {
         fs::remove_file(path(name)).unwrap();
     }
-    let child = Child::new();
+    let child = Child::with(&files.each_ref().map(|file| file as &dyn AsRawFd));
     for (name, open) in names.iter().zip(&files) {
         assert_eq!(child.all(open), file(path(name), deleted.contains(name)));
     }
@@ -123,7 +128,7 @@ fn what_has_no_path_is_described_only_on_request() {
     let namespace = File::open("/proc/self/ns/net").unwrap();
     let memory = memfd_create(c"a//b", MFdFlags::MFD_CLOEXEC).unwrap();
     let udp = new_socket(AddressFamily::Inet, SockType::Datagram, None);
-    let child = Child::new();
+    let child = Child::with(&[&pipe, &event, &namespace, &memory, &udp]);
     let (kind, name) = (b"net".to_vec(), b"[eventfd]".to_vec());
     let expected = [
         Descriptor::Pipe {
@@ -159,7 +164,7 @@ fn paths_start_at_the_threads_own_root() {
         (CloneFlags::CLONE_NEWNS, jail.join("in (deleted)"), true),
     ] {
         let enter = || unshare(CloneFlags::CLONE_NEWUSER | mounts).and_then(|()| chroot(&jail));
-        let Some(child) = Child::after(enter) else {
+        let Some(child) = Child::after(&[&inside, &outside], enter) else {
             return;
         };
         let describe = |fd| {
@@ -186,7 +191,7 @@ fn a_path_too_long_for_proc_keeps_its_end() {
     }
     let flags = OFlag::O_CREAT | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
     let deep = openat(&directory, "f", flags, Mode::S_IRWXU).unwrap();
-    let child = Child::new();
+    let child = Child::with(&[&directory, &deep]);
     for (fd, last) in [(&directory, ""), (&deep, "/f")] {
         let expected = Descriptor::File(rtrace_beauty::descriptor::File {
             path: (format!("/{name}").repeat(21) + last).into_bytes(),
@@ -214,7 +219,7 @@ fn sockets_have_the_same_endpoints_from_a_copy_and_from_the_tables() {
     let port = socket::getsockname::<socket::NetlinkAddr>(netlink.as_raw_fd());
     let port = port.unwrap().pid();
 
-    let child = Child::new();
+    let child = Child::with(&[&listener, &tcp, &udp, &unix, &netlink]);
     let inet = |local, peer| Endpoints::Inet { local, peer };
     let to_server = Endpoints::Unix {
         peer_inode: Some(inode(&accepted)),
@@ -269,7 +274,7 @@ fn a_refused_socket_has_no_endpoints_and_keeps_its_error() {
     )];
     nix::poll::poll(&mut ready, None::<u8>).unwrap();
 
-    let child = Child::new();
+    let child = Child::with(&[&tcp, &closed]);
     let inet = |local| Endpoints::Inet { local, peer: None };
     assert_eq!(child.socket(&tcp).endpoints, inet(None));
     assert_eq!(child.socket(&closed).endpoints, inet(Some(address)));
@@ -280,7 +285,7 @@ fn a_refused_socket_has_no_endpoints_and_keeps_its_error() {
 #[test]
 fn a_peer_is_found_in_another_network_namespace() {
     let places = [(); 2].map(|()| File::open("/dev/null").unwrap());
-    let Some(child) = Child::after(|| {
+    let Some(child) = Child::after(&[&places[0], &places[1]], || {
         unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET)?;
         let (one, other) = socket::socketpair(
             AddressFamily::Unix,

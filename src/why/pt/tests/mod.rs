@@ -7,4 +7,4 @@ mod real_cpus;
 mod stepped_kernel;
 mod windows;
 
-use crate::testing::cannot_run;
+use crate::for_tests::cannot_run;
