@@ -7,7 +7,7 @@ use rtrace_beauty::call::{Captured, Exec, Snapshot};
 use rtrace_beauty::{Descriptor, When};
 
 use crate::capture::ptrace::descriptors::Describer;
-use crate::capture::ptrace::requests::read_memory;
+use crate::capture::ptrace::memory::read_memory;
 use crate::wire::descriptor::{ROOT_FD, parse};
 
 /// Enough for one thing behind each argument, the working directory and the root.
