@@ -4,11 +4,12 @@ use std::fs;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Backend, Running, Tracer, as_user, assert_line, fixture, json_lines, marks, matching_lines,
-    rtrace, run, under_both, wait_until,
+    Running, Tracer, as_user, assert_line, fixture, json_lines, marks, matching_lines, rtrace, run,
+    under_both, wait_until,
 };
 
 /// `fixtures/hung.c`, once all of it is blocked.
@@ -265,11 +266,8 @@ fn the_tree_tells_whether_a_process_is_stopped_at_the_end() {
 
     let stopped_later = tree(&[]);
     target.signal(Signal::SIGSTOP);
-    if Backend::current() == Backend::Bpf {
-        wait_for_state(&target, "T (stopped)");
-    } else {
-        wait_for_state(&target, "t (tracing stop)");
-    }
+    // Under ptrace, /proc does not tell a stopped process from one that is about to get the signal.
+    waitid(Id::Pid(target.pid()), WaitPidFlag::WSTOPPED).unwrap();
     assert_line(&stopped_later.interrupt().text, &row("stopped"));
     assert_line(&tree(&[]).interrupt().text, &row("stopped"));
     let process = json_lines(&tree(&["--json"]).interrupt().text).remove(0);

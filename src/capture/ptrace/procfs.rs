@@ -58,8 +58,12 @@ impl Status {
         u64::from_str_radix(self.member(name), 16).unwrap_or(0)
     }
 
+    pub fn state(&self) -> Option<char> {
+        self.member("State").chars().next()
+    }
+
     pub fn has_exited(&self) -> bool {
-        self.member("State").starts_with(['Z', 'X'])
+        matches!(self.state(), Some('Z' | 'X'))
     }
 
     pub fn inner_ids(&self) -> InnerIds {

@@ -1,7 +1,8 @@
 //! Attaching to running tasks, and naming what stands in the way.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Result, anyhow};
 use nix::errno::Errno;
@@ -72,6 +73,16 @@ pub fn seize_command(pid: u32, with_seccomp: bool) -> Result<()> {
         .map_err(|errno| anyhow!("cannot use ptrace: {}.", obstacle(pid, errno)))
 }
 
+/// How long a seized thread in this state is given to stop, while the others wait.
+fn patience(state: Option<char>) -> Duration {
+    match state {
+        Some('R') => Duration::from_secs(2),
+        // It may wait for a lock, but also for a dead disk, or for its child of vfork.
+        Some('D') => Duration::from_millis(50),
+        _ => Duration::ZERO,
+    }
+}
+
 /// Every process, by its parent.
 fn children_by_parent() -> BTreeMap<u32, Vec<u32>> {
     let mut children: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
@@ -137,6 +148,7 @@ impl Tracing {
                 return Err(targets::explain_missing(tid, "thread"));
             }
         }
+        self.wait_for_first_stops(threads);
         Ok(())
     }
 
@@ -147,15 +159,32 @@ impl Tracing {
         }
         let mut tried = BTreeSet::new();
         loop {
-            let threads = procfs::ids_in(&format!("/proc/{pid}/task"));
-            let new: Vec<u32> = threads.filter(|&tid| tried.insert(tid)).collect();
-            let count = self.tasks.len();
-            for tid in new {
+            let listed: Vec<u32> = procfs::ids_in(&format!("/proc/{pid}/task")).collect();
+            // A listing skips threads if others end during it.
+            let is_whole = Status::of(pid)
+                .is_none_or(|status| status.number("Threads") as usize <= listed.len());
+            let new: Vec<u32> = listed
+                .into_iter()
+                .filter(|&tid| tried.insert(tid))
+                .collect();
+            // The kernel attaches every thread that an attached one makes.
+            if new.is_empty() && is_whole {
+                return Ok(());
+            }
+            for &tid in &new {
                 self.seize_thread(tid, inherited)?;
             }
-            // The kernel attaches every thread that an attached one makes.
-            if self.tasks.len() == count {
-                return Ok(());
+            self.wait_for_first_stops(&new);
+        }
+    }
+
+    /// A thread that was seized in the middle of a clone or a fork makes a task that the kernel does not
+    /// attach. By the thread's first stop, that task is in /proc.
+    fn wait_for_first_stops(&self, threads: &[u32]) {
+        let start = Instant::now();
+        for &tid in threads.iter().filter(|tid| self.tasks.contains_key(tid)) {
+            while Status::of(tid).is_some_and(|status| start.elapsed() < patience(status.state())) {
+                thread::sleep(Duration::from_micros(100));
             }
         }
     }

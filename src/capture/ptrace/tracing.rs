@@ -66,7 +66,7 @@ impl Tracing {
             }
             if waiter.is_empty() && ticker.has_ticked() {
                 if self.has_ended() {
-                    return Ok(());
+                    return self.serve_last_stops();
                 }
                 self.look_around();
             }
@@ -75,6 +75,14 @@ impl Tracing {
             }
             ticker.wake_at(self.calls.delays.next_end())?;
         }
+    }
+
+    /// What has happened by now belongs to the trace. All are collected first, so none can come twice.
+    fn serve_last_stops(&mut self) -> Result<()> {
+        let stops: Vec<_> = std::iter::from_fn(|| requests::wait(false).ok()?).collect();
+        stops
+            .into_iter()
+            .try_for_each(|(tid, stop)| self.handle(tid, stop))
     }
 
     /// Lets the threads go on that have been held long enough, and all once the trace is abandoned.
