@@ -257,12 +257,12 @@ impl<'file> Elf<'file> {
         if section.size.max(plain_size) > self.max_table_size().min(MAX_SECTION_SIZE) {
             return Err(Unreadable::TablesTooLarge);
         }
-        let bytes = try_read_at(self.file, section.offset, section.size)?;
+        let mut bytes = try_read_at(self.file, section.offset, section.size)?;
         let Some(packing) = packing else {
             return Ok(bytes);
         };
         let packed = bytes
-            .get(packing.header_size..)
+            .get_mut(packing.header_size..)
             .ok_or(Unreadable::Damaged)?;
         compressed::unpack(packing.format, packed, plain_size)
     }
