@@ -33,6 +33,11 @@ impl Memory {
         })
     }
 
+    /// Makes further reads see what other threads have written since.
+    pub(super) fn forget(&self) {
+        self.blocks.borrow_mut().clear();
+    }
+
     pub(super) fn value<T: bytemuck::Pod>(&self, address: u64) -> Option<T> {
         let mut value = T::zeroed();
         self.fill(address, bytemuck::bytes_of_mut(&mut value))?;

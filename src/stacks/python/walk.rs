@@ -9,6 +9,7 @@ use crate::stacks::memory::Memory;
 use crate::stacks::records::{ANCHOR_UNKNOWN, CodeHead, CodePart, PythonFrame, stack_flag};
 
 const MAX_THREAD_SEARCH: usize = 8192;
+const MAX_SEARCHES: usize = 8;
 const MAX_FRAMES: usize = 1024;
 const MAX_TEXT: u64 = 4096;
 const MAX_LINE_TABLE: u64 = 64 << 10;
@@ -102,15 +103,31 @@ impl Walk<'_> {
         self.field(object, offset).unwrap_or(0)
     }
 
-    /// Starts the walk, and returns the thread's state.
+    /// Starts the walk, and returns the thread's state. Other threads change the list of states
+    /// meanwhile, so the thread counts as having none only when two searches agree.
     fn find_thread(&mut self, thread: PythonThread) -> Option<u64> {
-        let layout = self.python.layout;
         if self.start_at(thread.known_state, thread) {
             return Some(thread.known_state);
         }
+        let mut before = None;
+        for _ in 0..MAX_SEARCHES {
+            match self.search(thread) {
+                Ok(state) => return Some(state),
+                Err(others) if before.as_ref() == Some(&others) => return None,
+                Err(others) => before = Some(others),
+            }
+            self.memory.forget();
+        }
+        self.found.flags = stack_flag::PYTHON_UNREADABLE;
+        None
+    }
+
+    /// The thread's state, or else all the states that were passed.
+    fn search(&mut self, thread: PythonThread) -> Result<u64, Vec<u64>> {
+        let layout = self.python.layout;
         let mut interpreter = self.word(self.python.runtime, layout.runtime_interpreters);
-        let mut state = 0;
-        for _ in 0..MAX_THREAD_SEARCH {
+        let (mut state, mut others) = (0, Vec::new());
+        while others.len() < MAX_THREAD_SEARCH {
             if state != 0 {
                 state = self.word(state, layout.thread_next);
             } else if interpreter != 0 {
@@ -120,10 +137,11 @@ impl Walk<'_> {
                 break;
             }
             if self.start_at(state, thread) {
-                return Some(state);
+                return Ok(state);
             }
+            others.push(state);
         }
-        None
+        Err(others)
     }
 
     /// Whether `state` belongs to `thread` and is running code.
