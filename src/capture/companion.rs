@@ -51,7 +51,8 @@ pub trait StopObserver: Send {
     fn forget_thread(&mut self, tid: u32);
 
     /// `parent` forked it, or is `None` if it was found running. Not called for threads.
-    fn process_started(&mut self, head: &Head, parent: Option<u32>);
+    /// Unless it `is_whole`, some of its threads are not watched.
+    fn process_started(&mut self, head: &Head, parent: Option<u32>, is_whole: bool);
 
     fn process_execed(&mut self, head: &Head);
 

@@ -55,7 +55,8 @@ impl Tracing {
             );
             if maker.is_none_or(|(parent, _)| parent != pid) && self.observed.insert(pid) {
                 for observer in &mut self.calls.observers {
-                    observer.process_started(&head, maker.map(|(parent, _)| parent));
+                    let parent = maker.map(|(parent, _)| parent);
+                    observer.process_started(&head, parent, inherited.shows_threads);
                 }
             }
         }

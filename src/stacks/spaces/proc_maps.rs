@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::stacks::files::Unreadable;
 
+#[derive(Hash)]
 pub(super) enum Backing<'a> {
     Anonymous,
     Vdso,

@@ -2,6 +2,8 @@
 //! while the watcher takes hold of its files, so it cannot remove them first.
 
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
@@ -10,7 +12,7 @@ use std::time::Duration;
 use bytemuck::Zeroable;
 use nix::time::{ClockId, clock_gettime};
 use rtrace_beauty::{Abi, syscall};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::proc_maps::{Origin, path_in_root, shown_path};
 use super::{Update, Watcher};
@@ -47,10 +49,21 @@ pub(in crate::stacks) fn changes_space(abi: Abi, nr: i32) -> bool {
     role(abi, nr).is_some()
 }
 
+/// A process that may have mapped code without a stop.
+#[derive(Default)]
+struct Unseen {
+    /// Some of its threads are not traced. Otherwise it could do so only while rtrace attached.
+    is_lasting: bool,
+    /// The ranges that /proc listed last, each with a hash of what it maps.
+    listed: FxHashSet<(Range<u64>, u64)>,
+}
+
 pub(in crate::stacks) struct StoppedSpaces {
     watcher: Watcher,
     /// The last change of each process, from which its next takes what stays the same.
     last: FxHashMap<u32, SpaceChange>,
+    unseen: FxHashMap<u32, Unseen>,
+    hasher: RandomState,
 }
 
 impl StoppedSpaces {
@@ -58,6 +71,8 @@ impl StoppedSpaces {
         Self {
             watcher: Watcher::new(updates, None),
             last: FxHashMap::default(),
+            unseen: FxHashMap::default(),
+            hasher: RandomState::new(),
         }
     }
 
@@ -69,7 +84,10 @@ impl StoppedSpaces {
         self.watcher.interpreter(pid)
     }
 
-    pub(in crate::stacks) fn start(&mut self, head: &Head, parent: Option<u32>) {
+    pub(in crate::stacks) fn start(&mut self, head: &Head, parent: Option<u32>, is_whole: bool) {
+        if !is_whole || parent.is_none_or(|parent| self.unseen.contains_key(&parent)) {
+            self.unseen.entry(head.pid).or_default().is_lasting = !is_whole;
+        }
         let mut change = new_space(head);
         // With CLONE_PARENT, or if its maker was killed, the tracer may name another process.
         let is_original = |parent: &u32| {
@@ -84,6 +102,14 @@ impl StoppedSpaces {
     }
 
     pub(in crate::stacks) fn exec(&mut self, head: &Head) {
+        if let Some(mut unseen) = self
+            .unseen
+            .remove(&head.pid)
+            .filter(|unseen| unseen.is_lasting)
+        {
+            unseen.listed.clear();
+            self.unseen.insert(head.pid, unseen);
+        }
         self.report(new_space(head));
     }
 
@@ -91,6 +117,28 @@ impl StoppedSpaces {
         if let Some(change) = self.next_change(head, change_kind::END) {
             self.report(change);
             self.last.remove(&head.pid);
+            self.unseen.remove(&head.pid);
+        }
+    }
+
+    /// Brings the space up to date, if it may have changed without a stop.
+    pub(in crate::stacks) fn find_unseen_changes(&mut self, head: &Head) {
+        let Some(before) = self.unseen.remove(&head.pid) else {
+            return;
+        };
+        let Some(change) = self.next_change(head, change_kind::ADOPT) else {
+            return;
+        };
+        let mut listed = FxHashSet::default();
+        self.watcher.look_at(&change, |(range, backing)| {
+            let entry = (range.clone(), self.hasher.hash_one(backing));
+            let is_new = !before.listed.contains(&entry);
+            listed.insert(entry);
+            is_new
+        });
+        self.last.insert(head.pid, change);
+        if before.is_lasting {
+            self.unseen.insert(head.pid, Unseen { listed, ..before });
         }
     }
 
@@ -101,7 +149,7 @@ impl StoppedSpaces {
         (abi, nr, args): (Abi, i32, &[u64; 6]),
         ret: i64,
     ) -> Option<()> {
-        const ERRORS: std::ops::Range<i64> = -4095..0;
+        const ERRORS: Range<i64> = -4095..0;
         let role = role(abi, nr).filter(|_| !ERRORS.contains(&ret))?;
         let word = |value: u64| value & (u64::MAX >> (64 - 8 * abi.word()));
         let [address, length, protection, flags, fd, offset] = args.map(word);
@@ -114,6 +162,11 @@ impl StoppedSpaces {
         match role {
             Role::Maps(unit) if is_code => {
                 (change.start, change.end) = range(word(ret as u64), length)?;
+                if let Some(unseen) = self.unseen.get_mut(&head.pid) {
+                    unseen
+                        .listed
+                        .retain(|(range, _)| !overlaps(range, change.start, change.end));
+                }
                 change.offset = offset.wrapping_mul(unit);
                 if flags & libc::MAP_ANONYMOUS as u64 != 0 {
                     self.report(change);
@@ -149,9 +202,9 @@ impl StoppedSpaces {
         self.last.insert(change.process, change);
     }
 
-    fn look_at(&mut self, mut change: SpaceChange, range: (u64, u64)) {
-        (change.start, change.end) = range;
-        self.watcher.look_at_range(&change);
+    fn look_at(&mut self, change: SpaceChange, (start, end): (u64, u64)) {
+        self.watcher
+            .look_at(&change, |(range, _)| overlaps(range, start, end));
         self.last.insert(change.process, change);
     }
 
@@ -173,6 +226,10 @@ impl StoppedSpaces {
         self.last.insert(change.process, change);
         Some(())
     }
+}
+
+fn overlaps(range: &Range<u64>, start: u64, end: u64) -> bool {
+    range.start < end && start < range.end
 }
 
 fn directory(tid: u32) -> PathBuf {

@@ -79,9 +79,13 @@ impl Watcher {
         self.processes.get(&process)?.interpreter.as_ref()
     }
 
-    /// Takes from /proc the code that overlaps the range of `change`.
-    pub(super) fn look_at_range(&mut self, change: &SpaceChange) {
-        self.map_listed(change, change.start..change.end);
+    /// Takes from /proc the code that `is_wanted`.
+    pub(super) fn look_at(
+        &mut self,
+        change: &SpaceChange,
+        is_wanted: impl FnMut(&(Range<u64>, Backing)) -> bool,
+    ) {
+        self.map_listed(change, is_wanted);
         self.send(change, Step::ChangeComplete);
     }
 
@@ -94,7 +98,7 @@ impl Watcher {
             _ => self.follow_root(change),
         }
         match change.kind {
-            change_kind::ADOPT => self.map_listed(change, 0..u64::MAX),
+            change_kind::ADOPT => self.map_listed(change, |_| true),
             change_kind::MAP_FILE => self.map_reported_file(change, path, descriptor),
             change_kind::MAP_ANONYMOUS => self.send_mapping(change, range, None),
             change_kind::MAP_VDSO_64 => self.map_vdso(change, range, true),
@@ -209,16 +213,18 @@ impl Watcher {
         self.send_mapping(change, range, Some((file, change.offset)));
     }
 
-    /// Reads from /proc the mappings that overlap `wanted`, because they were not reported.
-    fn map_listed(&mut self, change: &SpaceChange, wanted: Range<u64>) {
+    /// Reads from /proc mappings that were not reported.
+    fn map_listed(
+        &mut self,
+        change: &SpaceChange,
+        is_wanted: impl FnMut(&(Range<u64>, Backing)) -> bool,
+    ) {
         let (task, root) = (task_directory(change), self.root_of(change));
         let maps = match proc_maps::read(&task, change.first_stack) {
             Ok(maps) => maps,
             Err(cause) => return self.send(change, Step::unreadable(&task.join("maps"), cause)),
         };
-        let ranges = proc_maps::executable_ranges(&maps)
-            .filter(|(range, _)| range.start < wanted.end && wanted.start < range.end);
-        for (range, backing) in ranges {
+        for (range, backing) in proc_maps::executable_ranges(&maps).filter(is_wanted) {
             match backing {
                 Backing::Anonymous => self.send_mapping(change, range, None),
                 Backing::Vdso => {

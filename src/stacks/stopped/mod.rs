@@ -157,6 +157,7 @@ impl StopObserver for Observer {
 
     fn before_record(&mut self, head: &Head, out: &mut Vec<u8>) {
         self.note_registers(head);
+        self.spaces.find_unseen_changes(head);
         self.push_stack(head, out);
     }
 
@@ -164,11 +165,11 @@ impl StopObserver for Observer {
         self.threads.remove(&tid);
     }
 
-    fn process_started(&mut self, head: &Head, parent: Option<u32>) {
+    fn process_started(&mut self, head: &Head, parent: Option<u32>, is_whole: bool) {
         if parent.is_none() {
             allow_many_open_files();
         }
-        self.spaces.start(head, parent);
+        self.spaces.start(head, parent, is_whole);
     }
 
     fn process_execed(&mut self, head: &Head) {

@@ -299,6 +299,27 @@ fn libraries_at_one_address_are_told_apart_in_a_deleted_program_attached_to() {
     assert_eq!(stacks["2"].functions_within("loader.c"), ["main"]);
 }
 
+under_both!(libraries_that_an_untraced_thread_loads_are_told_apart);
+fn libraries_that_an_untraced_thread_loads_are_told_apart() {
+    let plugins =
+        ["-DNAME=first", "-DNAME=other"].map(|name| build("plugin.c", &["-shared", "-fPIC", name]));
+    let mut target = Running::start(as_user(build("delegator.c", &[])).args(plugins));
+    target.wait_for("ready");
+    let tracer = Tracer::attach(&[&FLAGS[..], &["-t", &target.pid().to_string()]].concat());
+    let addresses = target.finish().success().stdout;
+    let addresses: Vec<_> = addresses.lines().skip(1).collect();
+    assert_eq!(addresses[0], addresses[1]);
+
+    let stacks = marked(&tracer.finish().text);
+    let functions = stacks
+        .iter()
+        .map(|(_, stack)| stack.functions_within("plugin.c"));
+    assert_eq!(
+        functions.collect::<Vec<_>>(),
+        [["first", "run"], ["other", "run"]]
+    );
+}
+
 /// Under ptrace no mapping is lost.
 #[test]
 fn a_library_whose_mapping_was_lost_is_found_again() {
