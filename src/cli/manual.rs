@@ -13,11 +13,19 @@ const SYNOPSIS: &str = r".SH SYNOPSIS
 \fBrtrace\fR [\fIFLAGS\fR] \fB\-p\fR \fIPID\fR | \fB\-t\fR \fITID\fR | \fB\-a\fR | \fB\-u\fR \fIUSER\fR | \fB\-G\fR \fICGROUP\fR | \fB\-i\fR \fIFILE\fR
 .SH DESCRIPTION
 rtrace prints each syscall as it returns, with its arguments decoded. The trace goes to standard
-error if there is a command, and otherwise to standard output. rtrace never holds a target back. If
-it loses calls, it says how many.
+error if there is a command, and otherwise to standard output.
 .PP
-Tracing needs Linux 6.1 or later, and root or CAP_BPF and CAP_PERFMON.
-\fB\-\-check\fR says what is missing.
+rtrace uses BPF if it can. That needs Linux 6.1 or later, and root or CAP_BPF and CAP_PERFMON. BPF
+never holds a target back. If calls are lost, rtrace says how many.
+.PP
+Otherwise rtrace traces a command with ptrace, which needs Linux 5.3 or later and no privilege.
+ptrace stops the target at each call, so it is much slower, and \fB\-p\fR and \fB\-t\fR use it only
+if you give \fB\-\-backend ptrace\fR. \fB\-\-inject\fR always uses it. It cannot do \fB\-a\fR,
+\fB\-u\fR, \fB\-G\fR or \fB\-\-why\fR, and without root a setuid program loses its privilege.
+\fB\-\-check\fR says which backend would run, and what is missing.
+.PP
+The filter of \fB\-\-seccomp\-bpf\fR cannot be removed. If a process that has it outlives rtrace, the
+calls that the filter chose fail with ENOSYS.
 ";
 
 const ENDING: &str = r".SH EXIT STATUS
@@ -37,6 +45,9 @@ If this is set, there is no colour unless you give \fB\-\-color always\fR.
 .TP
 .B RTRACE_ATTACHMENT
 This sets the default of \fB\-\-attachment\fR.
+.TP
+.B RTRACE_BACKEND
+This sets the default of \fB\-\-backend\fR.
 .TP
 .B TMPDIR
 Trace data that has not been printed yet waits in this directory. The default is /var/tmp.
