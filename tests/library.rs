@@ -9,7 +9,15 @@ use std::thread;
 use nix::sys::signal::SigSet;
 
 fn run_interrupted_shell() -> u8 {
-    let words = ["rtrace", "-o", "/dev/null", "sh", "-c", "kill -INT $$"];
+    let words = [
+        "rtrace",
+        "--backend=bpf",
+        "-o",
+        "/dev/null",
+        "sh",
+        "-c",
+        "kill -INT $$",
+    ];
     rtrace::run(&words.map(OsString::from))
 }
 
