@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::support::{
-    assert_line, compile, in_guest, json_lines, mark, repository, run, shell, trace,
+    assert_line, compile, fixture, in_guest, json_lines, mark, repository, run, shell, trace,
 };
 
 /// These are races, and a faulty tracer sometimes wins one.
@@ -171,4 +171,12 @@ mod booted {
             assert_exec_storms_are_exact();
         }
     }
+}
+
+#[test]
+fn a_state_that_was_never_freed_hides_no_later_task() {
+    let stale = fixture("stale");
+    let traced = trace(&["-e", "chdir"], &[stale.to_str().unwrap(), "200"]);
+    assert_eq!(traced.outcome.stderr, "");
+    assert_eq!(count(&traced.text, r#""new""#), 200);
 }

@@ -5,6 +5,26 @@
 #include "exec.h"
 #include "syscalls.h"
 
+/*
+ * A kernel may skip on_free and not count the miss. The state then stays at an address that a new
+ * task is given, and would hide that task. Only adopt_targets can have made the new task's own state.
+ */
+static __always_inline void drop_stale_state(struct task_struct *child)
+{
+	struct task_state *state = find_state(child);
+
+	if (!state || state->mode == TASK_NEW)
+		return;
+	if (state->mode != TASK_GONE && state->call.head.tid == (__u32)tid_in_ns(state->task, settings.pid_ns))
+		return;
+	if (stop_task(state)) {
+		/* Its exit was skipped too. */
+		COUNT(lost_events);
+		count_task_gone();
+	}
+	delete_state(child);
+}
+
 SEC(NEW_TASK_SECTION)
 int on_fork(__u64 *ctx)
 {
@@ -13,6 +33,7 @@ int on_fork(__u64 *ctx)
 	struct task_state *maker, *state;
 	__u64 address;
 
+	drop_stale_state(child);
 	if (!is_user_task(child) || !(maker = current_state(parent, false)))
 		return 0;
 	if (maker->mode != TASK_TRACED && maker->mode != TASK_MUTED)

@@ -99,6 +99,15 @@ fn watch_batch<'a>(cases: &[&'a Case], watchers: Watchers) -> Vec<Seen<'a>> {
         Tasks::from_rtrace(&fs::read_to_string(&output).unwrap())
     });
     let by_strace = Tasks::from_strace(&strace_prefix);
+    for (index, case) in cases.iter().enumerate() {
+        // This is shown only if the test fails.
+        if watchers.rtrace.is_some() && regions(&by_rtrace, ids_of(index)).0.is_empty() {
+            println!("{} has no region in:", case.name);
+            for (id, lines) in by_rtrace.0.range(ids_of(index)) {
+                lines.iter().for_each(|line| println!("{id} {}", line.text));
+            }
+        }
+    }
     let seen = cases.iter().enumerate().map(|(index, &case)| Seen {
         case,
         ids: ids_of(index),
