@@ -24,7 +24,8 @@ pub fn report_loss(loss: &Loss, spool_error: Option<&str>) {
     }
     if loss.skipped_runs != 0 {
         notice(format_args!(
-            "possible loss: the kernel skipped {} program runs; try --attachment classic",
+            "possible loss: the kernel skipped {} program runs; try --attachment classic, \
+             or if that is in use already, pause other programs that use BPF",
             loss.skipped_runs
         ));
     }

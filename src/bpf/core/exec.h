@@ -76,6 +76,30 @@ static __always_inline bool send_exec(struct exec_buffer *buffer, __u64 filename
 	return size <= sizeof(*buffer) && send_event(&buffer->record.head, size, false);
 }
 
+/* Brings the state up to date with an exec of its task. */
+static __always_inline void note_exec(struct task_state *state)
+{
+	state->exec_id = PEEK(task_struct, state->task, self_exec_id);
+	state->launching = false;
+	/* A thread that execs takes over its leader's id, and the reader starts its slots afresh. */
+	read_ids(state);
+	forget_fds(state);
+	/* The old memory is gone, and every exec exits as execve, whichever of them it was. */
+	state->faulted = false;
+	state->skip_exit = !state->in_call;
+}
+
+/* For an exec that returns with success. If the kernel skipped every copy of on_exec, it is lost. */
+GLOBAL int count_exec_if_missed(struct task_state *state)
+{
+	if (!state || state->exec_id == PEEK(task_struct, state->task, self_exec_id))
+		return 0;
+	note_exec(state);
+	state->broken = state->in_call;
+	COUNT(lost_events);
+	return 0;
+}
+
 /* The current task has just started the program whose struct linux_binprm is at `program`. */
 static __always_inline void report_exec(struct task_state *state, struct task_struct *task, __u64 program,
 					__u32 copy)
@@ -85,13 +109,8 @@ static __always_inline void report_exec(struct task_state *state, struct task_st
 
 	if (!(buffer = bpf_map_lookup_elem(&exec_scratch, &copy)))
 		return;
-	/* A thread that execs takes over its leader's id, and the reader starts its slots afresh. */
 	buffer->record.old_tid = state->call.head.tid;
-	read_ids(state);
-	forget_fds(state);
-	/* The old memory is gone, and every exec exits as execve, whichever of them it was. */
-	state->faulted = false;
-	state->skip_exit = !state->in_call;
+	note_exec(state);
 
 	filename = PEEK(linux_binprm, program, filename);
 	fill_head(&buffer->record.head, RECORD_EXEC, state, task);

@@ -45,6 +45,7 @@ int on_fork(__u64 *ctx)
 	if ((!maker->filter && !in_scope(address)) || !(state = create_state(address)))
 		return 0;
 	state->follow = maker->follow;
+	state->exec_id = child->self_exec_id;
 	state->filter = maker->filter & FILTER_CHILDREN;
 	start_task(state, address, maker->task);
 	return 0;
@@ -55,11 +56,8 @@ static __always_inline void follow_exec(__u64 *ctx, __u32 copy)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_state *state = traced_state(task);
 
-	if (!state || state->exec_id == task->self_exec_id)
-		return;
-	state->exec_id = task->self_exec_id;
-	state->launching = false;
-	report_exec(state, task, address_of((void *)ctx[2]), copy);
+	if (state && state->exec_id != task->self_exec_id)
+		report_exec(state, task, address_of((void *)ctx[2]), copy);
 }
 PROGRAM_WITH_SPARES(sched_process_exec, on_exec, follow_exec)
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../outcome.h"
-#include "interpreter.h"
+#include "exec.h"
 #include "targets.h"
 
 static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_regs *regs, long nr)
@@ -123,8 +123,9 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 	now = state->exit_time ?: bpf_ktime_get_ns();
 	state->exit_time = 0;
 	ret = widen_result(ret, compat);
-	if (state->launching && plan->flags & PLAN_WATCHED && !ret)
-		state->launching = false;
+	/* The other watched number is the last slot's, under which a sigreturn exits. */
+	if (plan->flags & PLAN_WATCHED && !ret && (__u32)nr < PLAN_SLOTS - 1)
+		count_exec_if_missed(state);
 
 	if (state->in_call) {
 		state->in_call = false;

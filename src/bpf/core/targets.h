@@ -132,6 +132,7 @@ GLOBAL int take_current_task(bool at_exec)
 	if (is_command)
 		totals->command = 0;
 	state->launching = is_command;
+	state->exec_id = PEEK(task_struct, task, self_exec_id);
 	state->follow = settings.follow;
 	start_task(state, task, 0);
 	return true;

@@ -1,6 +1,5 @@
 //! The BPF source, from loading the programs to the last batch of records.
 
-use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use super::control::*;
 use super::drain::{Control, Drain, Lifetime};
 use super::object::{get_value, set_word};
-use super::program::{Link, Program, TaskWalk};
+use super::program::{Link, TaskWalk};
 use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::startup::{self, Loaded};
@@ -155,14 +154,14 @@ impl Tracer {
         Ok(())
     }
 
-    /// The programs whose skipped runs may be a loss. Of a program and its spares, only the last to run is.
-    fn last_programs(&self) -> Result<Vec<OwnedFd>> {
+    /// The programs whose skipped runs may be a loss that nothing else counts. A copy of the program
+    /// for execs or exits is often skipped when another has done the work. If none has, the exec's
+    /// return or the task's release finds that out.
+    fn unguarded_programs(&self) -> Result<Vec<OwnedFd>> {
+        const GUARDED: [&str; 2] = ["tp_btf/sched_process_exec", "tp_btf/sched_process_exit"];
         let programs = self.loaded.programs.0.iter();
-        let by_section: BTreeMap<&str, &Program> = programs
-            .map(|program| (&*program.section, program))
-            .collect();
-        let fds = by_section
-            .values()
+        let fds = programs
+            .filter(|program| !GUARDED.contains(&&*program.section))
             .map(|program| program.as_fd().try_clone_to_owned());
         Ok(fds.collect::<Result<_, _>>()?)
     }
@@ -190,7 +189,7 @@ impl Tracer {
                 .map(|programs| programs.snapshot_targets.task_walk())
                 .transpose()?,
             show_blocked,
-            programs: self.last_programs()?,
+            programs: self.unguarded_programs()?,
         };
         self.drain = Some(
             thread::Builder::new()
