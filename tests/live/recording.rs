@@ -54,7 +54,10 @@ fn a_full_disk_is_reported_and_leaves_a_readable_start() {
     );
     let outcome = shell(&script).exits_with(125);
     assert_line(&outcome.stderr, "No space left on device`*`");
-    assert_line(&outcome.stderr, "is cut short at byte 16384`*`");
+    assert_line(
+        &outcome.stderr,
+        "is cut short at byte 16384: `*`. The output covers every whole chunk before that`*`",
+    );
     assert_line(&outcome.stdout, "lseek(fd: -1, offset: 100, `*`");
 }
 

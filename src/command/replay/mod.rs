@@ -80,6 +80,11 @@ impl<R: Read> Input<R> {
                 "{name} holds {count} records or sections that this rtrace does not know, and they are left out; use a newer rtrace"
             ));
         }
+        // A compressed chunk cannot be read in part.
+        let covered = match end {
+            End::Broken(ReadError::CutShort(_)) => "every whole chunk",
+            _ => "all",
+        };
         let problem = match end {
             End::Proper => return Ok(loss),
             End::Interrupted => format!("was read only to byte {}, at Ctrl-C", reader.position()),
@@ -90,7 +95,7 @@ impl<R: Read> Input<R> {
             calls => format!(", less {calls} calls that were lost while recording"),
         };
         Err(anyhow!(
-            "{name} {problem}. The output covers all before that{lost}."
+            "{name} {problem}. The output covers {covered} before that{lost}."
         ))
     }
 }
