@@ -252,9 +252,9 @@ impl Child {
     fn reap(&self) -> Option<ExitStatus> {
         let mut state = self.state();
         let mut raw = 0;
-        // SAFETY: `raw` outlives the call.
         if state.status.is_none()
             && !state.is_traced
+            // SAFETY: `raw` outlives the call.
             && unsafe { libc::waitpid(self.pid.as_raw(), &mut raw, libc::WNOHANG) } > 0
         {
             state.status = Some(ExitStatus::from_raw(raw));

@@ -162,7 +162,9 @@ same_values!(wire_number {
     plan::MAX_RUN => MAX_RUN,
     plan::CALL_BUDGET => CALL_BUDGET,
 });
-const _: () = assert!(descriptor::ROOT_FD == c::pseudo_fd::ROOT_FD.0 as u32);
+// Whether the skeleton has this enum as signed depends on the version of clang.
+const _: () =
+    assert!(descriptor::ROOT_FD == u32::from_ne_bytes(c::pseudo_fd::ROOT_FD.0.to_ne_bytes()));
 same_values!(step_op {
     Op::End => OP_END,
     Op::Bytes => OP_BYTES,

@@ -9,10 +9,12 @@ const MAX_BYTES: usize = 64 << 20;
 /// About what a call takes in the map, besides its text.
 const ENTRY_BYTES: usize = 96;
 
-/// What a view keeps of each, by pid and tid: some text, and a value of its own.
+type PidAndTid = (u32, u32);
+
+/// What a view keeps of each: some text, and a value of its own.
 #[derive(Default)]
 pub struct Unfinished<T> {
-    calls: BTreeMap<(u32, u32), (Box<[u8]>, T)>,
+    calls: BTreeMap<PidAndTid, (Box<[u8]>, T)>,
     bytes: usize,
     left_out: u64,
 }
