@@ -118,12 +118,17 @@ impl Members {
 
     /// Stops rtrace if the command has stopped, so that the shell sees the job stop. `request` is a
     /// stop signal that has just come; it counts by itself only when there is no command to follow.
+    /// A command that has ended only since then got the signal, and chose not to stop.
     /// Returns the signal that rtrace stopped for, once it goes on.
-    pub fn follow_stop(&self, request: Option<Signal>) -> Option<Signal> {
+    pub fn follow_stop(&self, request: Option<Signal>, command_had_ended: bool) -> Option<Signal> {
         let followed = self.command.as_ref();
-        let Some(command) = followed.filter(|it| !it.has_own_session() && !it.has_exited()) else {
+        let Some(command) = followed.filter(|it| !it.has_own_session() && !command_had_ended)
+        else {
             return request.inspect(|&signal| self.stop(signal));
         };
+        if command.has_exited() {
+            return None;
+        }
         let (signal, group) = command.stopped_by().zip(command.group())?;
         let wants_terminal = matches!(signal, Signal::SIGTTIN | Signal::SIGTTOU);
         if wants_terminal && group != getpgrp() && terminal::hand_over(getpgrp(), group) {

@@ -47,6 +47,7 @@ pub(super) fn start(members: Arc<Members>, role: Role) -> Result<()> {
         members,
         source,
         ending,
+        command_has_ended: false,
         own: Vec::new(),
         witnessed: Vec::new(),
     };
@@ -61,6 +62,8 @@ struct Relay {
     members: Arc<Members>,
     source: SignalFd,
     ending: Ending,
+    /// As it was last asked, before the last signals were read.
+    command_has_ended: bool,
     /// False once somebody has killed it.
     has_witness: bool,
     /// The signals that rtrace has had in this round, in order.
@@ -72,6 +75,7 @@ struct Relay {
 impl Relay {
     fn run(mut self) {
         loop {
+            let command_had_ended = self.command_has_ended;
             self.gather();
             if self.members.is_disbanded() {
                 return;
@@ -79,7 +83,7 @@ impl Relay {
             let child_changed = self.own_has(libc::SIGCHLD);
             let stop_request = self.pass_on();
             if child_changed || stop_request.is_some() {
-                self.follow_stop(stop_request);
+                self.follow_stop(stop_request, command_had_ended);
             }
         }
     }
@@ -101,7 +105,7 @@ impl Relay {
         while !self.members.is_disbanded() {
             // Asked first, so that the signal which ended the command is read before its end is noted.
             let command = self.members.command.as_ref();
-            let command_has_ended = command.is_some_and(|command| command.has_exited());
+            self.command_has_ended = command.is_some_and(|command| command.has_exited());
             if self.read_own() {
                 deadline = Instant::now() + GRACE;
             }
@@ -109,7 +113,7 @@ impl Relay {
             let shielded = self.members.inner_group.is_some();
             let left = deadline.checked_duration_since(Instant::now());
             let witness_had_more = (shielded || left.is_none()) && self.read_witness();
-            if command_has_ended {
+            if self.command_has_ended {
                 self.ending.note_end_of_command();
             }
             if let Some(left) = left {
@@ -214,8 +218,8 @@ impl Relay {
         stop_request
     }
 
-    fn follow_stop(&mut self, request: Option<Signal>) {
-        let Some(signal) = self.members.follow_stop(request) else {
+    fn follow_stop(&mut self, request: Option<Signal>, command_had_ended: bool) {
+        let Some(signal) = self.members.follow_stop(request, command_had_ended) else {
             return;
         };
         self.read_own();

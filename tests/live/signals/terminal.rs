@@ -156,3 +156,16 @@ fn reader_of_a_recording_can_have_the_terminal() {
     terminal.expect_prompt();
     assert_line(&replay(&mut terminal), "+++ exited with 0 +++");
 }
+
+under_both!(command_that_ends_at_ctrl_z_does_not_stop_the_job);
+fn command_that_ends_at_ctrl_z_does_not_stop_the_job() {
+    // The child keeps rtrace running after the command's end.
+    let command = r#"$| = 1; $SIG{TSTP} = "IGNORE"; fork or sleep 1, exit;
+        $SIG{TSTP} = sub { exit 6 }; print "ready"; sleep 1 while 1"#;
+    let mut terminal = Terminal::open();
+    fs::write(terminal.path("command"), command).unwrap();
+    terminal.enter(r#""$RTRACE" -o /dev/null perl command; echo status $?"#);
+    terminal.expect("ready");
+    let said = terminal.press(CTRL_Z).expect_prompt();
+    assert!(said.contains("status 6"), "{said}");
+}
