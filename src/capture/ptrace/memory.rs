@@ -69,6 +69,12 @@ fn peek_words(tid: u32, address: u64, buffer: &mut [u8]) -> usize {
     done
 }
 
+/// For when /proc has refused something of the thread's, which it also does for one that is dying.
+#[cold]
+pub fn mention_if_undumpable(tid: u32) {
+    read_memory(tid, 0, &mut [0]);
+}
+
 #[cold]
 fn mention_closed_memory(tid: u32) {
     static SAID: Once = Once::new();

@@ -11,6 +11,7 @@ use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 
 use super::long_path;
+use crate::capture::ptrace::memory::mention_if_undumpable;
 
 /// How many threads' `fd` directories stay open.
 const OPEN_DIRECTORIES: usize = 8;
@@ -63,6 +64,7 @@ impl Links {
             // An open directory keeps its owner, though the thread may become readable again.
             Err(_) => {
                 self.forget(link.tid);
+                mention_if_undumpable(link.tid);
                 return None;
             }
         }
@@ -77,7 +79,9 @@ impl Links {
         let slot = &mut self.directories[tid as usize % OPEN_DIRECTORIES];
         if slot.as_ref().is_none_or(|open| open.0 != tid) {
             let flags = OFlag::O_PATH | OFlag::O_CLOEXEC;
-            let directory = open(&*format!("/proc/{tid}/fd"), flags, Mode::empty()).ok()?;
+            let directory = open(&*format!("/proc/{tid}/fd"), flags, Mode::empty())
+                .inspect_err(|_| mention_if_undumpable(tid))
+                .ok()?;
             *slot = Some((tid, directory));
         }
         slot.as_ref().map(|open| open.1.as_raw_fd())
