@@ -230,6 +230,24 @@ fn a_sandboxed_program_survives() {
 }
 
 #[test]
+fn a_thread_that_is_given_a_sandbox_survives() {
+    for flags in WAYS_TO_STOP {
+        let outcome = inject(flags, &["fsync:error=EIO"], "shared-sandbox").outcome;
+        assert_eq!(outcome.stdout, "-5 ", "{flags:?}");
+    }
+}
+
+#[test]
+fn a_sandboxed_program_gets_no_false_result_as_the_trace_ends() {
+    // The trace may end at the call's entry or at its exit.
+    for flags in [&[][..], &["--seccomp-bpf"]].repeat(8) {
+        let flags = [flags, &["-e", "fsync", "--max-events", "1"]].concat();
+        let result = results(&flags, &["fsync:error=EIO"], "busy-sandbox");
+        assert_eq!(result, "-9", "{flags:?}");
+    }
+}
+
+#[test]
 fn the_command_is_launched_but_its_own_execs_fail() {
     let outcome = script("rtrace -o - -e execve --inject execve:error=EACCES env true || echo $?");
     assert_lines_in_order(

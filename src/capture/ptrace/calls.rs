@@ -51,6 +51,22 @@ fn effect_of(abi: Abi, nr: i32) -> Effect {
     }
 }
 
+/// If the call installs a seccomp filter, says whether it gives that to every thread of the process.
+#[inline]
+pub fn installs_filter(registers: &Registers) -> Option<bool> {
+    const BY_PRCTL: u32 = libc::PR_SET_SECCOMP as u32;
+    let [operation, flags, program, ..] = registers.args;
+    match operation as u32 {
+        // Libraries pass no program to find out what the kernel supports.
+        _ if program == 0 => None,
+        BY_PRCTL if name_of(registers) == "prctl" => Some(false),
+        libc::SECCOMP_SET_MODE_FILTER if name_of(registers) == "seccomp" => {
+            Some(flags & libc::SECCOMP_FILTER_FLAG_TSYNC != 0)
+        }
+        _ => None,
+    }
+}
+
 /// A 32-bit call's result, with errors as under any other ABI.
 fn widen(ret: i64, abi: Abi) -> i64 {
     match ret as i32 {
@@ -225,13 +241,6 @@ impl Calls {
             return self.deliver(task, &call, None, time);
         }
         self.roots_changed |= effect == Effect::MayChangeRoot && ret == 0;
-        if effect == Effect::MayAddFilter && ret >= 0 {
-            let filter_operation = match name_of(&call.registers) {
-                "prctl" => libc::PR_SET_SECCOMP as u32,
-                _ => libc::SECCOMP_SET_MODE_FILTER,
-            };
-            task.inherited.has_own_filter |= args[0] as u32 == filter_operation;
-        }
         if call.is_selected && self.passes(&call, Some(ret), time) {
             task.captured.set_result(ret);
             // After an exec or a sigreturn, the old memory says nothing.

@@ -136,6 +136,10 @@ impl Tracing {
     /// A thread that execs takes over its leader's id, and the leader's end is never reported.
     pub fn exec(&mut self, pid: u32) {
         let old_tid = requests::event_message(pid).unwrap_or(pid);
+        // /proc may have hidden it until now.
+        if old_tid == pid && !self.tasks.contains_key(&pid) {
+            self.take_in(pid, None);
+        }
         if old_tid != pid
             && let Some(mut leader) = self.remove(pid)
         {

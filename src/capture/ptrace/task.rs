@@ -3,7 +3,7 @@
 use super::interpreter::Captured;
 use super::procfs::Name;
 use super::requests::Registers;
-use crate::wire::{Head, InnerIds};
+use crate::wire::{Head, InnerIds, flag};
 
 /// What a new task takes over from the one that made it.
 #[derive(Clone, Copy, Default)]
@@ -12,7 +12,7 @@ pub struct Inherited {
     pub is_muted: bool,
     pub shows_threads: bool,
     pub shows_children: bool,
-    /// It has a seccomp filter that is not rtrace's, and that may deny a call before rtrace's chooses it.
+    /// It may have a seccomp filter that is not rtrace's, and that may deny a call before rtrace's chooses it.
     pub has_own_filter: bool,
 }
 
@@ -54,6 +54,12 @@ pub struct Task {
 }
 
 impl Task {
+    /// Its call has been replaced, and has yet to be given its result.
+    pub fn awaits_result(&self) -> bool {
+        let call = self.call.as_ref();
+        call.is_some_and(|call| call.flags & flag::INJECTED != 0)
+    }
+
     pub fn head(&self, kind: u16, flags: u16, time: u64) -> Head {
         Head {
             kind,

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Control;
-use super::calls::Calls;
+use super::calls::{Calls, installs_filter};
 use super::inject;
 use super::requests::{self, Resume, Stop, SyscallInfo};
 use super::task::Task;
@@ -66,7 +66,11 @@ impl Tracing {
             }
             if waiter.is_empty() && ticker.has_ticked() {
                 if self.has_ended() {
-                    return self.serve_last_stops();
+                    self.calls.injector.disarm();
+                    // A thread that was let go now would get the result of the call that stands in.
+                    if !self.tasks.values().any(|task| task.awaits_result()) {
+                        return self.serve_last_stops();
+                    }
                 }
                 self.look_around();
             }
@@ -174,9 +178,14 @@ impl Tracing {
             return Ok(());
         };
         match requests::syscall_info(tid) {
-            Ok(SyscallInfo::Entry(registers)) => self.calls.enter(task, registers),
-            Ok(SyscallInfo::Chosen(registers)) if task.call.is_none() => {
-                self.calls.enter(task, registers)
+            Ok(SyscallInfo::Chosen(_)) if task.call.is_some() => {}
+            Ok(SyscallInfo::Entry(registers) | SyscallInfo::Chosen(registers)) => {
+                self.calls.enter(task, registers);
+                if let Some(is_for_all) = installs_filter(&registers).filter(|_| !task.is_launching)
+                {
+                    let pid = task.pid;
+                    self.expect_own_filter(pid, is_for_all);
+                }
             }
             Ok(SyscallInfo::Exit(ret)) => self.calls.exit(task, ret),
             Ok(_) | Err(Errno::ESRCH) => {}
@@ -192,6 +201,26 @@ impl Tracing {
                 .for_each(|&tid| self.calls.describer.forget(tid));
         }
         Ok(())
+    }
+
+    /// This marks every thread, because a new task may be taken in before its maker is known.
+    #[cold]
+    fn expect_own_filter(&mut self, pid: u32, is_for_all: bool) {
+        let mut newly_marked = 0;
+        for task in self.tasks.values_mut().filter(|task| task.pid == pid) {
+            let was_marked = std::mem::replace(&mut task.inherited.has_own_filter, true);
+            newly_marked += usize::from(!was_marked);
+        }
+        // The others run freely until their next stop, and forcing one could make a call fail.
+        if self.has_filter && is_for_all && newly_marked > 1 {
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| {
+                notice(format_args!(
+                    "process {pid} gives its running threads a seccomp filter, \
+                     and with --seccomp-bpf the calls that it denies them may not be shown"
+                ))
+            });
+        }
     }
 
     fn signal(&mut self, tid: u32) {
@@ -217,7 +246,7 @@ impl Tracing {
             self.take_in(tid, None);
         }
         let Some(task) = self.tasks.get_mut(&tid) else {
-            return;
+            return mention_if_hidden(tid);
         };
         let was_stopped = std::mem::replace(&mut task.is_stopped, stopped_by.is_some());
         if task.is_attaching {
@@ -246,7 +275,8 @@ impl Tracing {
         }
         // Without a tracer, the filter would make the chosen calls fail.
         if self.control.is_abandoned() && self.has_filter {
-            for task in self.tasks.values_mut() {
+            self.calls.injector.disarm();
+            for task in self.tasks.values_mut().filter(|task| !task.awaits_result()) {
                 (task.inherited, task.call) = (Default::default(), None);
                 task.inherited.is_muted = true;
             }
@@ -309,5 +339,21 @@ impl Tracing {
                 self.tasks.len()
             ));
         }
+    }
+}
+
+/// For a task that could not be taken in. If it is still stopped, that was not because it had ended.
+#[cold]
+fn mention_if_hidden(tid: u32) {
+    static ONCE: Once = Once::new();
+    if let Err(error) = std::fs::read(format!("/proc/{tid}/status"))
+        && requests::event_message(tid).is_ok()
+    {
+        ONCE.call_once(|| {
+            notice(format_args!(
+                "the calls of task {tid}, and of others like it, are not shown, because /proc hides it: {error}. \
+                 If /proc is mounted with hidepid, run with sudo"
+            ))
+        });
     }
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use super::assert_refused;
 use crate::support::{
     Running, Trace, Tracer, as_user, assert_line, assert_lines_in_order, cannot_run, fixture, mark,
-    rtrace, run, scratch, shell, trace, under_ptrace,
+    privileged_shell, rtrace, run, scratch, shell, trace, under_ptrace,
 };
 
 under_ptrace!(a_seccomp_profile_that_denies_ptrace);
@@ -46,6 +46,35 @@ fn an_undumpable_process_is_said_to_hide_its_arguments() {
     assert_eq!(text.matches("rmdir(").count(), 1, "{text}");
     assert_line(&outcome.stderr, "rtrace: `*`undumpable`*`");
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+}
+
+/// Perl that makes its process undumpable.
+fn undumpable() -> String {
+    format!("syscall({}, {}, 0)", libc::SYS_prctl, libc::PR_SET_DUMPABLE)
+}
+
+under_ptrace!(an_undumpable_process_is_said_to_hide_its_descriptors);
+fn an_undumpable_process_is_said_to_hide_its_descriptors() {
+    let work = format!(
+        "open F, '/dev/null'; {}; syscall({}, fileno F)",
+        undumpable(),
+        libc::SYS_fsync
+    );
+    let traced = trace(&["-e", "fsync", "-P", "/dev/null"], &["perl", "-e", &work]);
+    assert_line(&traced.outcome.stderr, "rtrace: `*`undumpable`*`");
+}
+
+under_ptrace!(a_task_that_proc_hides_is_mentioned_and_shown_after_its_exec);
+fn a_task_that_proc_hides_is_mentioned_and_shown_after_its_exec() {
+    let outcome = privileged_shell(&format!(
+        r#"mount -t proc -o hidepid=2 proc /proc
+        setpriv --bounding-set=-all --inh-caps=-all "$RTRACE" -e chdir -o - \
+            perl -e '{}; fork or exec $ENV{{MARK}}, "found"; wait'"#,
+        undumpable()
+    ))
+    .success();
+    assert_line(&outcome.stderr, "rtrace: `*`/proc hides it`*`");
+    assert_line(&outcome.stdout, &mark("found"));
 }
 
 under_ptrace!(a_process_that_is_already_traced);

@@ -6,7 +6,7 @@ use crate::lifecycle::{
     assert_every_child_has_its_name, assert_every_victim_ends_once,
     assert_execs_between_32_and_64_bits_are_followed, live,
 };
-use crate::support::{Tasks, assert_line, marks, shell, trace, under_ptrace};
+use crate::support::{Tasks, assert_line, fixture, marks, shell, trace, under_ptrace};
 
 const FLAG: &str = "--seccomp-bpf";
 
@@ -73,6 +73,19 @@ fn selected_calls_still_work_where_they_are_not_shown() {
         );
         assert_eq!(shell(&script).exits_with(5).stdout, "/dev\n", "{flags}");
     }
+}
+
+under_ptrace!(a_filter_that_may_hide_the_calls_of_other_threads_is_mentioned);
+fn a_filter_that_may_hide_the_calls_of_other_threads_is_mentioned() {
+    let notices = |mode: &str| {
+        let script = format!(
+            "rtrace {FLAG} -e fsync -o trace {:?} {mode}",
+            fixture("injected")
+        );
+        let stderr = shell(&script).success().stderr;
+        stderr.matches("gives its running threads").count()
+    };
+    assert_eq!([notices("sandbox"), notices("shared-sandbox")], [0, 1]);
 }
 
 under_ptrace!(a_running_process_cannot_be_given_a_filter);

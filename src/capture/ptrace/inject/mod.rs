@@ -31,6 +31,11 @@ impl Injector {
         }
     }
 
+    /// No more calls are chosen from now on.
+    pub fn disarm(&mut self) {
+        self.rules.clear();
+    }
+
     /// Whether a rule may choose calls of this number.
     #[inline]
     pub fn watches(&self, abi: Abi, nr: i32) -> bool {
@@ -86,7 +91,7 @@ pub fn skip_if_chosen(task: &mut Task) {
         .filter(|_| task.inherited.has_own_filter)
         .find(|syscall| syscall.name() == "getpid");
     let nr = harmless.map_or(-1, |syscall| syscall.nr() as i32);
-    // The result is set again at the exit. Setting it here serves if the trace ends before that.
+    // The result is set again at the exit. Setting it here serves if rtrace is killed before that.
     match registers::set_number(task.tid, nr).and_then(|()| registers::set_result(task.tid, result))
     {
         Ok(()) => call.flags |= flag::INJECTED,
