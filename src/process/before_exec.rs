@@ -96,8 +96,8 @@ fn install_filter(filter: &[FilterInstruction]) -> nix::Result<()> {
         libc::SECCOMP_SET_MODE_FILTER,
         libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
     );
-    // SAFETY: the kernel only reads the program, whose instructions have its own layout.
     let install = || {
+        // SAFETY: the kernel only reads the program, whose instructions have its own layout.
         Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) })
     };
     match install() {

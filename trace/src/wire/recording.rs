@@ -32,7 +32,7 @@ mod chunk {
 /// nothing that the user would have seen, and so says nothing.
 const HIDES_NOTHING: u16 = 0x8000;
 
-/// A chunk is closed by the record that takes it to this size.
+/// At the latest, a chunk is closed by the record that takes it to this size.
 const FULL_CHUNK: usize = 128 << 10;
 /// zstd adds less than one part in a hundred to what it cannot compress.
 const MAX_CHUNK: usize = packing::MAX_UNPACKED + packing::MAX_UNPACKED / 100;

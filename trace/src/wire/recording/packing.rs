@@ -13,6 +13,7 @@ use super::{FULL_CHUNK, HIDES_NOTHING};
 use crate::wire::{CallBody, Head, MAX_RECORD, Record, kind, split_pod};
 
 const ZSTD_LEVEL: i32 = 1;
+const SMALLEST_CHUNK: usize = 1 << 10;
 /// The most that a chunk unpacks to. A record's times take less than half of its size.
 pub const MAX_UNPACKED: usize = 2 * FULL_CHUNK + MAX_RECORD;
 
@@ -55,6 +56,8 @@ fn take_difference(bytes: &mut &[u8]) -> Option<u64> {
 pub struct Packer {
     records: Vec<u8>,
     times: Vec<u8>,
+    /// The bytes of records in the chunks before this one.
+    packed: usize,
     /// Those of the record before, or 0 at the start of a chunk.
     time: u64,
     seq: u32,
@@ -66,6 +69,7 @@ impl Packer {
         Ok(Packer {
             records: Vec::new(),
             times: Vec::new(),
+            packed: 0,
             time: 0,
             seq: 0,
             compressor: Compressor::new(ZSTD_LEVEL)?,
@@ -76,8 +80,10 @@ impl Packer {
         self.records.is_empty()
     }
 
+    /// A chunk that is cut cannot be read at all, so none holds much of a short recording.
+    #[inline]
     pub fn is_full(&self) -> bool {
-        self.records.len() >= FULL_CHUNK
+        self.records.len() >= (self.packed / 8).clamp(SMALLEST_CHUNK, FULL_CHUNK)
     }
 
     #[inline]
@@ -98,6 +104,7 @@ impl Packer {
 
     /// Gives the payload of a chunk, and starts the next.
     pub fn take(&mut self) -> io::Result<Vec<u8>> {
+        self.packed = self.packed.saturating_add(self.records.len());
         let size = self.records.len() as u32;
         self.records.append(&mut self.times);
         self.records.extend(size.to_le_bytes());

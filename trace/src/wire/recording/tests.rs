@@ -110,6 +110,19 @@ fn a_cut_anywhere_is_reported_and_costs_only_the_chunks_from_it_on() {
 }
 
 #[test]
+fn a_cut_in_the_last_chunk_leaves_most_of_a_recording_of_any_length() {
+    for count in [200, 3000, 100_000] {
+        let (stream, file) = recorded(count, usize::MAX >> 8);
+        let (found, _) = read(&file[..file.len() - size_of::<ChunkHead>() - 1]);
+        let missing = stream.len() - found.len();
+        assert!(
+            missing <= (stream.len() / 8).min(FULL_CHUNK) + 48,
+            "{missing}"
+        );
+    }
+}
+
+#[test]
 fn a_cut_recording_of_version_1_gives_every_whole_record() {
     let file = include_bytes!("../../../../tests/recordings/1-selected.rtrace");
     let (stream, _) = read(file);
