@@ -50,10 +50,10 @@ fn script(script: &str) -> Outcome {
     Backend::Ptrace.run(|| shell(&format!("{copy}\n{script}")).success())
 }
 
-/// Runs a command of the manual on a `./program` that is this shell script, and then `after`.
+/// Runs a command of the cookbook on a `./program` that is this shell script, and then `after`.
 fn recipe(command: &str, program: &str, after: &str) -> Outcome {
-    let manual = fs::read_to_string(repository().join("docs/injecting.md")).unwrap();
-    assert!(manual.contains(command), "not in the manual: {command}");
+    let cookbook = fs::read_to_string(repository().join("docs/cookbook.md")).unwrap();
+    assert!(cookbook.contains(command), "not in the cookbook: {command}");
     script(&format!(
         "cat >program <<'END'\n#!/bin/sh\n{program}\nEND\nchmod +x program\n{command}\n{after}"
     ))
