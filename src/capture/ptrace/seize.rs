@@ -148,7 +148,12 @@ impl Tracing {
                 return Err(targets::explain_missing(tid, "thread"));
             }
         }
-        self.wait_for_first_stops(threads);
+        self.wait_for_stops(threads);
+        // Tracing begins once the blocked calls have been entered again. A signal before that would seem
+        // to be what broke them off.
+        self.serve_waiting_stops()?;
+        let blocked = self.tasks.values().filter(|task| task.call.is_some());
+        self.wait_for_stops(&blocked.map(|task| task.tid).collect::<Vec<_>>());
         Ok(())
     }
 
@@ -174,13 +179,13 @@ impl Tracing {
             for &tid in &new {
                 self.seize_thread(tid, inherited)?;
             }
-            self.wait_for_first_stops(&new);
+            self.wait_for_stops(&new);
         }
     }
 
     /// A thread that was seized in the middle of a clone or a fork makes a task that the kernel does not
     /// attach. By the thread's first stop, that task is in /proc.
-    fn wait_for_first_stops(&self, threads: &[u32]) {
+    fn wait_for_stops(&self, threads: &[u32]) {
         let start = Instant::now();
         for &tid in threads.iter().filter(|tid| self.tasks.contains_key(tid)) {
             while Status::of(tid).is_some_and(|status| start.elapsed() < patience(status.state())) {

@@ -69,7 +69,7 @@ impl Tracing {
                     self.calls.injector.disarm();
                     // A thread that was let go now would get the result of the call that stands in.
                     if !self.tasks.values().any(|task| task.awaits_result()) {
-                        return self.serve_last_stops();
+                        return self.serve_waiting_stops();
                     }
                 }
                 self.look_around();
@@ -81,8 +81,8 @@ impl Tracing {
         }
     }
 
-    /// What has happened by now belongs to the trace. All are collected first, so none can come twice.
-    fn serve_last_stops(&mut self) -> Result<()> {
+    /// Serves the stops that have come by now. All are collected first, so none can come twice.
+    pub fn serve_waiting_stops(&mut self) -> Result<()> {
         let stops: Vec<_> = std::iter::from_fn(|| requests::wait(false).ok()?).collect();
         stops
             .into_iter()
