@@ -13,6 +13,7 @@ mod memory;
 mod outbox;
 mod procfs;
 mod registers;
+mod release;
 mod requests;
 mod seccomp;
 mod seize;
@@ -214,6 +215,7 @@ impl Source for Tracer {
             let followed = if is_ready { tracing.follow() } else { Ok(()) };
             if is_ready {
                 tracing.wind_up();
+                tracing.prepare_release();
             }
             tracing.control.spool.close();
             followed.map(|()| tracing.loss)

@@ -89,6 +89,18 @@ fn no_signal_is_lost_in_coming_and_going() {
     target.finish().success();
 }
 
+under_ptrace!(no_call_is_interrupted_in_coming_and_going);
+fn no_call_is_interrupted_in_coming_and_going() {
+    let mut target = Running::start(&mut as_user(fixture("poller")));
+    target.wait_for("ready");
+    let pid = target.pid().to_string();
+    for _ in 0..20 {
+        let counted = Tracer::attach(&["--max-events", "50", "-p", &pid]).finish();
+        counted.outcome.success();
+    }
+    target.finish().success();
+}
+
 under_ptrace!(a_launched_command_outlives_a_killed_rtrace);
 fn a_launched_command_outlives_a_killed_rtrace() {
     let script = r#"
