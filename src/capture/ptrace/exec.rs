@@ -63,12 +63,29 @@ pub fn program_without_privilege(pid: u32) -> Option<PathBuf> {
     let file = fs::metadata(&link).ok()?;
     let effective = |name| Status::of(pid)?.numbers(name).nth(1);
     let lacks = |bits: u32, name, id| file.mode() & bits == bits && effective(name) != Some(id);
-    let is_denied = lacks(libc::S_ISUID, "Uid", file.uid())
-        || lacks(libc::S_ISGID | libc::S_IXGRP, "Gid", file.gid())
-        || (!nix::unistd::geteuid().is_root() && has_file_capabilities(&link));
+    let lacks_id = lacks(libc::S_ISUID, "Uid", file.uid())
+        || lacks(libc::S_ISGID | libc::S_IXGRP, "Gid", file.gid());
+    let is_denied =
+        (lacks_id && knows_id(pid, "uid_map", file.uid()) && knows_id(pid, "gid_map", file.gid()))
+            || (!nix::unistd::geteuid().is_root() && has_file_capabilities(&link));
     (is_denied && !statvfs(&*link).ok()?.flags().contains(FsFlags::ST_NOSUID))
         .then(|| fs::read_link(&link).ok())
         .flatten()
+}
+
+/// Whether the process's user namespace maps one of rtrace's ids. If it does not map a file's owner
+/// and group, the kernel ignores that file's setuid and setgid bits in any case.
+fn knows_id(pid: u32, map: &str, id: u32) -> bool {
+    let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/user")).ok();
+    // A line gives the first id inside, the first id outside, and a count.
+    let column = usize::from(namespace(&pid.to_string()) != namespace("self"));
+    let Ok(lines) = fs::read_to_string(format!("/proc/{pid}/{map}")) else {
+        return true;
+    };
+    lines.lines().any(|line| {
+        let numbers: Vec<u32> = line.split_whitespace().flat_map(str::parse).collect();
+        numbers.len() == 3 && id.wrapping_sub(numbers[column]) < numbers[2]
+    })
 }
 
 fn has_file_capabilities(path: &str) -> bool {

@@ -87,6 +87,7 @@ pub fn check() -> Result<()> {
 impl Tracer {
     pub fn new(request: Request, child: Option<Arc<Child>>) -> Result<Tracer> {
         procfs::check_mounted()?;
+        procfs::make_room_for_files()?;
         Ok(Tracer {
             layouts: if request.content.plans.memory {
                 bpf::layouts_of_running_kernel()

@@ -5,6 +5,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rtrace_beauty::Abi;
 
 use super::requests::Registers;
@@ -18,6 +19,18 @@ pub fn check_mounted() -> Result<()> {
         "ptrace needs the /proc of rtrace's own PID namespace; mount it, as `unshare --mount-proc` does"
     );
     Ok(())
+}
+
+/// Names and paths come from files of /proc, some of which are kept open, and would be missing from
+/// the lines if those could not be opened. A launched command has been forked, and keeps its own limit.
+pub fn make_room_for_files() -> Result<()> {
+    const FEWEST: u64 = 80;
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    ensure!(
+        most >= FEWEST,
+        "ptrace needs {FEWEST} open files, and the limit is {most}; raise `ulimit -n`"
+    );
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
 }
 
 /// The numbered entries of a directory of /proc.

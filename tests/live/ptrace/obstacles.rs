@@ -124,3 +124,11 @@ fn a_setuid_program_loses_its_privilege_and_rtrace_says_so() {
         assert_eq!(notice.lines().count(), 1, "{notice}");
     }
 }
+
+under_ptrace!(a_low_limit_on_open_files_costs_no_path_in_silence);
+fn a_low_limit_on_open_files_costs_no_path_in_silence() {
+    let script = "echo x >f; (ulimit -Sn 16; rtrace -o - -e read cat f); ulimit -n 16; rtrace true";
+    let outcome = shell(script).exits_with(125);
+    assert_line(&outcome.stdout, r#"read(fd: `#`<`*`/f>, buf: "x\n", `*`"#);
+    assert_line(&outcome.stderr, "the limit is 16; raise `*`");
+}

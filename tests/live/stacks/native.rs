@@ -119,9 +119,7 @@ fn a_container_that_waits_for_nothing_has_its_lines_every_time() {
     );
     let (stacks, notices) = trace_while_stopped(10, &command);
     stacks.iter().for_each(|(_, stack)| assert_three(stack));
-    // mount and umount are setuid programs, which the tracer may mention.
-    let is_expected = |line: &str| line.contains("mount loses its setuid");
-    assert!(notices.lines().all(is_expected), "{notices}");
+    assert_eq!(notices, "");
 }
 
 under_both!(a_program_in_a_changed_root_is_found_there);
