@@ -79,7 +79,7 @@ pub(super) struct Trigger {
 }
 
 impl Trigger {
-    /// Loads one variant, and attaches its program at sys_exit. `take` picks what the engine needs.
+    /// Loads one variant, and attaches its program at sys_exit. `take` has the skeleton while it lives.
     pub fn load<Taken>(
         Wanted {
             core,

@@ -96,28 +96,28 @@ impl Probes {
         );
         let chosen = began.elapsed();
 
-        let (trigger, (at_entry, at_return)) =
-            Trigger::load(wanted, variant, |skeleton, programs| {
-                let progs = &skeleton.progs;
-                let (at_entry, at_return) = match mechanism {
-                    Mechanism::KprobeMulti => (&progs.multi_entry, &progs.multi_return),
-                    Mechanism::Fentry => (&progs.fentry_entry, &progs.fentry_return),
-                };
-                Ok((programs.take(at_entry)?, programs.take(at_return)?))
-            })?;
-        let mut attacher = Attacher {
-            at_entry,
-            at_return,
-            graph: &graph,
-            candidates: &candidates,
-            multi_links: Vec::new(),
-            fentry_links: Vec::new(),
-            probed: Vec::new(),
-        };
-        match mechanism {
-            Mechanism::KprobeMulti => attacher.multi(0..candidates.len())?,
-            Mechanism::Fentry => attacher.fentry()?,
-        }
+        // fentry loads copies of its programs, whose instructions name the skeleton's own descriptors.
+        let (trigger, attacher) = Trigger::load(wanted, variant, |skeleton, programs| {
+            let progs = &skeleton.progs;
+            let (at_entry, at_return) = match mechanism {
+                Mechanism::KprobeMulti => (&progs.multi_entry, &progs.multi_return),
+                Mechanism::Fentry => (&progs.fentry_entry, &progs.fentry_return),
+            };
+            let mut attacher = Attacher {
+                at_entry: programs.take(at_entry)?,
+                at_return: programs.take(at_return)?,
+                graph: &graph,
+                candidates: &candidates,
+                multi_links: Vec::new(),
+                fentry_links: Vec::new(),
+                probed: Vec::new(),
+            };
+            match mechanism {
+                Mechanism::KprobeMulti => attacher.multi(0..candidates.len())?,
+                Mechanism::Fentry => attacher.fentry()?,
+            }
+            Ok(attacher)
+        })?;
         let Attacher {
             multi_links,
             fentry_links,

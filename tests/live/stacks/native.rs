@@ -67,8 +67,10 @@ fn assert_three_each_time(times: usize, command: &[String]) {
 
 /// Runs `command` several times while rtrace is stopped, so that rtrace loses every race.
 fn trace_while_stopped(times: usize, command: &[String]) -> (Vec<(String, Stack)>, String) {
-    let script =
-        format!(r#"cat {GATE} 2>&-; read go; for run in $(seq {times}); do "$@"; done; echo"#);
+    // Cargo's library path would add a hundred failed opens to each run, which the ring cannot hold.
+    let script = format!(
+        r#"unset LD_LIBRARY_PATH; cat {GATE} 2>&-; read go; for run in $(seq {times}); do "$@"; done; echo"#
+    );
     let command = [&["sh", "-c", &script, "sh"].map(str::to_owned), command].concat();
     let mut tracer = Tracer::launch(&FLAGS, &command);
     pass_gate_unwatched(&mut tracer, 1);
