@@ -215,7 +215,8 @@ fn misses_no_child_that_is_forked_meanwhile() {
 #[test]
 fn two_tracers_do_not_disturb_each_other() {
     let hung = Hung::start();
-    let [staying, leaving, other] = ["auto", "classic", "btf"]
+    // The one on BTF tracepoints is the one to leave, since some kernels may skip its programs.
+    let [staying, leaving, other] = ["auto", "btf", "classic"]
         .map(|way| Tracer::attach(&["--attachment", way, "-p", &hung.pid]));
     leaving.interrupt();
     let trace = hung.release(staying);

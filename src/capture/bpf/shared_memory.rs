@@ -1,9 +1,10 @@
 //! Memory that the kernel writes while rtrace reads it.
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use anyhow::{Context, Result};
+use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::control::{COUNTER_WORDS, Counter};
@@ -50,6 +51,25 @@ impl SharedWords {
         // process touches it only through atomics.
         unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().cast::<u64>().add(index)) }
     }
+}
+
+/// Fills the start of an array map through memory. While a task is preempted in a bpf() call that
+/// writes to a map, the kernel skips the classic programs of every other tracer on that CPU.
+pub fn fill_mapped_array<T: Pod>(map: &impl AsFd, values: &[T]) -> Result<()> {
+    const {
+        assert!(
+            size_of::<T>().is_multiple_of(8),
+            "the kernel pads each value to 8 bytes"
+        )
+    };
+    let bytes: &[u8] = bytemuck::cast_slice(values);
+    let shared = SharedWords::of_map(map.as_fd(), bytes.len() / 8)?;
+    for (index, word) in bytes.chunks_exact(8).enumerate() {
+        shared
+            .word(index)
+            .store(bytemuck::pod_read_unaligned(word), Ordering::Relaxed);
+    }
+    Ok(())
 }
 
 /// The programs' `struct counters`.

@@ -15,6 +15,7 @@ use super::object::{self, Programs, fill_array};
 use super::program::Program;
 use super::ring::Rings;
 use super::shared::{Core, SharedMaps, keep_one_form};
+use super::shared_memory::fill_mapped_array;
 use super::skeletons::core::{CoreSkelBuilder, OpenCoreProgs};
 use super::{Attachment, layouts};
 use crate::capture::plans::Plans;
@@ -108,8 +109,8 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
             fill_array(&maps.rings, &fds)?;
         }
         let plans = plans.join()?;
-        fill_array(&maps.beauty_map, &plans.slots)?;
-        fill_array(&maps.plan_steps, &plans.steps)?;
+        fill_mapped_array(&maps.beauty_map, &plans.slots)?;
+        fill_mapped_array(&maps.plan_steps, &plans.steps)?;
 
         let for_running_tasks = if attaching {
             Some(RunningTaskPrograms {
