@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=5, help="runs to take the median of (default: 5)")
     parser.add_argument("--tracers", default=",".join(TRACERS), help="default: %(default)s")
     parser.add_argument("--full", action="store_true", help="give perf, strace and ptrace all of the work, not a share")
+    parser.add_argument("--baseline", metavar="RTRACE", help="an earlier rtrace to measure beside this one")
     for program in ["--programs", "--rtrace", "--perf", "--strace"]:
         parser.add_argument(program, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -35,6 +36,9 @@ def parse_arguments() -> argparse.Namespace:
     unknown = set(arguments.rows) - {row.name for row in rows} | set(arguments.tracers) - set(TRACERS)
     if unknown:
         parser.error(f"no such row or tracer: {', '.join(sorted(unknown))}")
+    if arguments.baseline:
+        arguments.baseline = os.path.abspath(arguments.baseline)
+        arguments.tracers.append("baseline")
     return arguments
 
 
@@ -73,7 +77,7 @@ def report(row: Row, tracers: list[Tracer], runs: int, full: bool) -> None:
         if share < 1:
             line += f"  (from {share:.0%} of the work)"
         print(line, flush=True)
-    for ours, theirs in [("rtrace", "perf"), ("ptrace", "strace")]:
+    for ours, theirs in [("rtrace", "baseline"), ("rtrace", "perf"), ("ptrace", "strace")]:
         if row.unit == "s" and {ours, theirs} <= figures.keys():
             print(f"  {ours} took {figures[ours] / figures[theirs]:.2f} of {theirs}'s time", flush=True)
 
@@ -92,7 +96,7 @@ def describe_machine(tracers: list[Tracer], runs: int) -> None:
 def main() -> None:
     arguments = parse_arguments()
     programs = Path(arguments.programs)
-    tracers = all_tracers(programs, arguments.rtrace, arguments.perf, arguments.strace)
+    tracers = all_tracers(programs, arguments.rtrace, arguments.perf, arguments.strace, arguments.baseline)
     tracers = [each for each in tracers if each.name in arguments.tracers]
     describe_machine(tracers, arguments.runs)
     with tempfile.TemporaryDirectory() as scratch:

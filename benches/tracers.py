@@ -17,6 +17,7 @@ class Job(Enum):
     SUMMARY = auto()
     UNSELECTED = auto()
     STACKS = auto()
+    RECORD = auto()
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,14 @@ class Tracer:
     is_slow: bool = False
 
     def command(self, job: Job, traced: Command) -> Command:
-        return self.prefix + self.flags[job] + traced
+        # A recording goes where the text would have gone.
+        prefix = ["--record" if word == "-o" and job is Job.RECORD else word for word in self.prefix]
+        return prefix + self.flags[job] + traced
 
     def calls_shown(self, job: Job) -> int | None:
         if self.name == "floor":
             return int(Path(OUTPUT).read_text())
-        if not self.call_line or job is Job.SUMMARY:
+        if not self.call_line or job in (Job.SUMMARY, Job.RECORD):
             return None
         grep = ["grep", "-acE", '"type":"syscall"' if job is Job.JSON else self.call_line, OUTPUT]
         return int(subprocess.run(grep, capture_output=True, env={**os.environ, "LC_ALL": "C"}).stdout)
@@ -43,9 +46,10 @@ class Tracer:
 UNTRACED = Tracer("untraced", [], {job: [] for job in Job})
 
 
-def all_tracers(programs: Path, rtrace: str, perf: str, strace: str) -> list[Tracer]:
+def all_tracers(programs: Path, rtrace: str, perf: str, strace: str, baseline: str) -> list[Tracer]:
     common = {Job.TEXT: [], Job.UNSELECTED: ["-e", "connect"]}
     stopping = {Job.TEXT: [], Job.UNSELECTED: ["--seccomp-bpf", "-e", "connect"]}
+    ours = {**common, Job.JSON: ["--json"], Job.SUMMARY: ["-s"], Job.STACKS: ["-k", "-e", "getppid"], Job.RECORD: []}
     call_line = r"\) += "
     return [
         Tracer(
@@ -53,12 +57,8 @@ def all_tracers(programs: Path, rtrace: str, perf: str, strace: str) -> list[Tra
             [str(programs / "floor"), str(programs / "floor.bpf.o"), OUTPUT],
             {Job.TEXT: ["-1"], Job.UNSELECTED: [str(SYS_CONNECT)]},
         ),
-        Tracer(
-            "rtrace",
-            [rtrace, "--backend", "bpf", "-o", OUTPUT],
-            {**common, Job.JSON: ["--json"], Job.SUMMARY: ["-s"], Job.STACKS: ["-k", "-e", "getppid"]},
-            call_line,
-        ),
+        Tracer("rtrace", [rtrace, "--backend", "bpf", "-o", OUTPUT], ours, call_line),
+        Tracer("baseline", [baseline, "-o", OUTPUT], ours, call_line),
         Tracer(
             "ptrace",
             [rtrace, "--backend", "ptrace", "-o", OUTPUT],

@@ -100,9 +100,10 @@ def peak_memory(work: Callable[[float], Command]) -> Measure:
 
 def replay(tracer: Tracer, job: Job, share: float) -> float:
     rtrace = tracer.prefix[0]
-    if not Path("recording").exists():
-        run([rtrace, "--record", "recording"] + dd(share))
-    spent = seconds([rtrace, "-i", "recording", "-o", OUTPUT])
+    recording = f"{tracer.name}.recording"
+    if not Path(recording).exists():
+        run([rtrace, "--record", recording] + dd(share))
+    spent = seconds([rtrace, "-i", recording, "-o", OUTPUT])
     return (tracer.calls_shown(job) or 0) / spent
 
 
@@ -116,12 +117,13 @@ def all_rows(programs: Path) -> list[Row]:
     def stacks(tracer: Tracer, job: Job, share: float) -> float:
         return float(run(tracer.command(job, [str(programs / "paced"), str(int(100_000 * share))])))
 
-    ours = ("rtrace", "ptrace")
+    ours = ("rtrace", "baseline", "ptrace")
     return [
         whole_run("dd", "dd bs=1, 2,000,000 calls, full text to a file", Job.TEXT, dd, 0.05),
         whole_run("dd-summary", "the same with -s", Job.SUMMARY, dd, 0.05),
         whole_run("dd-unselected", "the same with -e connect (and --seccomp-bpf)", Job.UNSELECTED, dd, 1.0),
         whole_run("dd-json", "the same as JSON", Job.JSON, dd, 1.0),
+        whole_run("dd-record", "the same with --record", Job.RECORD, dd, 1.0),
         whole_run("tar", "tar of 120,000 warm files, full text", Job.TEXT, tar, 0.1),
         whole_run("tar-unselected", "the same with -e connect (and --seccomp-bpf)", Job.UNSELECTED, tar, 1.0),
         whole_run("threads", "8 threads, 2,000,000 getppid calls, full text", Job.TEXT, threads, 0.05),
@@ -129,7 +131,7 @@ def all_rows(programs: Path) -> list[Row]:
         Row("bystander", "dd, untraced, while an idle process is traced", Job.TEXT, bystander),
         Row("redis", "Redis under redis-benchmark on loopback", Job.TEXT, redis, "requests/s", 0.2),
         Row("stacks", "one call with its stack, at 20,000 calls a second", Job.STACKS, stacks, "ns", 0.1),
-        Row("replay", "printing a recording of dd", Job.TEXT, replay, "lines/s", only=("rtrace",)),
+        Row("replay", "printing a recording of dd", Job.TEXT, replay, "lines/s", only=("rtrace", "baseline")),
         Row("memory-true", "peak memory, tracing true", Job.TEXT, peak_memory(lambda _: ["true"]), "MB", only=ours),
         Row("memory-dd", "peak memory, tracing dd", Job.TEXT, peak_memory(dd), "MB", 0.25, only=ours),
         Row("memory-tar", "peak memory, tracing tar", Job.TEXT, peak_memory(tar), "MB", 0.25, only=ours),
