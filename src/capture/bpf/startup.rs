@@ -46,6 +46,11 @@ pub struct RunningTaskPrograms {
 #[error("cannot load BPF programs: {0}.")]
 pub struct Unavailable(pub String);
 
+/// The rings that were asked for could not be made, which is no reason to try another backend.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+struct NoRings(anyhow::Error);
+
 fn unavailable(reason: anyhow::Error) -> anyhow::Error {
     Unavailable(format!("{reason:#}")).into()
 }
@@ -78,16 +83,17 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
             Layouts::default()
         };
         let plans = Worker::start(scope, || Plans::compile(&request.content, layouts))?;
-        let rings = rings.join()?;
-        let preemption = Preemption::new(trial.join(), &types);
-        let attachment = request
-            .attachment
-            .unwrap_or_else(|| usable_attachment(preemption));
         let attaching = !matches!(request.targets, Targets::Command);
 
-        let mut storage = MaybeUninit::uninit();
+        let (mut storage, mut prepared) = (MaybeUninit::uninit(), None);
         let (skeleton, mut programs) =
             object::load(CoreSkelBuilder::default(), &mut storage, &types, |open| {
+                // As late as can be, since the object is opened meanwhile.
+                let rings = rings.join().map_err(NoRings)?;
+                let preemption = Preemption::new(trial.join(), &types);
+                let attachment = request
+                    .attachment
+                    .unwrap_or_else(|| usable_attachment(preemption));
                 open.maps
                     .rodata_settings
                     .set_initial_value(bytemuck::bytes_of(&settings))?;
@@ -96,13 +102,18 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
                     .reuse_fd(rings.fds().next().context("there is no ring")?)?;
                 choose_programs(&mut open.progs, attaching, preemption);
                 keep_one_form(open.open_object_mut(), attachment);
+                prepared = Some((rings, preemption, attachment));
                 Ok(())
             })
             .map_err(|error| {
+                if error.is::<NoRings>() {
+                    return error;
+                }
                 unavailable(anyhow!(
                     "{error:#}. Run with -v for the kernel's reason, or see `rtrace --check`"
                 ))
             })?;
+        let (rings, preemption, attachment) = prepared.context("the object was not prepared")?;
         let (maps, progs) = (&skeleton.maps, &skeleton.progs);
         if settings.ring_count > 1 {
             let fds: Vec<_> = rings.fds().map(|fd| fd.as_raw_fd()).collect();

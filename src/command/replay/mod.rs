@@ -1,5 +1,6 @@
 //! Prints a recording.
 
+mod batches;
 mod interrupt;
 mod progress;
 
@@ -17,6 +18,7 @@ use crate::process::signals;
 use crate::report::{Flow, Format, Options, Report, options_for_recording};
 use crate::wire::recording::{ReadError, Reader};
 use crate::wire::{Loss, Malformed};
+use batches::{Batches, with_batches};
 use progress::Progress;
 
 pub fn run(input: &Path, destination: &Destination, options: &Options) -> Result<()> {
@@ -57,11 +59,12 @@ pub struct Input<R> {
 
 enum End {
     Proper,
-    Interrupted,
+    /// After this many bytes.
+    Interrupted(u64),
     Broken(ReadError),
 }
 
-impl<R: Read> Input<R> {
+impl<R: Read + Send> Input<R> {
     pub fn print(
         self,
         options: &Options,
@@ -73,7 +76,10 @@ impl<R: Read> Input<R> {
         let options = options_for_recording(options, &info.content)
             .map_err(|lack| anyhow!("{name} did not capture {lack}"))?;
         let mut report = Report::new(&options, &info, out)?;
-        let end = feed(&mut reader, &mut report, size.is_none(), progress)?;
+        let is_pipe = size.is_none();
+        let end = with_batches(&mut reader, is_pipe, |batches| {
+            feed(batches, &mut report, is_pipe, progress)
+        })?;
         let loss = report.finish()?;
         if let count @ 1.. = reader.left_out() {
             notice(format_args!(
@@ -87,7 +93,7 @@ impl<R: Read> Input<R> {
         };
         let problem = match end {
             End::Proper => return Ok(loss),
-            End::Interrupted => format!("was read only to byte {}, at Ctrl-C", reader.position()),
+            End::Interrupted(position) => format!("was read only to byte {position}, at Ctrl-C"),
             End::Broken(error) => error.to_string(),
         };
         let lost = match loss.calls {
@@ -101,28 +107,30 @@ impl<R: Read> Input<R> {
 }
 
 fn feed(
-    reader: &mut Reader<impl Read>,
+    batches: Batches,
     report: &mut Report,
     is_pipe: bool,
     mut progress: Option<Progress>,
 ) -> Result<End> {
-    // The recorder behind a pipe gets the same Ctrl-C, and ends its stream properly.
-    while is_pipe || !interrupt::has_come() {
-        let flow = match reader.next_batch() {
-            Ok(Some(batch)) => report.push(batch),
-            Ok(None) => return Ok(End::Proper),
+    for batch in batches {
+        let batch = match batch {
+            Ok(batch) => batch,
             Err(error) => return Ok(End::Broken(error)),
         };
-        match flow {
+        match report.push(&batch.records) {
             Ok(Flow::More) if is_pipe => report.flush()?,
             Ok(Flow::More) => {}
             Ok(Flow::Enough) => return Ok(End::Proper),
-            Err(error) if error.is::<Malformed>() => return Ok(End::Broken(reader.damaged())),
+            Err(error) if error.is::<Malformed>() => return Ok(End::Broken(batch.damage)),
             Err(error) => return Err(error),
         }
+        // The recorder behind a pipe gets the same Ctrl-C, and ends its stream properly.
+        if !is_pipe && interrupt::has_come() {
+            return Ok(End::Interrupted(batch.position));
+        }
         if let Some(progress) = &mut progress {
-            progress.show(reader.position());
+            progress.show(batch.position);
         }
     }
-    Ok(End::Interrupted)
+    Ok(End::Proper)
 }

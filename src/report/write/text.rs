@@ -54,24 +54,28 @@ impl Append for Vec<u8> {
 
     #[inline]
     fn thousandths(&mut self, number: u64, width: usize) -> &mut Self {
-        // Every line has two of these, so they are spelled in place: a copy of a known size is no call.
+        // Every line has two of these, so all copies have a known size, and are no calls.
         const WIDEST: usize = 24;
-        let digits = number.checked_ilog10().unwrap_or(0).max(3) as usize + 1;
         if width > WIDEST {
             self.spaces(width - WIDEST);
         }
-        let end = self.len() + width.min(WIDEST).max(digits + 1);
-        self.extend_from_slice(&[b' '; WIDEST]);
-        self.truncate(end);
-        let mut rest = number;
-        for (place, byte) in self[end - digits - 1..].iter_mut().rev().enumerate() {
-            if place == 3 {
-                *byte = b'.';
-            } else {
-                *byte = b'0' + (rest % 10) as u8;
-                rest /= 10;
+        let mut text = [b' '; 2 * WIDEST];
+        let (mut whole, fraction) = (number / 1000, (number % 1000) as u16);
+        let decimals =
+            [fraction / 100, fraction / 10 % 10, fraction % 10].map(|digit| b'0' + digit as u8);
+        let mut start = WIDEST - 4;
+        text[start..WIDEST].copy_from_slice(&[b'.', decimals[0], decimals[1], decimals[2]]);
+        loop {
+            start -= 1;
+            text[start] = b'0' + (whole % 10) as u8;
+            whole /= 10;
+            if whole == 0 {
+                break;
             }
         }
+        let start = start.min(WIDEST.saturating_sub(width));
+        self.extend_from_slice(&text[start..start + WIDEST]);
+        self.truncate(self.len() - start);
         self
     }
 
