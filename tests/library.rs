@@ -6,7 +6,7 @@ use std::io::Read;
 use std::sync::mpsc;
 use std::thread;
 
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 
 fn run_interrupted_shell() -> u8 {
     let words = [
@@ -43,6 +43,9 @@ fn the_caller_lives_on_with_its_descriptors_and_mask() {
 }
 
 fn main() {
+    // A shell's `&` leaves SIGINT ignored, and the command would inherit that.
+    // SAFETY: the default action runs no code of ours.
+    unsafe { signal(Signal::SIGINT, SigHandler::SigDfl) }.unwrap();
     a_caller_with_another_thread_is_refused();
     the_caller_lives_on_with_its_descriptors_and_mask();
 }
