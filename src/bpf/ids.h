@@ -52,11 +52,18 @@ static __always_inline void read_ids(struct task_state *state)
 	state->inner.pid = PEEK(upid, innermost_upid(PEEK(task_struct, task, group_leader)), nr);
 }
 
-/* The task that `asker` knows as `id`, or 0: a walk of the radix tree in its namespace's IDR. */
-static __always_inline __u64 task_by_id(__u64 asker, __u32 id)
+static __always_inline __u64 task_of_pid(__u64 pid)
 {
-	__u64 ns = PEEK(upid, innermost_upid(asker), ns);
-	__u64 entry = PEEK(pid_namespace, ns, idr.idr_rt.xa_head), link;
+	__u64 link = peek(FIELD_AT(pid, pid, tasks));
+
+	return link ? link - bpf_core_field_offset(struct task_struct, pid_links) : 0;
+}
+
+/* The task that this one knows as `id`, or 0: a walk of the radix tree in its namespace's IDR. */
+static __always_inline __u64 search_task(struct task_state *state, __u32 id)
+{
+	__u64 own = PEEK(task_struct, state->task, thread_pid), level = PEEK(pid, own, level);
+	__u64 entry = PEEK(pid_namespace, PEEK(upid, upid_at(own, level), ns), idr.idr_rt.xa_head);
 
 	/* Ids have 22 bits and a node takes 6. A node's pointer is tagged with 2. */
 	for (int depth = 0; depth < 4 && (entry & 3) == 2; depth++) {
@@ -65,8 +72,22 @@ static __always_inline __u64 task_by_id(__u64 asker, __u32 id)
 
 		entry = peek(FIELD_AT(xa_node, node, slots) + slot * 8);
 	}
-	if (PEEK(upid, upid_at(entry, PEEK(pid, PEEK(task_struct, asker, thread_pid), level)), nr) != id)
-		return 0;
-	link = peek(FIELD_AT(pid, entry, tasks));
-	return link ? link - bpf_core_field_offset(struct task_struct, pid_links) : 0;
+	state->named_pid = entry;
+	state->named_upid = upid_at(entry, level);
+	return PEEK(upid, state->named_upid, nr) == id ? task_of_pid(entry) : 0;
+}
+
+/*
+ * A task often names the same id again. The pid that it found may have been freed since, or used
+ * for another id, so it counts only if it has this id in this namespace and its task points back.
+ */
+static __always_inline __u64 task_by_id(struct task_state *state, __u32 id)
+{
+	__u64 pid = state->named_pid, upid = state->named_upid, task;
+
+	if (pid && PEEK(upid, upid, nr) == id && ns_of_upid(upid) == state->inner.pid_ns &&
+	    PEEK(pid, pid, level) == (upid - upid_at(pid, 0)) / UPID_SIZE && (task = task_of_pid(pid)) &&
+	    PEEK(task_struct, task, thread_pid) == pid)
+		return task;
+	return search_task(state, id);
 }

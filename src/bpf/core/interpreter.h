@@ -115,7 +115,7 @@ GLOBAL int name_task(struct task_state *state, __s32 id)
 
 	if (!state || id <= 0 || !(arg = open_arg(state, SOURCE_PID, id)))
 		return 0;
-	task = task_by_id(state->task, id);
+	task = task_by_id(state, id);
 	description = (struct pid_description *)arg->payload;
 	description->pid_ns = state->inner.pid_ns;
 	description->found = !bpf_probe_read_kernel(description->comm, sizeof(description->comm),
