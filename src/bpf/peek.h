@@ -4,7 +4,8 @@
 
 #include "shared.h"
 
-extern void *bpf_rdonly_cast(const void *address, __u32 btf_id) __ksym __weak;
+/* The loader makes this a call of bpf_rdonly_cast. For a __ksym, libbpf would parse the kernel's BTF. */
+static void *(*const cast_to_struct)(const void *address, __u32 btf_id) = (void *)CAST_PLACEHOLDER;
 
 /* The word at `address`, or 0. From Linux 6.2 the cast makes this one guarded load, not a call. */
 static __always_inline __u64 peek_inline(__u64 address)
@@ -12,8 +13,8 @@ static __always_inline __u64 peek_inline(__u64 address)
 	__u64 word;
 
 	if (settings.can_cast)
-		return *(__u64 *)bpf_rdonly_cast((void *)address,
-						 bpf_core_type_id_kernel(struct timespec64));
+		return *(__u64 *)cast_to_struct((void *)address,
+						bpf_core_type_id_kernel(struct timespec64));
 	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
 	return word;
 }

@@ -10,6 +10,7 @@ enum wire_number {
 	SOURCE_BITS = 56, /* an argument's source is an address, descriptor or pid, under a tag in the top byte */
 	OUTSIDE_ROOT_BIT = 32, /* beside a descriptor's number: its path did not meet the task's root */
 	FD_SLOTS = 16,
+	CAST_PLACEHOLDER = 0x7fff0001, /* a number that no helper has */
 	PLAN_SLOTS = 1024, /* per ABI; the last stands for every number beyond it */
 	MAX_STEPS = 16384,
 	MAX_RUN = 32768,

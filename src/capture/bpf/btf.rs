@@ -165,6 +165,7 @@ pub struct Btf<'a> {
     /// Where each type is in `words`.
     starts: Vec<u32>,
     struct_ids: Vec<u32>,
+    typedef_ids: Vec<u32>,
     strings: &'a [u8],
 }
 
@@ -184,12 +185,16 @@ impl<'a> Btf<'a> {
             .context("it is misaligned")?;
         let first_id = base.map_or(1, |base| base.first_id + base.starts.len() as u32);
 
-        let (mut starts, mut struct_ids, mut rest) = (Vec::new(), Vec::new(), words);
+        let (mut struct_ids, mut typedef_ids) = (Vec::new(), Vec::new());
+        // A type takes at least three words, and pages that stay untouched cost nothing.
+        let (mut starts, mut rest) = (Vec::with_capacity(types_len / 12), words);
         while !rest.is_empty() {
             let id = first_id + starts.len() as u32;
             starts.push((words.len() - rest.len()) as u32);
-            if Type::split_off(id, &mut rest)?.kind == kind::STRUCT {
-                struct_ids.push(id);
+            match Type::split_off(id, &mut rest)?.kind {
+                kind::STRUCT => struct_ids.push(id),
+                kind::TYPEDEF => typedef_ids.push(id),
+                _ => {}
             }
         }
         Ok(Self {
@@ -199,6 +204,7 @@ impl<'a> Btf<'a> {
             words,
             starts,
             struct_ids,
+            typedef_ids,
             strings: section(strings_at, strings_len)?,
         })
     }
@@ -219,10 +225,15 @@ impl<'a> Btf<'a> {
     pub fn find(&self, kind: u32, name: &str) -> Option<u32> {
         memmem::find_iter(self.strings, &format!("{name}\0")).find_map(|place| {
             let offset = (self.first_string + place) as u32;
-            let mut types = (self.first_id..).zip(&self.starts);
-            types.find_map(|(id, &start)| {
-                (self.words[start as usize] == offset && self.get(id).kind == kind).then_some(id)
-            })
+            let is_it = |&id: &u32| {
+                let start = self.starts[(id - self.first_id) as usize];
+                self.words[start as usize] == offset && self.get(id).kind == kind
+            };
+            match kind {
+                kind::STRUCT => self.struct_ids.iter().copied().find(is_it),
+                kind::TYPEDEF => self.typedef_ids.iter().copied().find(is_it),
+                _ => (self.first_id..).take(self.starts.len()).find(is_it),
+            }
         })
     }
 

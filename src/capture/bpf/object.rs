@@ -49,21 +49,11 @@ pub(super) fn load<'obj, Builder: SkelBuilder<'obj>>(
     let mut open = builder.open(storage)?;
     types.fill(kernel, open.open_object())?;
     adjust(&mut open)?;
-    match load_programs(open.open_object_mut(), kernel) {
-        Ok(programs) => {
-            for mut program in open.open_object_mut().progs_mut() {
-                program.set_autoload(false);
-            }
-            Ok((open.load()?, Programs(programs)))
-        }
-        Err(error) => {
-            // libbpf then fails in the same way, and prints the verifier's log with its source lines.
-            if libbpf_rs::get_print().is_some() {
-                drop(open.load());
-            }
-            Err(error)
-        }
+    let programs = load_programs(open.open_object_mut(), kernel)?;
+    for mut program in open.open_object_mut().progs_mut() {
+        program.set_autoload(false);
     }
+    Ok((open.load()?, Programs(programs)))
 }
 
 pub fn set_word(map: &impl MapCore, key: u32, value: u32) -> Result<()> {

@@ -8,18 +8,22 @@ use std::sync::Mutex;
 use std::{io, slice, thread};
 
 use anyhow::{Context, Result, ensure};
-use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info, bpf_insn};
-use libbpf_rs::{AsRawLibbpf, OpenObject, OpenProgram};
+use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info, bpf_insn, bpf_line_info};
+use libbpf_rs::{AsRawLibbpf, OpenObject, OpenProgram, PrintLevel, ProgramType};
 
-use super::program::{LoadOptions, Program, load_code};
+use super::kernel::cast_function;
+use super::program::{LoadOptions, Program, load_code, verifier_log};
 use crate::capture::bpf::btf::{Btf, kind};
+use crate::capture::bpf::twins::c;
 use crate::worker::Worker;
 
 /// Two programs take most of the time, and the rest together take less than one of those.
 const MOST_THREADS: usize = 3;
+const CAST_PLACEHOLDER: i32 = c::wire_number::CAST_PLACEHOLDER.0 as i32;
 
 /// Creates the object's maps, and loads the programs that are set to autoload.
 pub fn load_programs(object: &mut OpenObject, kernel: &Btf) -> Result<Vec<Program>> {
+    let kinds = hide_kinds(object);
     let raw = object.as_libbpf_object().as_ptr();
     // SAFETY: the pointer is to the open object, of which nothing else is borrowed.
     let types_fd = unsafe {
@@ -31,16 +35,16 @@ pub fn load_programs(object: &mut OpenObject, kernel: &Btf) -> Result<Vec<Progra
     ensure!(types_fd >= 0, "the kernel refuses the programs' types");
     // SAFETY: the object keeps this descriptor open, and is borrowed until this function returns.
     let types = unsafe { BorrowedFd::borrow_raw(types_fd) };
-    let wanted = object.progs().filter(|program| program.autoload());
-    let mut waiting = wanted
-        .map(|program| Prepared::new(&program, kernel))
-        .collect::<Result<Vec<_>>>()?;
+    let mut waiting: Vec<Prepared> = (object.progs().zip(kinds))
+        .filter(|(program, _)| program.autoload())
+        .map(|(program, kind)| Prepared::new(&program, kind))
+        .collect();
     waiting.sort_by_key(|program| Reverse(program.code.len()));
 
     let queue = Mutex::new(waiting.into_iter());
     let work = || -> Result<Vec<Program>> {
         std::iter::from_fn(|| queue.lock().ok()?.next())
-            .map(|program| program.load(types))
+            .map(|program| program.load(types, kernel))
             .collect()
     };
     let threads = thread::available_parallelism()
@@ -59,52 +63,69 @@ pub fn load_programs(object: &mut OpenObject, kernel: &Btf) -> Result<Vec<Progra
     })
 }
 
+/// Returns the kind of each program, and tells libbpf another. For a tracing program it would parse
+/// the kernel's whole BTF, only to find the place to attach, which is a tenth of start-up.
+fn hide_kinds(object: &mut OpenObject) -> Vec<sys::bpf_prog_type> {
+    let hide = |mut program: libbpf_rs::OpenProgramMut| {
+        let kind = program.prog_type() as u32;
+        program.set_prog_type(ProgramType::RawTracepoint);
+        kind
+    };
+    object.progs_mut().map(hide).collect()
+}
+
 /// A relocated program, copied out of libbpf, whose objects belong to one thread.
 struct Prepared {
     name: String,
     section: String,
     code: Vec<bpf_insn>,
     functions: Vec<bpf_func_info>,
+    lines: Vec<bpf_line_info>,
     kind: sys::bpf_prog_type,
     attach_type: sys::bpf_attach_type,
-    target: u32,
-    may_sleep: bool,
 }
 
 impl Prepared {
-    fn new(program: &OpenProgram, kernel: &Btf) -> Result<Prepared> {
-        let section: String = program.section().to_string_lossy().into();
+    fn new(program: &OpenProgram, kind: sys::bpf_prog_type) -> Prepared {
         let raw = program.as_libbpf_object().as_ptr();
-        // SAFETY: these only read the program. Every program has a function, so the array is there.
-        let (functions, attach_type) = unsafe {
-            let count = sys::bpf_program__func_info_cnt(raw) as usize;
+        // SAFETY: these only read the program. Every program has a function and a line, so the arrays
+        // are there.
+        let (functions, lines, attach_type) = unsafe {
+            let functions = sys::bpf_program__func_info_cnt(raw) as usize;
+            let lines = sys::bpf_program__line_info_cnt(raw) as usize;
             (
-                slice::from_raw_parts(sys::bpf_program__func_info(raw), count).to_vec(),
+                slice::from_raw_parts(sys::bpf_program__func_info(raw), functions).to_vec(),
+                slice::from_raw_parts(sys::bpf_program__line_info(raw), lines).to_vec(),
                 sys::bpf_program__expected_attach_type(raw),
             )
         };
-        let may_sleep = section.starts_with("iter.s/");
-        Ok(Prepared {
+        Prepared {
             name: program.name().to_string_lossy().into(),
-            target: target_of(&section, kernel)?,
-            section,
+            section: program.section().to_string_lossy().into(),
             code: program.insns().to_vec(),
             functions,
-            kind: program.prog_type() as u32,
+            lines,
+            kind,
             attach_type,
-            may_sleep,
-        })
+        }
     }
 
-    fn load(self, types: BorrowedFd) -> Result<Program> {
+    fn load(mut self, types: BorrowedFd, kernel: &Btf) -> Result<Program> {
+        link_casts(&mut self.code, kernel);
         let options = LoadOptions {
             attach_type: self.attach_type,
-            target: self.target,
+            target: target_of(&self.section, kernel)?,
             module: None,
-            may_sleep: self.may_sleep,
+            may_sleep: self.section.starts_with("iter.s/"),
             functions: Some((types, &self.functions)),
         };
         let fd = load_code(self.kind, &CString::new(&*self.name)?, &self.code, options)
+            .inspect_err(|_| {
+                if let Some((_, print)) = libbpf_rs::get_print() {
+                    let log = verifier_log(self.kind, &self.code, options, &self.lines);
+                    print(PrintLevel::Warn, log);
+                }
+            })
             .with_context(|| format!("the kernel refuses {}", self.name))?;
         Ok(Program {
             name: self.name,
@@ -112,6 +133,21 @@ impl Prepared {
             code: self.code,
             fd,
         })
+    }
+}
+
+/// Turns the placeholders of `peek.h` into calls of `bpf_rdonly_cast`. On a kernel without it they
+/// are never reached.
+fn link_casts(code: &mut [bpf_insn], kernel: &Btf) {
+    let Some(function) = cast_function(kernel) else {
+        return;
+    };
+    let placeholder = ((sys::BPF_JMP | sys::BPF_CALL) as u8, 0, CAST_PLACEHOLDER);
+    for call in code {
+        if (call.code, call.src_reg(), call.imm) == placeholder {
+            call.set_src_reg(sys::BPF_PSEUDO_KFUNC_CALL as u8);
+            call.imm = function as i32;
+        }
     }
 }
 

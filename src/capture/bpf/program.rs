@@ -8,7 +8,7 @@ use std::ptr;
 
 use anyhow::{Context, Result, bail};
 use libbpf_rs::libbpf_sys::{
-    self as sys, bpf_func_info, bpf_insn, bpf_prog_info, bpf_prog_load_opts,
+    self as sys, bpf_func_info, bpf_insn, bpf_line_info, bpf_prog_info, bpf_prog_load_opts,
 };
 
 use crate::raw_fd::own_fd;
@@ -33,6 +33,30 @@ pub fn load_code(
     code: &[bpf_insn],
     options: LoadOptions,
 ) -> io::Result<OwnedFd> {
+    load(kind, name, code, options, &[], &mut [])
+}
+
+/// What the verifier says of a program that it refuses, with the source of each of `lines`.
+pub(super) fn verifier_log(
+    kind: sys::bpf_prog_type,
+    code: &[bpf_insn],
+    options: LoadOptions,
+    lines: &[bpf_line_info],
+) -> String {
+    let mut log = vec![0; 16 << 20];
+    drop(load(kind, c"refused", code, options, lines, &mut log));
+    let text = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+    text.to_string_lossy().into()
+}
+
+fn load(
+    kind: sys::bpf_prog_type,
+    name: &CStr,
+    code: &[bpf_insn],
+    options: LoadOptions,
+    lines: &[bpf_line_info],
+    log: &mut [u8],
+) -> io::Result<OwnedFd> {
     let mut raw = bpf_prog_load_opts {
         sz: size_of::<bpf_prog_load_opts>() as _,
         expected_attach_type: options.attach_type,
@@ -51,9 +75,15 @@ pub fn load_code(
         raw.func_info_cnt = functions.len() as u32;
         raw.func_info_rec_size = size_of::<bpf_func_info>() as u32;
     }
+    if !log.is_empty() {
+        (raw.log_buf, raw.log_size, raw.log_level) = (log.as_mut_ptr().cast(), log.len() as u32, 1);
+        raw.line_info = lines.as_ptr().cast();
+        raw.line_info_cnt = lines.len() as u32;
+        raw.line_info_rec_size = size_of::<bpf_line_info>() as u32;
+    }
     let (name, licence) = (name.as_ptr(), c"Dual MIT/GPL".as_ptr());
-    // SAFETY: every pointer is to something that is borrowed for the whole call, with its length. With
-    // no log asked for, the kernel only reads through them. The result is a new descriptor.
+    // SAFETY: every pointer is to something that is borrowed for the whole call, with its length. The
+    // kernel writes only to the log. The result is a new descriptor.
     unsafe {
         own_fd(sys::bpf_prog_load(
             kind,

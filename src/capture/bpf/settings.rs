@@ -48,7 +48,7 @@ impl Request {
                 },
             has_steps: (content.plans.memory || content.plans.paths).into(),
             describe_all: content.describe_all.into(),
-            can_cast: kernel::can_cast(types).into(),
+            can_cast: kernel::cast_function(types).is_some().into(),
             ..Settings::zeroed()
         };
         settings.outcome = match &content.outcome {

@@ -7,6 +7,7 @@ mod privilege;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 
@@ -36,9 +37,11 @@ pub fn check_features(types: &Btf) -> Result<()> {
     Ok(())
 }
 
-/// Whether programs can read kernel memory without calling a helper. This came with Linux 6.2.
-pub fn can_cast(types: &Btf) -> bool {
-    types.find(kind::FUNC, "bpf_rdonly_cast").is_some()
+/// The id of the function that lets programs read kernel memory without calling a helper. It came
+/// with Linux 6.2.
+pub fn cast_function(kernel: &Btf) -> Option<u32> {
+    static FOUND: OnceLock<Option<u32>> = OnceLock::new();
+    *FOUND.get_or_init(|| kernel.find(kind::FUNC, "bpf_rdonly_cast"))
 }
 
 /// The inode number of rtrace's PID namespace.
