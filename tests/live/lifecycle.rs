@@ -127,6 +127,20 @@ fn reused_pid_gets_its_new_name() {
     assert_eq!(task_of(&trace, &mark("second")), "second/5000");
 }
 
+under_both!(an_id_that_is_named_again_has_the_name_of_that_moment);
+fn an_id_that_is_named_again_has_the_name_of_that_moment() {
+    let script = format!("rtrace -o - -e kill {:?} named_again", fixture("lifecycle"));
+    let trace = privileged_shell(&script).success().stdout;
+    let named = trace
+        .lines()
+        .filter_map(|line| line.split_once("kill(pid: ")?.1.split(',').next());
+    let (first, second) = ("5000 (first)", "5000 (second)");
+    assert_eq!(
+        named.collect::<Vec<_>>(),
+        [first, first, "5000", second, second, "5000"]
+    );
+}
+
 under_both!(reused_pid_of_a_stranger_is_not_traced);
 fn reused_pid_of_a_stranger_is_not_traced() {
     let script = r#"
