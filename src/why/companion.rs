@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::trigger::{FAILURE_RECORD, Failure, RunningEngine, Trigger, Wanted, flag};
 use super::{Engine, Options, probes, pt};
@@ -20,20 +20,11 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// For each engine, what it would use on this machine, or why it cannot run.
 pub(crate) fn check() -> Vec<(&'static str, Result<String, String>)> {
-    let outcome = |check: fn() -> Result<String>| {
-        supported()
-            .and_then(|()| check())
-            .map_err(|error| format!("{error:#}"))
-    };
+    let outcome = |check: fn() -> Result<String>| check().map_err(|error| format!("{error:#}"));
     vec![
         ("pt", outcome(pt::check)),
         ("probes", outcome(probes::check)),
     ]
-}
-
-fn supported() -> Result<()> {
-    ensure!(cfg!(target_arch = "x86_64"), "it needs an x86-64 kernel");
-    Ok(())
 }
 
 fn report_stop(Head { pid, tid, .. }: Head, failure: Failure) {
@@ -95,7 +86,6 @@ impl Why {
     }
 
     fn start(&self, engine: Engine, core: &Core) -> Result<(Box<dyn RunningEngine>, Trigger)> {
-        supported()?;
         let wanted = Wanted {
             core,
             occurrences: &self.wanted,

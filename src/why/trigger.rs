@@ -60,6 +60,7 @@ pub(super) enum Variant {
     Pt,
     KprobeMulti,
     Fentry,
+    Kprobe,
 }
 
 /// The failures to explain.
@@ -136,6 +137,8 @@ fn keep_variant(open: &mut OpenWhySkel, variant: Variant) -> Result<()> {
         (&mut progs.probes_exit_classic, !is_pt),
         (&mut progs.multi_entry, variant == Variant::KprobeMulti),
         (&mut progs.multi_return, variant == Variant::KprobeMulti),
+        (&mut progs.kprobe_entry, variant == Variant::Kprobe),
+        (&mut progs.kprobe_return, variant == Variant::Kprobe),
         (&mut progs.fentry_entry, variant == Variant::Fentry),
         (&mut progs.fentry_return, variant == Variant::Fentry),
     ] {

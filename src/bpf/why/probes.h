@@ -185,6 +185,18 @@ int multi_return(struct pt_regs *regs)
 	return log_return(regs, result_register(regs));
 }
 
+SEC("kprobe")
+int kprobe_entry(struct pt_regs *regs)
+{
+	return log_entry(regs);
+}
+
+SEC("kretprobe")
+int kprobe_return(struct pt_regs *regs)
+{
+	return log_return(regs, result_register(regs));
+}
+
 /*
  * These two are never attached where they say: the loader copies their instructions for each
  * function. So all that they call must be inlined.

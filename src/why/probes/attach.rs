@@ -5,23 +5,28 @@ use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use libbpf_rs::Program;
 use libbpf_rs::libbpf_sys::{self as sys, bpf_insn, bpf_link_create_opts};
 use libbpf_rs::query::BtfInfoIter;
 use rustc_hash::FxHashMap;
 
+use super::kprobes::Kprobes;
 use crate::capture::bpf::{LoadOptions, load_code, skipped_runs};
 use crate::raw_fd::own_fd;
 
 const NAME: &CStr = c"rtrace_why";
 /// A function that every kernel has.
 const TRIAL_FUNCTION: &CStr = c"vfs_read";
+/// The kernel's own code for what it was built without. A refusal has another.
+const ENOTSUPP: i32 = 524;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mechanism {
     KprobeMulti,
     Fentry,
+    /// For kernels that have neither, such as Linux 6.1 on arm64.
+    Kprobe,
 }
 
 impl Mechanism {
@@ -55,6 +60,9 @@ impl Mechanism {
             0,
         ) {
             Ok(_) => Ok(Self::Fentry),
+            Err(error) if error.raw_os_error() == Some(ENOTSUPP) => Kprobes::find()
+                .map(|_| Self::Kprobe)
+                .context("this kernel has no kprobe.multi, no fentry and no kprobes"),
             Err(error)
                 if error.kind() == io::ErrorKind::PermissionDenied
                     && !nix::unistd::geteuid().is_root() =>
@@ -71,6 +79,7 @@ impl Mechanism {
         match self {
             Self::KprobeMulti => "kprobe.multi",
             Self::Fentry => "fentry/fexit",
+            Self::Kprobe => "kprobes",
         }
     }
 }

@@ -28,8 +28,22 @@ const INFRASTRUCTURE: &[&str] = &[
 
 /// What a direct call adds to a function's distance from the syscall.
 const CALL_COST: u32 = 2;
-/// The same for the i386 entry points, and for a function passed by address.
+/// The same for the 32-bit entry points, and for a function passed by address.
 const DETOUR_COST: u32 = 4;
+/// How the entry points of syscalls start, each with its distance.
+const ENTRY_PREFIXES: [(&str, u32); 3] = if cfg!(target_arch = "aarch64") {
+    [
+        ("__arm64_sys_", 0),
+        ("__arm64_compat_sys_", DETOUR_COST),
+        ("__arm64_compat_sys_aarch32_", DETOUR_COST),
+    ]
+} else {
+    [
+        ("__x64_sys_", 0),
+        ("__ia32_sys_", DETOUR_COST),
+        ("__ia32_compat_sys_", DETOUR_COST),
+    ]
+};
 /// How many functions on paths to errors are taken for each one that is merely near.
 const NEARNESS_WEIGHT: usize = 4;
 /// How many functions are searched to show that an unprobed one cannot fail.
@@ -82,14 +96,10 @@ fn entry_names(syscall: &str) -> impl Iterator<Item = (String, u32)> {
         format!("new{stem}"),
         format!("{stem}64"),
         format!("ia32_{stem}"),
+        format!("arm64_{stem}"),
     ];
     spellings.into_iter().flat_map(|name: String| {
-        [
-            ("__x64_sys_", 0),
-            ("__ia32_sys_", DETOUR_COST),
-            ("__ia32_compat_sys_", DETOUR_COST),
-        ]
-        .map(|(prefix, distance)| (format!("{prefix}{name}"), distance))
+        ENTRY_PREFIXES.map(|(prefix, distance)| (format!("{prefix}{name}"), distance))
     })
 }
 

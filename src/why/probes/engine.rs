@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attach::{self, BtfTarget, Mechanism, TracingLink};
 use super::call_graph::{CallGraph, Candidate, Kernel};
+use super::kprobes::Kprobes;
 use crate::capture::bpf::Program;
 use crate::capture::bpf::twins::{c, same_layout};
 use crate::notice::notice;
@@ -21,9 +22,9 @@ const COOKIE_ENTRY_POINT: u64 = c::why_number::COOKIE_ENTRY_POINT.0 as u64;
 /// kprobe.multi attaches to all functions at once, but each then costs every task that runs it.
 const MULTI_BUDGET: usize = 6000;
 const MULTI_BUDGET_PER_SYSCALL: usize = 20;
-/// fentry takes two programs and two descriptors for each function, one at a time.
-const FENTRY_BUDGET: usize = 150;
-const FENTRY_EXPLORED: usize = 2500;
+/// fentry and plain kprobes take two descriptors for each function, and attach one at a time.
+const SINGLE_BUDGET: usize = 150;
+const SINGLE_EXPLORED: usize = 2500;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -57,7 +58,7 @@ pub(in crate::why) struct Probes {
     direct_calls: FxHashSet<(u32, u32)>,
     /// Whether the kernel can skip these probes for a whole time slice.
     skips_slices: bool,
-    _multi_links: Vec<OwnedFd>,
+    _kprobe_links: Vec<OwnedFd>,
     /// For each function, the links at its return and its entry.
     fentry_links: Vec<[TracingLink; 2]>,
 }
@@ -78,7 +79,8 @@ impl Probes {
                 Variant::KprobeMulti,
                 MULTI_BUDGET + MULTI_BUDGET_PER_SYSCALL * syscalls.len(),
             ),
-            Mechanism::Fentry => (Variant::Fentry, FENTRY_EXPLORED),
+            Mechanism::Fentry => (Variant::Fentry, SINGLE_EXPLORED),
+            Mechanism::Kprobe => (Variant::Kprobe, SINGLE_EXPLORED),
         };
         let graph = CallGraph::explore(
             Kernel {
@@ -102,24 +104,26 @@ impl Probes {
             let (at_entry, at_return) = match mechanism {
                 Mechanism::KprobeMulti => (&progs.multi_entry, &progs.multi_return),
                 Mechanism::Fentry => (&progs.fentry_entry, &progs.fentry_return),
+                Mechanism::Kprobe => (&progs.kprobe_entry, &progs.kprobe_return),
             };
             let mut attacher = Attacher {
                 at_entry: programs.take(at_entry)?,
                 at_return: programs.take(at_return)?,
                 graph: &graph,
                 candidates: &candidates,
-                multi_links: Vec::new(),
+                kprobe_links: Vec::new(),
                 fentry_links: Vec::new(),
                 probed: Vec::new(),
             };
             match mechanism {
                 Mechanism::KprobeMulti => attacher.multi(0..candidates.len())?,
                 Mechanism::Fentry => attacher.fentry()?,
+                Mechanism::Kprobe => attacher.kprobes()?,
             }
             Ok(attacher)
         })?;
         let Attacher {
-            multi_links,
+            kprobe_links,
             fentry_links,
             probed,
             ..
@@ -152,8 +156,8 @@ impl Probes {
             Self {
                 functions: probed.into_iter().map(describe).collect(),
                 direct_calls,
-                skips_slices: wanted.core.is_preemptible() && mechanism == Mechanism::KprobeMulti,
-                _multi_links: multi_links,
+                skips_slices: wanted.core.is_preemptible() && mechanism != Mechanism::Fentry,
+                _kprobe_links: kprobe_links,
                 fentry_links,
             },
             trigger,
@@ -174,7 +178,7 @@ struct Attacher<'a> {
     at_return: Program,
     graph: &'a CallGraph<'a, Kcore>,
     candidates: &'a [Candidate],
-    multi_links: Vec<OwnedFd>,
+    kprobe_links: Vec<OwnedFd>,
     fentry_links: Vec<[TracingLink; 2]>,
     /// Indices into `candidates`.
     probed: Vec<usize>,
@@ -190,19 +194,19 @@ impl Attacher<'_> {
             }
     }
 
+    /// The address and the cookie.
+    fn probe(&self, number: usize) -> (u64, u64) {
+        let symbol = self.graph.symbol(self.candidates[number].symbol);
+        (symbol.address, self.cookie(number))
+    }
+
     /// One function that ftrace does not know spoils a whole set, so that is split until it is out.
     fn multi(&mut self, numbers: std::ops::Range<usize>) -> Result<()> {
-        let probe = |number: usize| {
-            (
-                self.graph.symbol(self.candidates[number].symbol).address,
-                self.cookie(number),
-            )
-        };
-        let probes: Vec<(u64, u64)> = numbers.clone().map(probe).collect();
+        let probes: Vec<(u64, u64)> = numbers.clone().map(|number| self.probe(number)).collect();
         match attach::link_multi(self.at_return.as_fd(), &probes, true) {
             Ok(link) => {
                 let entry = attach::link_multi(self.at_entry.as_fd(), &probes, false);
-                self.multi_links
+                self.kprobe_links
                     .extend([link, entry.context("cannot attach kprobe.multi")?]);
                 self.probed.extend(numbers);
             }
@@ -215,6 +219,24 @@ impl Attacher<'_> {
                 let middle = numbers.start.midpoint(numbers.end);
                 self.multi(numbers.start..middle)?;
                 self.multi(middle..numbers.end)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Skips the functions that the kernel keeps kprobes out of.
+    fn kprobes(&mut self) -> Result<()> {
+        let kprobes = Kprobes::find()?;
+        for number in 0..self.candidates.len() {
+            let probe = self.probe(number);
+            let links = (kprobes.link(self.at_return.as_fd(), probe, true))
+                .and_then(|first| Ok([first, kprobes.link(self.at_entry.as_fd(), probe, false)?]));
+            if let Ok(links) = links {
+                self.kprobe_links.extend(links);
+                self.probed.push(number);
+            }
+            if self.probed.len() == SINGLE_BUDGET {
+                break;
             }
         }
         Ok(())
@@ -243,7 +265,7 @@ impl Attacher<'_> {
                 self.fentry_links.push(links);
                 self.probed.push(number);
             }
-            if self.probed.len() == FENTRY_BUDGET {
+            if self.probed.len() == SINGLE_BUDGET {
                 break;
             }
         }

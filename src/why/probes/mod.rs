@@ -4,6 +4,7 @@ mod attach;
 mod call_graph;
 mod disassembly;
 mod engine;
+mod kprobes;
 mod pointer_calls;
 
 pub(super) use engine::{Probes, check};

@@ -1,78 +1,32 @@
-//! Reads one function's machine code for what it calls and which errors it can make.
+//! Scans x86-64 code.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
+use super::{CONDITION_LIFETIME, Code, Findings, PointerSource};
 use crate::explain::{Text, constant, errno_in};
 use crate::wire::evidence::Symbols;
 
-const MAX_FUNCTION_SIZE: u64 = 64 << 10;
-/// How many instructions after a condition became a number may still be turning it into an errno.
-const CONDITION_LIFETIME: u8 = 4;
 const REGISTER_NAMES: [&str; 16] = [
     "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13",
     "r14", "r15",
 ];
 
-/// Where a pointer was loaded from. For `file->f_op->open`, the offsets of `open` and of `f_op`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct PointerSource {
-    pub offset: Option<u32>,
-    pub table_offset: Option<u32>,
-}
-
-#[derive(Default)]
-pub(super) struct Code {
-    /// Whether it starts with the site that ftrace patches.
-    pub traceable: bool,
-    /// The symbols that it calls or jumps to.
-    pub callees: Vec<usize>,
-    /// The symbols whose address it takes.
-    pub callbacks: Vec<usize>,
-    pub indirect_calls: Vec<PointerSource>,
-    /// The errnos that stand in it as constants.
-    pub errors: Vec<u16>,
-}
-
-impl Code {
-    /// Whether it has one of `errnos` as a constant; any errno, if there are none.
-    pub fn makes_any(&self, errnos: &[u16]) -> bool {
-        self.errors
-            .iter()
-            .any(|errno| errnos.is_empty() || errnos.contains(errno))
-    }
-}
-
 pub(super) fn scan(function: usize, symbols: &Symbols, text: &impl Text) -> Code {
     let mut scan = Scan {
-        symbols,
+        found: Findings::new(function, symbols),
         text,
-        parts: vec![function],
         loads: [PointerSource::default(); 16],
         condition_age: u8::MAX,
         mask: 0,
-        code: Code::default(),
     };
-    let mut part = 0;
-    while let Some(&symbol) = scan.parts.get(part) {
-        let start = symbols.all()[symbol].address;
-        let size = symbols
-            .after(symbol)
-            .map_or(0x1000, |next| next.address - start);
-        let mut bytes = vec![0; size.min(MAX_FUNCTION_SIZE) as usize];
-        if text.read(start, &mut bytes).is_some() {
-            scan.code.traceable |= part == 0 && has_ftrace_site(&bytes, start, symbols);
-            for instruction in &mut Decoder::with_ip(64, &bytes, start, DecoderOptions::NONE) {
-                scan.visit(&instruction);
-            }
+    while let Some((start, bytes)) = scan.found.next_part(text) {
+        scan.found.code.traceable |=
+            scan.found.is_in_first_part() && has_ftrace_site(&bytes, start, symbols);
+        for instruction in &mut Decoder::with_ip(64, &bytes, start, DecoderOptions::NONE) {
+            scan.visit(&instruction);
         }
-        part += 1;
     }
-    let mut code = scan.code;
-    code.callees.sort_unstable();
-    code.callees.dedup();
-    code.errors.sort_unstable();
-    code.errors.dedup();
-    code
+    scan.found.finish()
 }
 
 /// The site is five bytes, after the four of an `endbr64` or of the no-op that replaced it. It is a
@@ -92,16 +46,13 @@ fn has_ftrace_site(bytes: &[u8], start: u64, symbols: &Symbols) -> bool {
 }
 
 struct Scan<'a, T> {
-    symbols: &'a Symbols,
+    found: Findings<'a>,
     text: &'a T,
-    /// The function, and the cold part that the compiler split from it.
-    parts: Vec<usize>,
     /// What each register was last loaded from, in address order: a guess, blind to control flow.
     loads: [PointerSource; 16],
     condition_age: u8,
     /// What the last condition was masked with.
     mask: i64,
-    code: Code,
 }
 
 impl<T: Text> Scan<'_, T> {
@@ -114,7 +65,10 @@ impl<T: Text> Scan<'_, T> {
                 self.note_branch(instruction.near_branch_target());
             }
             FlowControl::IndirectCall | FlowControl::IndirectBranch => {
-                self.code.indirect_calls.push(self.source(instruction, 0));
+                self.found
+                    .code
+                    .indirect_calls
+                    .push(self.source(instruction, 0));
             }
             _ if instruction.mnemonic() == Mnemonic::Mov
                 && instruction.op0_register().is_gpr64() =>
@@ -146,31 +100,31 @@ impl<T: Text> Scan<'_, T> {
     }
 
     fn note_branch(&mut self, target: u64) {
-        let Some(index) = self.symbols.index_at(target) else {
+        let Some(index) = self.found.branch_out(target) else {
             return;
         };
-        let symbol = &self.symbols.all()[index];
-        if self.parts.contains(&index) || symbol.name.contains("return_thunk") {
+        let symbol = &self.found.symbols.all()[index];
+        if symbol.name.contains("return_thunk") {
             return;
         }
-        if symbol.name.contains(".cold") {
-            self.parts.push(index);
-        } else if symbol.is_padding() {
+        if symbol.is_padding() {
             let function = self
+                .found
                 .symbols
                 .after(index)
-                .and_then(|next| self.function_at(next.address));
-            self.code.callees.extend(function);
+                .and_then(|next| self.found.function_at(next.address));
+            self.found.code.callees.extend(function);
         } else if symbol.name.starts_with("__x86_indirect_") {
             // The first thunk shares its address with the name of their array.
             let register = REGISTER_NAMES
                 .iter()
                 .position(|name| symbol.name.ends_with(name));
-            self.code
+            self.found
+                .code
                 .indirect_calls
                 .push(self.loads[register.unwrap_or(0)]);
         } else if symbol.address == target && !symbol.name.starts_with("__SCT__") {
-            self.code.callees.push(index);
+            self.found.code.callees.push(index);
         } else {
             self.follow_trampoline(target);
         }
@@ -182,19 +136,14 @@ impl<T: Text> Scan<'_, T> {
         if self.text.read(address, &mut bytes).is_some() {
             let jump = Decoder::with_ip(64, &bytes, address, DecoderOptions::NONE).decode();
             if jump.is_jmp_near_indirect() {
-                self.code.indirect_calls.push(self.source(&jump, 0));
+                self.found.code.indirect_calls.push(self.source(&jump, 0));
             } else if jump.is_jmp_near() {
-                self.code
+                self.found
+                    .code
                     .callees
-                    .extend(self.function_at(jump.near_branch_target()));
+                    .extend(self.found.function_at(jump.near_branch_target()));
             }
         }
-    }
-
-    fn function_at(&self, address: u64) -> Option<usize> {
-        self.symbols
-            .index_at(address)
-            .filter(|&index| self.symbols.all()[index].address == address)
     }
 
     /// An errno is moved into place, or computed from a condition, as in `sbb; and $-EINVAL`.
@@ -207,7 +156,8 @@ impl<T: Text> Scan<'_, T> {
             Sbb | Neg | Sar | Sete | Setne | Seta | Setae | Setb | Setbe
         ) {
             (self.condition_age, self.mask) = (0, 0);
-            self.code
+            self.found
+                .code
                 .errors
                 .extend((mnemonic == Sbb).then_some(libc::EPERM as u16));
         }
@@ -217,18 +167,22 @@ impl<T: Text> Scan<'_, T> {
         let after_condition = self.condition_age <= CONDITION_LIFETIME;
         match mnemonic {
             Mov => {
-                self.code.errors.extend(errno_in(value));
+                self.found.code.errors.extend(errno_in(value));
                 if instruction.op1_kind() == OpKind::Immediate32to64 && value < 0 {
-                    self.code.callbacks.extend(self.function_at(value as u64));
+                    self.found
+                        .code
+                        .callbacks
+                        .extend(self.found.function_at(value as u64));
                 }
             }
             And | Or if after_condition => {
-                self.code.errors.extend(errno_in(value));
+                self.found.code.errors.extend(errno_in(value));
                 self.mask = value;
             }
             Add | Sub | Lea if after_condition => {
-                self.code.errors.extend(errno_in(value));
-                self.code
+                self.found.code.errors.extend(errno_in(value));
+                self.found
+                    .code
                     .errors
                     .extend(errno_in(value.wrapping_add(self.mask)));
             }
