@@ -49,7 +49,6 @@ fn parse(text: &str) -> Result<Rule> {
                     before.is_none(),
                     "a call has one result; give one error= or one retval="
                 );
-                ensure!(cfg!(target_arch = "x86_64"), "{key}= works only on x86-64");
             }
             "delay" => {
                 let before = delay.replace(values::duration(value).map_err(in_setting)?);

@@ -12,7 +12,7 @@ use super::inject::{self, Delays, Injector};
 use super::interpreter::Run;
 use super::outbox::Outbox;
 use super::procfs::{self, Name, Names};
-use super::registers;
+use super::registers::{self, BrokenCall};
 use super::requests::{self, Registers, SyscallInfo};
 use super::task::{OpenCall, Task};
 use crate::capture::plans::{Plans, plan_flag};
@@ -118,7 +118,8 @@ impl Calls {
         if let Some(call) = &mut task.call {
             let is_the_same =
                 call.registers.nr == registers.nr || name_of(&registers) == "restart_syscall";
-            if is_the_same && call.broken_off_with.take().is_some() {
+            if is_the_same && std::mem::take(&mut call.is_restarting) {
+                call.broken_off_with = None;
                 return;
             }
             self.break_off(task);
@@ -182,6 +183,7 @@ impl Calls {
             entry_time: 0,
             flags,
             is_shown: false,
+            is_restarting: false,
             broken_off_with: None,
             injected_result: None,
         });
@@ -233,9 +235,8 @@ impl Calls {
             .filter(|&result| registers::set_result(task.tid, result).is_ok());
         let ret = injected.unwrap_or(ret);
         let (ret, effect) = (widen(ret, abi), effect_of(abi, nr));
-        // When seccomp answers with SIGSYS, the result register is left holding the number.
         if task.inherited.has_own_filter
-            && ret == i64::from(nr)
+            && ret == widen(registers::result_of_trapped(&call.registers), abi)
             && requests::has_sigsys_pending(task.tid)
         {
             return self.deliver(task, &call, None, time);
@@ -329,22 +330,22 @@ impl Calls {
         let Ok(SyscallInfo::Outside(abi)) = requests::syscall_info(task.tid) else {
             return;
         };
-        let Some((registers, ret)) =
-            procfs::current_call(task.tid, abi).zip(registers::result(task.tid))
+        let Some(BrokenCall { registers, result }) = task.interruption.broken_call(task.tid, abi)
         else {
             return;
         };
-        let mut ret = widen(ret, abi);
+        let mut ret = result.map(|ret| widen(ret, abi));
         // Some calls, such as epoll_wait, are never restarted by the kernel, and the program would see an
         // EINTR that only rtrace caused. A close that fails has still closed its descriptor.
-        if ret == -i64::from(libc::EINTR)
+        if ret == Some(-i64::from(libc::EINTR))
             && !task.is_stopped
             && name_of(&registers) != "close"
-            && registers::set_result(task.tid, -ERESTARTNOHAND).is_ok()
+            && task.interruption.restart(task.tid).is_ok()
         {
-            ret = -ERESTARTNOHAND;
+            ret = Some(-ERESTARTNOHAND);
         }
-        if task.inherited.is_muted || !(ERESTARTSYS..=ERESTART_RESTARTBLOCK).contains(&-ret) {
+        let restarts = ret.is_none_or(|ret| (-ERESTART_RESTARTBLOCK..=-ERESTARTSYS).contains(&ret));
+        if task.inherited.is_muted || !restarts {
             return;
         }
         self.begin(task, registers, flag::NO_ENTRY, 0);
@@ -354,8 +355,8 @@ impl Calls {
             .for_each(|call| call.flags |= flag::SNAPSHOT);
         self.show_in_progress(task);
         if let Some(call) = &mut task.call {
-            (call.flags, call.entry_time, call.broken_off_with) =
-                (flag::NO_ENTRY, clock::now(), Some(ret));
+            (call.flags, call.entry_time) = (flag::NO_ENTRY, clock::now());
+            (call.is_restarting, call.broken_off_with) = (true, ret);
         }
     }
 }

@@ -4,6 +4,7 @@ use bytemuck::bytes_of;
 
 use super::exec::{program_without_privilege, push_exec};
 use super::procfs::Status;
+use super::registers::Interruption;
 use super::requests::{self, Resume};
 use super::task::{Inherited, Task};
 use super::tracing::Tracing;
@@ -73,9 +74,14 @@ impl Tracing {
         self.add(status, inherited, None).is_launching = true;
     }
 
-    pub fn found_running(&mut self, status: &Status, inherited: Inherited) {
+    pub fn found_running(
+        &mut self,
+        status: &Status,
+        inherited: Inherited,
+        interruption: Interruption,
+    ) {
         let task = self.add(status, inherited, None);
-        task.is_attaching = true;
+        (task.is_attaching, task.interruption) = (true, interruption);
         if task.pid == task.tid && !task.inherited.is_muted {
             let head = task.head(kind::EXEC, flag::SNAPSHOT, clock::now());
             push_exec(head, 0, &mut self.calls.outbox);

@@ -91,16 +91,38 @@ impl Status {
     }
 }
 
-/// The call that a stopped thread is in, or is leaving.
-pub fn current_call(tid: u32, abi: Abi) -> Option<Registers> {
+/// The call that a thread is blocked in or, if it is stopped, is leaving.
+pub struct CurrentCall {
+    pub nr: i32,
+    pub args: [u64; 6],
+    pub stack_pointer: u64,
+    /// After the instruction that made it.
+    #[cfg_attr(target_arch = "x86_64", expect(dead_code))]
+    pub pc: u64,
+}
+
+impl CurrentCall {
+    pub fn registers(&self, abi: Abi) -> Registers {
+        Registers::new(abi, self.nr, self.args, self.stack_pointer)
+    }
+}
+
+pub fn current_call(tid: u32) -> Option<CurrentCall> {
     let text = fs::read_to_string(format!("/proc/{tid}/syscall")).ok()?;
     let (nr, words) = text.trim_end().split_once(' ')?;
     let words = words
         .split(' ')
         .map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
     let words: Vec<u64> = words.collect::<Option<_>>()?;
-    let (args, rest) = words.split_first_chunk()?;
-    Some(Registers::new(abi, nr.parse().ok()?, *args, *rest.first()?))
+    let (&args, &[stack_pointer, pc]) = words.split_first_chunk()? else {
+        return None;
+    };
+    Some(CurrentCall {
+        nr: nr.parse().ok()?,
+        args,
+        stack_pointer,
+        pc,
+    })
 }
 
 pub type Name = [u8; 16];

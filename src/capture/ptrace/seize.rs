@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use nix::unistd::{getgid, gettid, getuid};
 
 use super::procfs::{self, Status};
+use super::registers::Interruption;
 use super::requests;
 use super::task::Inherited;
 use super::tracing::Tracing;
@@ -199,12 +200,13 @@ impl Tracing {
         if self.tasks.contains_key(&tid) {
             return Ok(());
         }
+        let interruption = Interruption::prepare(tid);
         let seized = requests::seize(tid, false);
         let Some(status) = Status::of(tid) else {
             return Ok(());
         };
         match seized {
-            Ok(()) => self.found_running(&status, inherited),
+            Ok(()) => self.found_running(&status, inherited, interruption),
             Err(_) if status.has_exited() || status.number("Kthread") == 1 => {}
             Err(_) if status.number("TracerPid") == gettid().as_raw() as u32 => {}
             Err(errno) => return Err(anyhow!("cannot attach to {tid}: {}.", obstacle(tid, errno))),

@@ -2,6 +2,7 @@
 
 use super::interpreter::Captured;
 use super::procfs::Name;
+use super::registers::Interruption;
 use super::requests::Registers;
 use crate::wire::{Head, InnerIds, flag};
 
@@ -27,7 +28,9 @@ pub struct OpenCall {
     pub flags: u16,
     /// It has been sent as a call in progress.
     pub is_shown: bool,
-    /// The attach broke it off with this code, and the kernel is about to enter it again.
+    /// The attach broke it off, and the kernel is about to enter it again.
+    pub is_restarting: bool,
+    /// The code that it was broken off with, where the kernel tells that.
     pub broken_off_with: Option<i64>,
     /// What `--inject` makes it return in place of running.
     pub injected_result: Option<i64>,
@@ -45,6 +48,7 @@ pub struct Task {
     pub is_launching: bool,
     /// It was found running, and has not had its first stop.
     pub is_attaching: bool,
+    pub interruption: Interruption,
     /// A signal has stopped its process.
     pub is_stopped: bool,
     /// The number of its current or next call.

@@ -123,6 +123,9 @@ impl Tracing {
                 return Ok(());
             }
             Stop::Signal(number) => {
+                if let Some(task) = self.tasks.get_mut(&tid) {
+                    task.interruption.give_way_to(tid, number);
+                }
                 self.signal(tid);
                 signal = number;
             }
