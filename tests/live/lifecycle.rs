@@ -134,10 +134,11 @@ fn an_id_that_is_named_again_has_the_name_of_that_moment() {
     let named = trace
         .lines()
         .filter_map(|line| line.split_once("kill(pid: ")?.1.split(',').next());
+    // A process that has ended keeps its name until its id is used again.
     let (first, second) = ("5000 (first)", "5000 (second)");
     assert_eq!(
         named.collect::<Vec<_>>(),
-        [first, first, "5000", second, second, "5000"]
+        [first, first, first, second, second, second]
     );
 }
 
