@@ -5,7 +5,14 @@ repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${RTRACE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rtrace}
 target=${CARGO_TARGET_DIR:-$repository/target}
 PATH=$PATH:/usr/sbin:/sbin:${CARGO_HOME:-$HOME/.cargo}/bin
-export repository cache target
+# This machine's architecture, by Debian's name for it.
+case $(uname -m) in
+x86_64) host_architecture=amd64 ;;
+aarch64) host_architecture=arm64 ;;
+*) host_architecture=$(uname -m) ;;
+esac
+arm64_triple=aarch64-unknown-linux-gnu
+export repository cache target host_architecture arm64_triple
 
 say() { echo "${0##*/}: $*" >&2; }
 
@@ -15,6 +22,22 @@ die() {
 }
 
 have() { command -v "$1" >/dev/null; }
+
+# Runs `FUNCTION DIRECTORY [ARG...]` to fill a directory of the cache, unless that has been done.
+# The caller must not test its status, which would turn `set -e` off for the function.
+fill_once() {
+    local directory=$1
+    [[ -e $directory/ready ]] && return
+    mkdir -p "$cache"
+    (
+        flock 9
+        [[ -e $directory/ready ]] && exit
+        rm -rf "$directory"
+        mkdir "$directory"
+        "$2" "$directory" "${@:3}"
+        touch "$directory/ready"
+    ) 9>"$directory.lock"
+}
 
 # Runs a command as root, keeping the variables that rtrace and its tests read.
 as_root() {

@@ -5,13 +5,34 @@
 set -e
 bb=/run/guest/busybox
 
+# Builds a root in the current directory from another architecture's programs, and the host's other files.
+assemble_root() {
+    local own=/host$1 path name
+    $bb mkdir -p proc sys dev run tmp var/tmp mnt usr etc
+    for name in usr etc; do $bb mount --bind "$own/$name" $name; done
+    for name in bin sbin lib; do $bb ln -s usr/$name $name; done
+    for path in /host/*; do
+        name=${path##*/}
+        if [ -d "$path" ] && [ ! -L "$path" ] && [ ! -e "$name" ]; then
+            $bb mkdir "$name"
+            $bb mount --bind "$path" "$name"
+        fi
+    done
+}
+
 enter_host_root() {
     local bb=/busybox options=trans=virtio,version=9p2000.L,msize=512000
     for module in /modules/*; do $bb insmod "$module"; done
     $bb mkdir /host /root-to-be
     $bb mount -t 9p -o "$options,ro,cache=loose" host /host
-    $bb mount --bind /host /root-to-be
-    cd /root-to-be
+    if [ -e /job/root ]; then
+        $bb mount -t tmpfs -o mode=755 root /root-to-be
+        cd /root-to-be
+        assemble_root "$($bb cat /job/root)"
+    else
+        $bb mount --bind /host /root-to-be
+        cd /root-to-be
+    fi
     $bb mount -t proc proc proc
     $bb mount -t sysfs sysfs sys
     $bb mount -t cgroup2 cgroup2 sys/fs/cgroup
@@ -54,6 +75,12 @@ run_job() {
     $bb ip link set lo up
     $bb hostname guest
     echo /run/guest/modprobe >/proc/sys/kernel/modprobe
+
+    if [ -e root ]; then
+        $bb mkfifo -m 666 compile
+        # Open for writing too, the pipe does not end with its first request.
+        $bb cat <>compile >"$(port compile)" &
+    fi
 
     # A port can be opened only once, so the job gets pipes, which /dev/stdout can reopen.
     $bb mkfifo -m 666 stdout stderr

@@ -67,13 +67,14 @@ need_build_tools() {
 }
 
 # Installs a conda-forge package into the cache, under `name`. Fails where there is no micromamba.
+# Flags for micromamba may come between the name and the package.
 from_conda_forge() {
-    local prefix=$cache/$1 package=$2
+    local prefix=$cache/$1 package=${*: -1}
     [[ -e $prefix/.complete ]] && return
     have micromamba || return
     say "installing $package from conda-forge into $prefix"
     rm -rf "$prefix"
-    micromamba create -qy -p "$prefix" --override-channels -c conda-forge "$package" </dev/null >&2 &&
+    micromamba create -qy -p "$prefix" --override-channels -c conda-forge "${@:2}" </dev/null >&2 &&
         touch "$prefix/.complete"
 }
 

@@ -3,9 +3,8 @@
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use super::run;
+use super::compiler::build;
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -19,10 +18,11 @@ pub fn fixture(name: &str) -> PathBuf {
 
 /// Builds `source` with gcc. The program is named after the source, and so is its task.
 ///
-/// A guest finds what the host has built, and builds the rest itself, slowly.
+/// A guest finds what the host has built, and builds the rest itself, slowly. An arm64 guest on
+/// x86-64 has the host's cross compilers build for it.
 pub fn compile(source: &Path, flags: &[&str]) -> PathBuf {
     let mut hasher = DefaultHasher::new();
-    flags.hash(&mut hasher);
+    (std::env::consts::ARCH, flags).hash(&mut hasher);
     hash_with_includes(source, &mut hasher);
     let relative = Path::new(&format!("rtrace-fixtures/{:016x}", hasher.finish()))
         .join(source.file_stem().unwrap());
@@ -40,9 +40,7 @@ pub fn compile(source: &Path, flags: &[&str]) -> PathBuf {
             Some((place, tempfile::tempdir_in(directory).ok()?))
         })
         .expect("nowhere to build fixtures");
-    let built = draft.path().join("program");
-    let mut gcc = Command::new("gcc");
-    run(gcc.arg(source).arg("-o").arg(&built).args(flags)).success();
+    let built = build(source, flags, draft.path());
     // Another test may be running its own copy by now, which must not be replaced.
     let _ = fs::hard_link(built, program);
     program.clone()

@@ -79,7 +79,7 @@ pub fn namespaces_of_user() -> Command {
 /// Runs its further arguments under Linux `series`; `options` are those of `scripts/guest`.
 /// `None`, having said so, where guests cannot run.
 pub fn guest(series: &str, options: &[&str]) -> Option<Command> {
-    program("qemu-system-x86_64")?;
+    program(&format!("qemu-system-{}", env::consts::ARCH))?;
     let mut command = Command::new(repository().join("scripts/guest"));
     command.arg(series).args(options).arg("--");
     Some(command)

@@ -1,6 +1,7 @@
 //! What the live tests share.
 
 mod backend;
+mod compiler;
 mod fixture;
 mod machine;
 mod marks;
