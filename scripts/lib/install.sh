@@ -101,6 +101,17 @@ need_pythons() {
     export RTRACE_PYTHONS=${found#:}
 }
 
+# Go 1.20 changed the table that names a program's functions, and Debian 12 has Go 1.19.
+need_gos() {
+    have go || need_packages golang-go
+    [[ ${RTRACE_RECENT_GO-} ]] && return
+    if from_conda_forge go go-nocgo=1.26; then
+        export RTRACE_RECENT_GO=$cache/go/bin/go
+    else
+        say "no recent Go: name one in RTRACE_RECENT_GO, or install micromamba to have it fetched"
+    fi
+}
+
 # The kernels that the tests boot, with the longest runs first.
 guest_series=(6.1 6.12 7.3 6.1-rt 6.18 5.10)
 

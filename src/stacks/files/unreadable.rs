@@ -30,6 +30,8 @@ pub(in crate::stacks) enum Unreadable {
     TotalTooLarge,
     /// Indexing its DWARF takes memory or time out of proportion to the file.
     IndexTooCostly,
+    /// It is the `.dwo` file that a binary names, and no file there or elsewhere has the right id.
+    SplitUnitMissing,
     /// It is longer than this many bytes, and only those were read.
     LongerThan(u64),
     System(Errno),
@@ -106,6 +108,9 @@ impl Unreadable {
                  its size on disk plus {} MiB",
                 (MAX_SIZE_OF_ANY_FILE + MAX_INDEX_OF_ANY_FILE) >> 20
             ),
+            Self::SplitUnitMissing => "is missing or from another build; put it, or the \
+                 binary's .dwp file, beside the binary"
+                .into(),
             Self::LongerThan(limit) => format!("is longer than the limit of {} MiB", limit >> 20),
             Self::System(Errno::EMFILE) => format!(
                 "cannot be opened: rtrace may have only {} open files; raise `ulimit -n`",

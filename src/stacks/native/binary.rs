@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::debug_file;
 use super::registers::{Registers, StackMemory};
 use super::symbols::Symbolizer;
 use super::unwind_table::{Rule, UnwindTable};
@@ -73,8 +74,11 @@ impl Binary {
     fn load(mapped: &MappedFile, file: &File, root: Option<&Root>, others: u64) -> Option<Self> {
         let elf = Elf::parse(file)?;
         let mut budget = Budget::new(others);
+        let found = debug_file::find(&elf, &mapped.path, root);
+        let debug = found.as_ref().and_then(|(file, _)| Elf::parse(file));
         let unwind = UnwindTable::load(&elf, &mut budget).unwrap_or_default();
-        let symbolizer = Symbolizer::load(&elf, &mapped.path, root, &mut budget);
+        let separate = debug.as_ref().zip(found.as_ref().map(|(_, path)| &**path));
+        let symbolizer = Symbolizer::load(&elf, &mapped.path, separate, root, &mut budget);
         elf.report_failure(&mapped.path);
         Some(Self {
             segments: elf.segments,
@@ -83,6 +87,13 @@ impl Binary {
             sites: RefCell::default(),
             size: budget.used - others,
         })
+    }
+
+    /// Reads the further files that `site` needs for `address`, from the root of a process.
+    pub(in crate::stacks) fn prepare_site(&self, address: u64, root: Option<&Root>) {
+        if !self.sites.borrow().contains_key(&address) {
+            self.symbolizer.read_split_units(address, root);
+        }
     }
 
     pub(in crate::stacks) fn site(&self, address: u64) -> Rc<Site> {

@@ -11,8 +11,12 @@ use crate::stacks::files::{Located, Root, Unreadable, read_at, split_at_nul, val
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_CHECKSUMMED_SIZE: u64 = 4 << 30;
 
-/// The debug file of the binary at `path`, and where it is.
+/// The debug file of the binary at `path`, and where it is. One with its own DWARF needs none.
 pub(super) fn find(binary: &Elf, path: &Path, root: Option<&Root>) -> Option<(File, PathBuf)> {
+    binary
+        .section_address(".debug_info")
+        .is_none()
+        .then_some(())?;
     binary
         .build_id()
         .and_then(|id| by_build_id(&id, root))
@@ -36,7 +40,7 @@ pub(super) fn find_supplement(
         .or_else(|| by_build_id(id, root))
 }
 
-fn open_in(root: &Root, path: &Path) -> Option<File> {
+pub(super) fn open_in(root: &Root, path: &Path) -> Option<File> {
     open(root.locate(path).map(|found| root.detach(found)), path)
 }
 

@@ -4,9 +4,12 @@ mod binary;
 mod debug_file;
 mod demangle;
 mod dwarf;
-mod meter;
+mod go;
 pub(super) mod registers;
 mod symbols;
 mod unwind_table;
 
 pub(super) use binary::{Binaries, Binary, Site};
+
+/// Compilers do not nest inlined functions this deeply, but a crafted file can.
+const MAX_INLINED: usize = 64;

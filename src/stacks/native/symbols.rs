@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::debug_file;
 use super::demangle::demangle;
 use super::dwarf::DebugInfo;
+use super::go::GoTable;
 use crate::stacks::files::Root;
 use crate::stacks::files::elf::{Elf, Symbols};
 use crate::stacks::files::limits::Budget;
@@ -15,38 +15,29 @@ const MAX_ALIASES: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Symbolizer {
+    go: Option<GoTable>,
     /// These are sorted by address.
     functions: Symbols,
     dwarf: Option<DebugInfo>,
 }
 
 impl Symbolizer {
+    /// `separate` is the binary's debug file, and where that is.
     pub(super) fn load(
         binary: &Elf,
         path: &Path,
+        separate: Option<(&Elf, &Path)>,
         root: Option<&Root>,
         budget: &mut Budget,
     ) -> Self {
-        let has_dwarf = binary.section_address(".debug_info").is_some();
-        let separate = if has_dwarf {
-            None
-        } else {
-            debug_file::find(binary, path, root)
-        };
-        let separate = separate
-            .as_ref()
-            .and_then(|(file, path)| Some((Elf::parse(file)?, path.as_path())));
-        let (debug, debug_path) = separate
-            .as_ref()
-            .map_or((binary, path), |(elf, path)| (elf, path));
-
+        let (debug, debug_path) = separate.unwrap_or((binary, path));
+        let go = GoTable::load(binary, budget);
         let mut symbols = |elf: &Elf, table| {
             budget
                 .admits(elf, elf.symbols_size(table))
                 .then(|| elf.symbols(table))?
         };
         let mut functions = separate
-            .as_ref()
             .and_then(|(debug, _)| symbols(debug, ".symtab"))
             .or_else(|| symbols(binary, ".symtab"))
             .or_else(|| symbols(binary, ".dynsym"))
@@ -55,13 +46,26 @@ impl Symbolizer {
             .all
             .retain(|symbol| symbol.is_function && symbol.size > 0);
         functions.all.sort_unstable_by_key(|symbol| symbol.address);
-        let dwarf = DebugInfo::load(debug, debug_path, root, budget);
+        let dwarf = DebugInfo::load(debug, debug_path, path, root, budget);
         debug.report_failure(debug_path);
-        Self { functions, dwarf }
+        Self {
+            go,
+            functions,
+            dwarf,
+        }
+    }
+
+    pub(super) fn read_split_units(&self, address: u64, root: Option<&Root>) {
+        if let Some(dwarf) = &self.dwarf {
+            dwarf.read_split_units(address, root);
+        }
     }
 
     /// The functions at `address`, innermost inlined one first. There is always at least one.
     pub(super) fn sources(&self, address: u64) -> Vec<Source> {
+        if let Some(sources) = self.go.as_ref().and_then(|go| go.sources(address)) {
+            return sources;
+        }
         let found = self.dwarf.as_ref().and_then(|dwarf| dwarf.sources(address));
         let mut sources = found.unwrap_or_default();
         if sources.is_empty() {

@@ -97,11 +97,15 @@ impl Process {
         });
         let (module, within) = (&*mapping.module, address - mapping.start);
         Some(match binary {
-            Some((binary, start)) => Code::Binary {
-                module,
-                binary,
-                address: start.wrapping_add(within),
-            },
+            Some((binary, start)) => {
+                let address = start.wrapping_add(within);
+                binary.prepare_site(address, self.root.as_deref());
+                Code::Binary {
+                    module,
+                    binary,
+                    address,
+                }
+            }
             None => Code::Unreadable {
                 module,
                 offset: mapping.offset.wrapping_add(within),

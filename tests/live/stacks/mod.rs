@@ -4,6 +4,7 @@ mod elusive;
 mod harmless;
 mod jit;
 mod limits;
+mod names;
 mod native;
 mod python;
 

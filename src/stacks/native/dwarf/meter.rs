@@ -120,7 +120,8 @@ impl Drop for Meter {
 #[derive(Clone, Debug)]
 pub(super) struct Metered<R>(pub R);
 
-fn count(size: usize) -> gimli::Result<()> {
+/// Charges the running job for `size` bytes. It fails once the job has passed a limit.
+pub(super) fn count(size: usize) -> gimli::Result<()> {
     JOB.with(|job| job.count(size))
 }
 

@@ -1,5 +1,8 @@
 //! The segments, sections and symbols of an ELF file of either class, read with bounds.
 
+mod image;
+mod sectionless;
+
 use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -16,6 +19,9 @@ const MAX_SYMBOL_SIZE: usize = 1 << 16;
 const MAX_NAMES_SIZE: u64 = 1 << 20;
 /// `stat` counts a file's blocks in this unit.
 const BLOCK_SIZE: u64 = 512;
+const BUILD_ID: &str = ".note.gnu.build-id";
+/// A note of GNU's is three words (the second is the size of its value), then "GNU\0", then the value.
+const NOTE_HEAD: usize = 16;
 
 type Elf32 = elf::FileHeader32<Le>;
 type Elf64 = elf::FileHeader64<Le>;
@@ -26,6 +32,7 @@ struct Segment {
     offset: u64,
     size: u64,
     is_code: bool,
+    is_writable: bool,
 }
 
 /// Where a file's bytes lie in its own address space, the one that symbols and DWARF use.
@@ -50,10 +57,16 @@ impl Segments {
 
     /// What the file holds for `size` bytes at `address`.
     pub(in crate::stacks) fn read(&self, file: &File, address: u64, size: u64) -> Option<Vec<u8>> {
+        let (offset, rest) = self.locate(address)?;
+        (size <= rest).then(|| read_at(file, offset, size))?
+    }
+
+    /// Where `address` is in the file, and how many bytes its segment has from there on.
+    fn locate(&self, address: u64) -> Option<(u64, u64)> {
         self.0.iter().find_map(|segment| {
             let within = address.checked_sub(segment.address)?;
-            (within.checked_add(size)? <= segment.size).then_some(())?;
-            read_at(file, segment.offset.checked_add(within)?, size)
+            let rest = segment.size.checked_sub(within).filter(|&rest| rest > 0)?;
+            Some((segment.offset.checked_add(within)?, rest))
         })
     }
 }
@@ -65,6 +78,7 @@ struct Section {
     size: u64,
     link: usize,
     is_compressed: bool,
+    is_code: bool,
     has_bytes: bool,
 }
 
@@ -131,19 +145,22 @@ impl<'file> Elf<'file> {
     fn parse_class<H: FileHeader<Endian = Le>>(file: &'file File) -> Option<Self> {
         let header = read_at(file, 0, size_of::<H>() as u64)?;
         let header = H::parse(header.as_slice()).ok()?;
-        let segments = table(
+        let headers = table(
             file,
             header.e_phoff(Le).into(),
             header.e_phnum(Le),
-            |entry: &H::ProgramHeader| {
-                (entry.p_type(Le) == elf::PT_LOAD).then(|| Segment {
-                    address: entry.p_vaddr(Le).into(),
-                    offset: entry.p_offset(Le).into(),
-                    size: entry.p_filesz(Le).into(),
-                    is_code: entry.p_flags(Le) & elf::PF_X != 0,
-                })
-            },
+            |entry: &H::ProgramHeader| Some(*entry),
         )?;
+        let segments = headers
+            .iter()
+            .filter(|entry| entry.p_type(Le) == elf::PT_LOAD)
+            .map(|entry| Segment {
+                address: entry.p_vaddr(Le).into(),
+                offset: entry.p_offset(Le).into(),
+                size: entry.p_filesz(Le).into(),
+                is_code: entry.p_flags(Le) & elf::PF_X != 0,
+                is_writable: entry.p_flags(Le) & elf::PF_W != 0,
+            });
         let sections = table(
             file,
             header.e_shoff(Le).into(),
@@ -156,6 +173,7 @@ impl<'file> Elf<'file> {
                     size: entry.sh_size(Le).into(),
                     link: entry.sh_link(Le) as usize,
                     is_compressed: entry.sh_flags(Le).into() & u64::from(elf::SHF_COMPRESSED) != 0,
+                    is_code: entry.sh_flags(Le).into() & u64::from(elf::SHF_EXECINSTR) != 0,
                     has_bytes: entry.sh_type(Le) != elf::SHT_NOBITS,
                 })
             },
@@ -171,15 +189,19 @@ impl<'file> Elf<'file> {
             0 => metadata.len(),
             blocks => blocks.saturating_mul(BLOCK_SIZE).min(metadata.len()),
         };
-        Some(Self {
+        let mut parsed = Self {
             size_on_disk,
             failure: Cell::default(),
             file,
             is_64: header.is_type_64(),
-            segments: Segments(segments),
+            segments: Segments(segments.collect()),
             sections,
             section_names,
-        })
+        };
+        if parsed.section_names.is_empty() {
+            parsed.make_up_sections::<H>(&headers);
+        }
+        Some(parsed)
     }
 
     fn find(&self, name: &str) -> Option<&Section> {
@@ -282,14 +304,12 @@ impl<'file> Elf<'file> {
     }
 
     pub(in crate::stacks) fn build_id(&self) -> Option<Vec<u8>> {
-        // A note is three words (the second is the size of its value), then "GNU\0", then the value.
         const SIZE_OFFSET: usize = 4;
-        const VALUE_OFFSET: usize = 16;
         const MAX_SIZE: usize = 64;
-        let note = self.section(".note.gnu.build-id")?;
+        let note = self.section(BUILD_ID)?;
         let size = value_at::<u32>(&note, SIZE_OFFSET)? as usize;
         Some(
-            note.get(VALUE_OFFSET..)?
+            note.get(NOTE_HEAD..)?
                 .get(..size)
                 .filter(|id| id.len() <= MAX_SIZE)?
                 .to_vec(),
