@@ -1,14 +1,31 @@
-//! The ABIs, and all that differs between them apart from the layouts of structs.
+//! The ABIs, and all that differs between them apart from constants and the layouts of structs.
 
-use crate::generated::syscalls::{AARCH64, I386, X86_64};
+use crate::call;
+use crate::generated::syscalls::{AARCH64, ARM, I386, X86_64};
 use crate::table::Signature;
 
 /// A calling convention, with its own syscall numbers and struct layouts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Abi {
     X86_64,
     I386,
     Aarch64,
+    /// The EABI of 32-bit Arm programs.
+    Arm,
+}
+
+/// A call under any ABI.
+pub type Call<'a> = call::Call<'a, Abi>;
+
+impl From<call::Abi> for Abi {
+    fn from(abi: call::Abi) -> Abi {
+        match abi {
+            call::Abi::X86_64 => Abi::X86_64,
+            call::Abi::I386 => Abi::I386,
+            call::Abi::Aarch64 => Abi::Aarch64,
+        }
+    }
 }
 
 pub(crate) struct Facts {
@@ -22,6 +39,8 @@ pub(crate) struct Facts {
     /// The numbers of the two syscalls that stand for others, where it has them.
     pub socketcall: Option<i32>,
     pub ipc: Option<i32>,
+    /// Where the numbers of its private syscalls start, far above the others.
+    private_base: Option<i32>,
 }
 
 static FACTS: [Facts; Abi::ALL.len()] = [
@@ -33,6 +52,7 @@ static FACTS: [Facts; Abi::ALL.len()] = [
         signatures: X86_64,
         socketcall: None,
         ipc: None,
+        private_base: None,
     },
     Facts {
         name: "i386",
@@ -42,6 +62,7 @@ static FACTS: [Facts; Abi::ALL.len()] = [
         signatures: I386,
         socketcall: Some(102),
         ipc: Some(117),
+        private_base: None,
     },
     Facts {
         name: "aarch64",
@@ -51,12 +72,23 @@ static FACTS: [Facts; Abi::ALL.len()] = [
         signatures: AARCH64,
         socketcall: None,
         ipc: None,
+        private_base: None,
+    },
+    Facts {
+        name: "arm",
+        audit_code: 0x4000_0028,
+        word: 4,
+        kernel: Abi::Aarch64,
+        signatures: ARM,
+        socketcall: None,
+        ipc: None,
+        private_base: Some(0xf_0000),
     },
 ];
 
 impl Abi {
     /// In the order of their codes.
-    pub const ALL: &[Abi] = &[Abi::X86_64, Abi::I386, Abi::Aarch64];
+    pub const ALL: &[Abi] = &[Abi::X86_64, Abi::I386, Abi::Aarch64, Abi::Arm];
 
     /// The number that stands for it in records and recordings. It never changes.
     pub const fn code(self) -> u16 {
@@ -102,6 +134,26 @@ impl Abi {
     #[inline]
     pub const fn word(self) -> u32 {
         self.facts().word
+    }
+
+    /// The ABIs whose programs run on the same kernel, the native one first.
+    pub fn on_same_kernel(self) -> impl Iterator<Item = Abi> + Clone {
+        (Abi::ALL.iter().copied()).filter(move |abi| abi.kernel() == self.kernel())
+    }
+
+    /// Where the numbers of its private syscalls start, if it has any, as 32-bit Arm does.
+    #[inline]
+    pub fn private_base(self) -> Option<i32> {
+        self.facts().private_base
+    }
+
+    /// The address that a pointer leads to. arm64 ignores the top byte, where programs keep tags.
+    #[inline]
+    pub fn untagged(self, pointer: u64) -> u64 {
+        match self {
+            Abi::Aarch64 => pointer & (u64::MAX >> 8),
+            _ => pointer,
+        }
     }
 
     #[inline]

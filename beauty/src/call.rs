@@ -1,7 +1,16 @@
 //! One syscall as it was captured: the decoders' only input.
 
-pub use crate::abi::Abi;
+use crate::abi;
 use crate::descriptor::Descriptor;
+
+/// A closed set of three ABIs, which a `match` can cover. [`abi::Abi`] has them all, and may grow.
+/// Every function of this crate takes either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Abi {
+    X86_64,
+    I386,
+    Aarch64,
+}
 
 /// Which side of the call something was captured on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +43,7 @@ pub struct Exec {
 
 /// What a plan captured, looked up by where it came from, so decoders do not depend on step order.
 pub trait Snapshot {
-    /// The longest successful read that started exactly at `address`.
+    /// The longest successful read that started exactly at `address`, which has no tag.
     fn memory(&self, when: When, address: u64) -> Option<Captured<'_>>;
     /// What `fd` referred to; for `AT_FDCWD`, the working directory.
     fn descriptor(&self, when: When, fd: i32) -> Option<&Descriptor>;
@@ -54,8 +63,8 @@ pub trait Snapshot {
 }
 
 #[derive(Clone, Copy)]
-pub struct Call<'a> {
-    pub abi: Abi,
+pub struct Call<'a, A = Abi> {
+    pub abi: A,
     pub nr: i32,
     /// Zero-extended under a 32-bit ABI.
     pub args: [u64; 6],
@@ -65,7 +74,25 @@ pub struct Call<'a> {
     pub snapshot: &'a dyn Snapshot,
 }
 
-impl Call<'_> {
+impl<'a, A: Copy + Into<abi::Abi>> Call<'a, A> {
+    #[inline]
+    pub(crate) fn under_any_abi(&self) -> abi::Call<'a> {
+        Call {
+            abi: self.abi.into(),
+            nr: self.nr,
+            args: self.args,
+            ret: self.ret,
+            snapshot: self.snapshot,
+        }
+    }
+
+    /// What was captured where `pointer` leads.
+    #[inline]
+    pub(crate) fn memory(&self, when: When, pointer: u64) -> Option<&'a [u8]> {
+        let address = self.abi.into().untagged(pointer);
+        Some(self.snapshot.memory(when, address)?.bytes)
+    }
+
     /// The positive error number of a failed call, the kernel's restart codes included.
     pub fn errno(&self) -> Option<u16> {
         match self.ret {

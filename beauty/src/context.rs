@@ -2,12 +2,13 @@
 
 use bytemuck::Pod;
 
-use crate::call::{Abi, Call, When};
+use crate::abi::{Abi, Call};
+use crate::call::When;
 use crate::layouts::Layouts;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub call: &'a Call<'a>,
+    pub call: Call<'a>,
     /// Bytes to show of a buffer, and elements to show of an array.
     pub strsize: usize,
     pub layouts: &'a Layouts,
@@ -48,7 +49,7 @@ impl<'a> Context<'a> {
         if length == 0 {
             return Some(&[]);
         }
-        let bytes = self.call.snapshot.memory(when, address)?.bytes;
+        let bytes = self.call.memory(when, address)?;
         Some(&bytes[..length.min(bytes.len() as u64) as usize])
     }
 

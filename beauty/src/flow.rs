@@ -1,6 +1,7 @@
 //! How calls move data.
 
-use crate::call::{Call, When};
+use crate::abi::Call;
+use crate::call::When;
 use crate::context::pod;
 use crate::plan::Reg;
 use crate::plan::asm::Asm;
@@ -41,7 +42,7 @@ impl Flow {
         let mut bytes = call.result()?;
         if self.messages && bytes > 0 {
             let word = call.abi.word() as usize;
-            let vector = call.snapshot.memory(When::Exit, call.args[1])?.bytes;
+            let vector = call.memory(When::Exit, call.args[1])?;
             let messages = vector.chunks_exact(MESSAGE_WORDS as usize * word);
             let lengths = messages.take(bytes as usize);
             bytes = lengths

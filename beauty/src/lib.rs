@@ -4,7 +4,7 @@
 
 #![forbid(unsafe_code)]
 
-mod abi;
+pub mod abi;
 pub mod call;
 mod context;
 mod defaults;
@@ -40,7 +40,9 @@ pub use kind::Operand;
 pub use layouts::{EnumLayout, Layouts, Member, MemberKind, StructLayout};
 pub use operands::{operands, transfer};
 pub use plan::wanted_structs;
-pub use print::{write_call, write_descriptor, write_result, write_signal, write_text};
+pub use print::{
+    write_call, write_descriptor, write_result, write_signal, write_signal_on, write_text,
+};
 pub use registry::{Syscall, syscall, syscalls};
 pub use row::{Class, Coverage};
 pub use socketcall::multiplexed;

@@ -1,5 +1,6 @@
 //! Which files a call touches, and how much data it moves.
 
+use crate::abi::Abi;
 use crate::call::Call;
 use crate::context::Context;
 use crate::flow::Transfer;
@@ -9,7 +10,7 @@ use crate::registry::syscall;
 
 /// Calls `visit` with each path and descriptor among the arguments. A directory descriptor comes
 /// with its path, or alone if that is empty.
-pub fn operands<'a>(call: &'a Call<'a>, visit: &mut dyn FnMut(Operand<'a>)) {
+pub fn operands<'a>(call: &'a Call<'a, impl Copy + Into<Abi>>, visit: &mut dyn FnMut(Operand<'a>)) {
     static NO_LAYOUTS: Layouts = Layouts {
         structs: Vec::new(),
         enums: Vec::new(),
@@ -18,7 +19,7 @@ pub fn operands<'a>(call: &'a Call<'a>, visit: &mut dyn FnMut(Operand<'a>)) {
         return;
     };
     let cx = Context {
-        call,
+        call: call.under_any_abi(),
         strsize: 0,
         layouts: &NO_LAYOUTS,
     };
@@ -29,6 +30,9 @@ pub fn operands<'a>(call: &'a Call<'a>, visit: &mut dyn FnMut(Operand<'a>)) {
 }
 
 /// `None` if the call failed, has not returned, or is not one that moves data.
-pub fn transfer(call: &Call) -> Option<Transfer> {
-    syscall(call.abi, call.nr)?.row.flow?.transfer(call)
+pub fn transfer(call: &Call<impl Copy + Into<Abi>>) -> Option<Transfer> {
+    syscall(call.abi, call.nr)?
+        .row
+        .flow?
+        .transfer(&call.under_any_abi())
 }

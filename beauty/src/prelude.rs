@@ -2,11 +2,13 @@
 
 pub use bytemuck::{Pod, Zeroable};
 
-pub use crate::call::{Abi, When};
+pub use crate::abi::Abi;
+pub use crate::call::When;
 pub use crate::context::{Context, padded, pod, unsigned, until_nul};
 pub use crate::defaults::AUTO;
 pub use crate::kind::*;
-pub(crate) use crate::lookup::{value, values};
+pub use crate::lookup::{AbiValues, ByAbi};
+pub(crate) use crate::lookup::{value, values, values_by_abi};
 pub use crate::plan::asm::{Asm, Size};
 pub use crate::plan::{Op, Reg};
 pub use crate::row::{DESC, FILE, IPC, MEMORY, NETWORK, NO_CLASS, PROCESS, Row, SIGNAL, row};

@@ -1,6 +1,7 @@
 //! Writes a call, its result, or a signal in the dialect of a [`Style`].
 
-use crate::call::{Abi, Call, Captured, Exec, Snapshot, When};
+use crate::abi::{Abi, Call};
+use crate::call::{self, Captured, Exec, Snapshot, When};
 use crate::context::{Context, padded};
 use crate::descriptor::Descriptor;
 use crate::errno;
@@ -16,7 +17,7 @@ use crate::style::{Dialect, Style};
 
 fn context<'a>(call: &'a Call, style: &'a Style) -> Context<'a> {
     Context {
-        call,
+        call: *call,
         strsize: style.strsize as usize,
         layouts: &style.layouts,
     }
@@ -41,7 +42,8 @@ fn colored(style: &Style) -> bool {
 }
 
 /// `name(args)`; in JSON, the members `name`, `args`, `fds` and, if it names a task, `pids`.
-pub fn write_call(call: &Call, style: &Style, out: &mut Vec<u8>) {
+pub fn write_call(call: &call::Call<impl Copy + Into<Abi>>, style: &Style, out: &mut Vec<u8>) {
+    let call = &call.under_any_abi();
     let (cx, syscall) = (context(call, style), syscall(call.abi, call.nr));
     let name = |out: &mut Vec<u8>| match syscall {
         Some(syscall) => out.extend_from_slice(syscall.name().as_bytes()),
@@ -112,7 +114,8 @@ pub(crate) fn result_kind(syscall: Option<&Syscall>) -> Arg {
 }
 
 /// What follows `= `; in JSON, the member `ret` and, for a failure, `errno`.
-pub fn write_result(call: &Call, style: &Style, out: &mut Vec<u8>) {
+pub fn write_result(call: &call::Call<impl Copy + Into<Abi>>, style: &Style, out: &mut Vec<u8>) {
+    let call = &call.under_any_abi();
     let decode = |ret: i64, out: &mut Vec<u8>| {
         with_sink(call, style, out, |out| {
             let kind = result_kind(syscall(call.abi, call.nr));
@@ -182,10 +185,16 @@ impl Snapshot for NothingCaptured {
     }
 }
 
-/// `SIGCHLD {si_signo=…}` for an x86-64 `kernel_siginfo`; in JSON, the members `signal` and `info`.
+/// [`write_signal_on`] for an x86-64 kernel.
 pub fn write_signal(siginfo: &[u8; 48], style: &Style, out: &mut Vec<u8>) {
+    write_signal_on(Abi::X86_64, siginfo, style, out);
+}
+
+/// `SIGCHLD {si_signo=…}` for the `kernel_siginfo` of a machine with this native ABI; in JSON, the
+/// members `signal` and `info`.
+pub fn write_signal_on(machine: Abi, siginfo: &[u8; 48], style: &Style, out: &mut Vec<u8>) {
     let call = Call {
-        abi: Abi::X86_64,
+        abi: machine.kernel(),
         nr: -1,
         args: [0; 6],
         ret: None,

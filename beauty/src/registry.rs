@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use crate::call::Abi;
+use crate::abi::Abi;
 use crate::defaults;
 use crate::family::FAMILIES;
 use crate::kind::Arg;
@@ -97,40 +97,56 @@ impl Syscall {
     }
 }
 
-fn build(abi: Abi) -> Vec<Option<Syscall>> {
+struct Syscalls {
+    by_number: Vec<Option<Syscall>>,
+    /// Their numbers are too high for an index.
+    private: Vec<Syscall>,
+}
+
+fn build(abi: Abi) -> Syscalls {
     let mut rows: HashMap<&str, &Row> = HashMap::with_capacity(512);
     for row in FAMILIES.iter().copied().flatten() {
         for name in row.names.split_ascii_whitespace() {
-            if row.only_on.is_none() {
+            if row.only_on == 0 {
                 rows.entry(name).or_insert(row);
-            } else if row.only_on == Some(abi) {
+            } else if row.only_on & 1 << abi.code() != 0 {
                 rows.insert(name, row);
             }
         }
     }
-    let mut table = Vec::new();
+    let (mut by_number, mut private) = (Vec::new(), Vec::new());
     for signature in abi.facts().signatures {
         let nr = signature.nr as usize;
-        table.resize_with(table.len().max(nr + 1), || None);
         let row = rows.get(signature.name).copied().unwrap_or(&UNDESCRIBED);
-        table[nr] = Some(Syscall::new(abi, signature, row));
+        let syscall = Syscall::new(abi, signature, row);
+        if abi.private_base().is_some_and(|base| nr >= base as usize) {
+            private.push(syscall);
+        } else {
+            by_number.resize_with(by_number.len().max(nr + 1), || None);
+            by_number[nr] = Some(syscall);
+        }
     }
-    table
+    Syscalls { by_number, private }
 }
 
 #[inline]
-fn table(abi: Abi) -> &'static [Option<Syscall>] {
+fn table(abi: Abi) -> &'static Syscalls {
     const COUNT: usize = Abi::ALL.len();
-    static TABLES: [OnceLock<Vec<Option<Syscall>>>; COUNT] = [const { OnceLock::new() }; COUNT];
+    static TABLES: [OnceLock<Syscalls>; COUNT] = [const { OnceLock::new() }; COUNT];
     TABLES[abi as usize].get_or_init(|| build(abi))
 }
 
 /// In the order of their numbers.
-pub fn syscalls(abi: Abi) -> impl Iterator<Item = &'static Syscall> {
-    table(abi).iter().flatten()
+pub fn syscalls(abi: impl Into<Abi>) -> impl Iterator<Item = &'static Syscall> {
+    let table = table(abi.into());
+    table.by_number.iter().flatten().chain(&table.private)
 }
 
 #[inline]
-pub fn syscall(abi: Abi, nr: i32) -> Option<&'static Syscall> {
-    table(abi).get(usize::try_from(nr).ok()?)?.as_ref()
+pub fn syscall(abi: impl Into<Abi>, nr: i32) -> Option<&'static Syscall> {
+    let (table, nr) = (table(abi.into()), u32::try_from(nr).ok()?);
+    match table.by_number.get(nr as usize) {
+        Some(syscall) => syscall.as_ref(),
+        None => table.private.iter().find(|syscall| syscall.nr() == nr),
+    }
 }

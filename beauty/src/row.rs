@@ -72,7 +72,8 @@ pub struct Row {
     pub strace: &'static [(u8, &'static str)],
     pub flow: Option<Flow>,
     pub coverage: Coverage,
-    pub only_on: Option<Abi>,
+    /// A bit for the code of each ABI that the row is for, or 0 for all.
+    pub only_on: u8,
 }
 
 /// `args` gives the kinds of the first arguments. The others, and any that is `AUTO`, get theirs
@@ -87,7 +88,7 @@ pub const fn row(names: &'static str, classes: u8, args: &'static [Arg]) -> Row 
         strace: &[],
         flow: None,
         coverage: Coverage::Exact,
-        only_on: None,
+        only_on: 0,
     }
 }
 
@@ -104,8 +105,18 @@ impl Row {
 
     /// The row is for this ABI only, where it goes before any other of its name.
     pub const fn only_on(mut self, abi: Abi) -> Row {
-        self.only_on = Some(abi);
+        self.only_on = 0;
+        self.and_on(abi)
+    }
+
+    /// After `only_on`: it is for this ABI too.
+    pub const fn and_on(mut self, abi: Abi) -> Row {
+        self.only_on |= 1 << abi.code();
         self
+    }
+
+    pub const fn only_on_32_bits(self) -> Row {
+        self.only_on(Abi::I386).and_on(Abi::Arm)
     }
 
     /// Names all the arguments, where the kernel's source has no names or misleading ones.

@@ -1,7 +1,8 @@
 //! i386's `socketcall`, through which the C library makes every socket call. It is traced as the
 //! call that it stands for.
 
-use crate::call::{Abi, Call, When};
+use crate::abi::Abi;
+use crate::call::{Call, When};
 use crate::context::padded;
 use crate::plan::Reg;
 use crate::plan::asm::Asm;
@@ -24,13 +25,13 @@ fn is_socketcall(abi: Abi, nr: i32) -> bool {
     abi.facts().socketcall == Some(nr)
 }
 
-impl Call<'_> {
+impl<A: Copy + Into<Abi>> Call<'_, A> {
     /// The call that a `socketcall` stands for. Any other call stays as it is, and so does one whose
     /// arguments could not be read.
     #[inline]
     #[must_use]
     pub fn direct(self) -> Self {
-        if is_socketcall(self.abi, self.nr) {
+        if is_socketcall(self.abi.into(), self.nr) {
             self.inner().unwrap_or(self)
         } else {
             self
@@ -39,15 +40,15 @@ impl Call<'_> {
 
     fn inner(self) -> Option<Self> {
         let &(nr, count) = INNER.get(usize::try_from(self.args[0]).ok()?.checked_sub(1)?)?;
-        let array = self.snapshot.memory(When::Entry, self.args[1])?.bytes;
+        let array = self.memory(When::Entry, self.args[1])?;
         let args = padded::<[u32; 6]>(array.get(..4 * usize::from(count))?).map(u64::from);
         Some(Call { nr, args, ..self })
     }
 }
 
 /// The numbers of the syscalls that a call of this number can stand for.
-pub fn multiplexed(abi: Abi, nr: i32) -> impl Iterator<Item = i32> {
-    let inner = is_socketcall(abi, nr).then_some(INNER);
+pub fn multiplexed(abi: impl Into<Abi>, nr: i32) -> impl Iterator<Item = i32> {
+    let inner = is_socketcall(abi.into(), nr).then_some(INNER);
     inner.into_iter().flatten().map(|(nr, _)| nr)
 }
 

@@ -1,5 +1,6 @@
 //! Decoded arguments as values, for code that is not printing them.
 
+use crate::abi::Abi;
 use crate::call::Call;
 use crate::context::Context;
 use crate::descriptor::Descriptor;
@@ -72,9 +73,14 @@ impl<F: FnMut(Option<&str>, Value)> Visitor for F {
 }
 
 /// Visits the arguments of a call, with at most `strsize` bytes of a buffer or elements of an array.
-pub fn visit_arguments(call: &Call, strsize: u32, layouts: &Layouts, visitor: &mut dyn Visitor) {
+pub fn visit_arguments(
+    call: &Call<impl Copy + Into<Abi>>,
+    strsize: u32,
+    layouts: &Layouts,
+    visitor: &mut dyn Visitor,
+) {
     let cx = Context {
-        call,
+        call: call.under_any_abi(),
         strsize: strsize as usize,
         layouts,
     };
@@ -83,10 +89,15 @@ pub fn visit_arguments(call: &Call, strsize: u32, layouts: &Layouts, visitor: &m
 }
 
 /// Visits the result of a call that has succeeded. It has no name.
-pub fn visit_result(call: &Call, strsize: u32, layouts: &Layouts, visitor: &mut dyn Visitor) {
-    if let Some(result) = call.result() {
+pub fn visit_result(
+    call: &Call<impl Copy + Into<Abi>>,
+    strsize: u32,
+    layouts: &Layouts,
+    visitor: &mut dyn Visitor,
+) {
+    if let Some(result) = call.under_any_abi().result() {
         let cx = Context {
-            call,
+            call: call.under_any_abi(),
             strsize: strsize as usize,
             layouts,
         };

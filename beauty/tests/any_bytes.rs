@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use proptest::prelude::{Rng, RngExt};
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use rtrace_beauty::abi::{Abi, Call};
 use rtrace_beauty::descriptor::{Endpoints, File, Socket};
 use rtrace_beauty::plan::{Op, Options, Step, compile};
 use rtrace_beauty::*;

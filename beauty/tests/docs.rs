@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rtrace_beauty::{Abi, Coverage, Syscall, syscalls};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::{Coverage, Syscall, syscalls};
 
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/syscalls.md");
 const START: &str = "<!-- beauty/tests/docs.rs writes this table. -->\n";

@@ -1,7 +1,8 @@
 //! Every plan is one that the interpreter can run.
 
+use rtrace_beauty::abi::Abi;
 use rtrace_beauty::plan::{MAX_STEPS, MAX_STRING, Op, Options, Plan, Reg, Step, compile};
-use rtrace_beauty::{Abi, Layouts, Syscall, syscalls};
+use rtrace_beauty::{Layouts, Syscall, syscalls};
 
 const EVERYTHING: Options = Options {
     strsize: 32,
@@ -12,7 +13,7 @@ const EVERYTHING: Options = Options {
 };
 
 fn traced() -> impl Iterator<Item = &'static Syscall> {
-    syscalls(Abi::X86_64).chain(syscalls(Abi::I386))
+    Abi::ALL.iter().copied().flat_map(syscalls)
 }
 
 fn plan_of(syscall: &'static Syscall, options: &Options) -> (Plan, Vec<Step>) {

@@ -110,7 +110,8 @@ impl Definitions {
 
 /// Parses `, int, fd, const char __user *, buf`.
 fn parse_params(arguments: &str) -> Result<Vec<Param>> {
-    static SPLIT_U64: LazyLock<Regex> = LazyLock::new(|| c_text::regex(r"SC_ARG64\((\w+)\)"));
+    static SPLIT_U64: LazyLock<Regex> =
+        LazyLock::new(|| c_text::regex(r"(?:SC_ARG64|arg_u32p)\((\w+)\)"));
     let arguments = SPLIT_U64.replace_all(arguments, "u32, ${1}_lo, u32, ${1}_hi");
     let words: Vec<_> = arguments.split(',').skip(1).collect();
     let (pairs, odd) = words.as_chunks();
@@ -150,7 +151,7 @@ SYSCALL_DEFINE1(clone, /* why */ void __user*,
 SYSCALL32_DEFINE2(mark, SC_ARG64(mask))",
             None,
         );
-        let [x86_64, i386, aarch64] = abi::ALL;
+        let [x86_64, i386, aarch64, _] = abi::ALL;
         let params = |name, abi| -> Vec<String> {
             let params = definitions.params(name, abi).unwrap().into_iter();
             params

@@ -21,7 +21,12 @@ pub fn all(compiler: &Compiler) -> Result<Vec<Errno>> {
         cfg!(all(target_os = "linux", target_env = "gnu")),
         "the messages are glibc's, so this needs a glibc system"
     );
-    let mut entries = constants::evaluate(&manifest::parse(MANIFEST)?[0], compiler)?;
+    let [mut entries, others @ ..] =
+        constants::evaluate(&manifest::parse(MANIFEST)?, compiler)?.remove(0);
+    ensure!(
+        others.iter().all(|other| *other == entries),
+        "the ABIs differ in their error numbers, but there is one table for all"
+    );
     entries.sort();
     let errno = |(number, name): (u64, String)| {
         let message = message(i32::try_from(number)?, &name);

@@ -6,6 +6,8 @@ mod compiler;
 mod constants;
 mod definitions;
 mod errno;
+#[cfg(test)]
+mod installed_headers;
 mod manifest;
 mod render;
 mod syscalls;
@@ -75,14 +77,18 @@ fn generate(module: &str, linux: &Path, compiler: &Compiler) -> Result<String> {
         "errno" => Ok(render::errors(&errno::all(compiler)?)),
         "syscalls" => Ok(render::signatures(&syscalls::all(linux)?)),
         family => {
-            let text = c_text::read(&Path::new(MANIFESTS).join(format!("{family}.txt")))?;
-            let mut tables = Vec::new();
-            for table in manifest::parse(&text)? {
-                let entries = constants::evaluate(&table, compiler)
-                    .with_context(|| format!("table {}", table.name))?;
-                tables.push((table, entries));
+            let tables = read_manifest(family)?;
+            let computed = constants::evaluate(&tables, compiler)?;
+            for (table, entries) in tables.iter().zip(&computed) {
+                constants::check_words(table, entries)?;
             }
-            Ok(render::tables(family, &tables))
+            Ok(render::tables(family, &tables, &computed))
         }
     }
+}
+
+fn read_manifest(family: &str) -> Result<Vec<manifest::Table>> {
+    manifest::parse(&c_text::read(
+        &Path::new(MANIFESTS).join(format!("{family}.txt")),
+    )?)
 }

@@ -7,7 +7,8 @@ use crate::abi::{self, Abi};
 #[derive(Debug)]
 pub struct Table {
     pub name: String,
-    pub abi: &'static Abi,
+    /// The ABIs that have its headers.
+    pub abis: Vec<&'static Abi>,
     pub headers: Vec<String>,
     /// Files of the kernel's tree that user space cannot include.
     pub internal: Vec<String>,
@@ -50,7 +51,7 @@ impl Table {
     fn new(name: &str) -> Self {
         Self {
             name: name.to_owned(),
-            abi: &abi::X86_64,
+            abis: abi::ALL.into(),
             headers: Vec::new(),
             internal: Vec::new(),
             prefix: String::new(),
@@ -69,9 +70,12 @@ impl Table {
             "headers" => self.headers.extend(words),
             "internal" => self.internal.extend(words),
             "prefix" => self.prefix = value.to_owned(),
-            "abi" => {
-                let found = abi::ALL.into_iter().find(|abi| abi.name == value);
-                self.abi = found.with_context(|| format!("no ABI '{value}'"))?;
+            "abis" => {
+                let find = |name: String| {
+                    let found = abi::ALL.into_iter().find(|abi| abi.name == name);
+                    found.with_context(|| format!("no ABI '{name}'"))
+                };
+                self.abis = words.map(find).collect::<Result<_>>()?;
             }
             _ => bail!("no key '{key}'"),
         }

@@ -1,7 +1,7 @@
 //! Writes Rust source, one entry a line so that a regeneration gives a readable diff.
 
-use crate::abi::Abi;
-use crate::constants::Entries;
+use crate::abi::{self, Abi};
+use crate::constants::{ByAbi, Entries};
 use crate::errno::Errno;
 use crate::manifest::Table;
 use crate::syscalls::Signatures;
@@ -18,19 +18,47 @@ pub fn index(modules: &[String]) -> String {
     text
 }
 
-pub fn tables(family: &str, tables: &[(Table, Entries)]) -> String {
+pub fn tables(family: &str, tables: &[Table], computed: &[ByAbi]) -> String {
     let mut text = banner(&format!("gen/tables/{family}.txt"));
     if !tables.is_empty() {
         text += "\nuse crate::table::Table;\n";
     }
-    for (Table { name, prefix, .. }, entries) in tables {
-        text += &format!("\npub static {name}: Table = Table {{ prefix: {prefix:?}, entries: &[\n");
-        for (value, name) in entries {
-            text += &format!("    ({value:#x}, {name:?}),\n");
-        }
-        text += "] };\n";
+    for (table, entries) in tables.iter().zip(computed) {
+        let by_abi = abi::ALL.iter().zip(entries);
+        let mut own = by_abi.filter_map(|(abi, own)| table.abis.contains(abi).then_some(own));
+        text += &match own.next().filter(|&first| own.all(|other| other == first)) {
+            Some(common) => format!("\npub {}", one_table(&table.name, table, common)),
+            None => table_by_abi(table, entries),
+        };
     }
     text
+}
+
+/// Each variant is named after the first ABI that has it.
+fn table_by_abi(table: &Table, entries: &ByAbi) -> String {
+    let (mut variants, mut references) = (String::new(), Vec::new());
+    for (index, own) in entries.iter().enumerate() {
+        let first = entries.iter().position(|other| other == own);
+        let first = first.unwrap_or(index);
+        let name = format!("{}_ON_{}", table.name, abi::ALL[first].name.to_uppercase());
+        if first == index {
+            variants += &one_table(&name, table, own);
+        }
+        references.push(format!("&{name}"));
+    }
+    let (name, kind) = (&table.name, "crate::lookup::ByAbi");
+    format!(
+        "\npub static {name}: {kind} = {kind}([{}]);\n{variants}",
+        references.join(", ")
+    )
+}
+
+fn one_table(name: &str, Table { prefix, .. }: &Table, entries: &Entries) -> String {
+    let mut text = format!("static {name}: Table = Table {{ prefix: {prefix:?}, entries: &[\n");
+    for (value, name) in entries {
+        text += &format!("    ({value:#x}, {name:?}),\n");
+    }
+    text + "] };\n"
 }
 
 pub fn errors(errors: &[Errno]) -> String {

@@ -32,18 +32,18 @@ pub fn all(linux: &Path) -> Result<Vec<(&'static Abi, Signatures)>> {
             let found = definitions.params(entry_point, abi);
             found.or_else(|error| newer.params(entry_point, abi).map_err(|_| error))
         };
-        let mut signatures = parse(NEWER_ROWS, &["all", abi.name], params)?;
-        signatures.extend(parse(&rows, abi.row_kinds, params)?);
+        let mut signatures = parse(NEWER_ROWS, &["all", abi.name], abi, params)?;
+        signatures.extend(parse(&rows, abi.row_kinds, abi, params)?);
         all.push((abi, signatures));
     }
     Ok(all)
 }
 
-/// A row is `NUMBER KIND NAME [ENTRY [COMPAT_ENTRY]]`. Only the i386 table is run through its
-/// compat entries: a 64-bit kernel serves that ABI with them.
+/// A row is `NUMBER KIND NAME [ENTRY [COMPAT_ENTRY]]`.
 fn parse(
     rows: &str,
     kinds: &[&str],
+    abi: &Abi,
     params: impl Fn(&str) -> Result<Vec<Param>>,
 ) -> Result<Signatures> {
     let mut signatures = Signatures::new();
@@ -56,7 +56,7 @@ fn parse(
             continue;
         }
         let entry_point = match *entries {
-            [_, compat, ..] if kind == "i386" && compat != "-" => compat,
+            [_, compat, ..] if abi.is_compat && compat != "-" => compat,
             [native, ..] => native,
             [] => "sys_ni_syscall",
         };

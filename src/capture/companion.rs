@@ -1,7 +1,7 @@
 //! The seam for features that add records of their own, and cost nothing unless asked for.
 
 use anyhow::{Result, bail};
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 
 use super::bpf::Core;
 use crate::wire::{Head, Record};

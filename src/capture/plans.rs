@@ -1,8 +1,9 @@
 //! Compiling the selected syscalls' plans into the contents of `beauty_map` and `plan_steps`.
 
 use anyhow::{Result, ensure};
+use rtrace_beauty::abi::Abi;
 use rtrace_beauty::plan::{self, MAX_STEPS, Op, Step};
-use rtrace_beauty::{Abi, Layouts, syscall};
+use rtrace_beauty::{Layouts, syscall};
 
 use crate::arch;
 use crate::select::PLAN_SLOTS;

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rtrace_beauty::{Abi, Class};
+use rtrace_beauty::Class;
+use rtrace_beauty::abi::Abi;
 
 use super::values;
 use crate::capture::ptrace::{Occurrences, Rule};

@@ -1,15 +1,16 @@
 //! Holds what is asked of a recording against what it captured.
 
-use rtrace_beauty::{Abi, errno_name, syscall};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::{errno_name, syscall};
 
 use super::needs::Needs;
 use super::{Options, WhyOptions};
-use crate::arch;
 use crate::select::{FIRST_HIGH_NUMBER, Outcome, Selection};
-use crate::wire::Content;
+use crate::wire::{Content, StreamInfo};
 
 /// `asked`, with the recording's own options wherever it is silent. The error says what is lacking.
-pub fn options_for_recording(asked: &Options, held: &Content) -> Result<Options, String> {
+pub fn options_for_recording(asked: &Options, info: &StreamInfo) -> Result<Options, String> {
+    let held = &info.content;
     let mut options = asked.clone();
     // --why implies --failure, without asking for more failures than were recorded.
     if options.outcome == Outcome::Any || (held.why && options.outcome == Outcome::Failure) {
@@ -24,7 +25,7 @@ pub fn options_for_recording(asked: &Options, held: &Content) -> Result<Options,
     if held.why {
         options.why.get_or_insert(WhyOptions { branches: false });
     }
-    match lack(&options, held) {
+    match lack(&options, held, info.machine) {
         Some((what, flags)) => Err(format!("{what}; record again {flags}")),
         None => {
             // The kernel also sent the calls that share a number with a selected one.
@@ -35,12 +36,14 @@ pub fn options_for_recording(asked: &Options, held: &Content) -> Result<Options,
 }
 
 /// What is missing, and how to record it.
-fn lack(options: &Options, held: &Content) -> Option<(String, String)> {
-    if let Some(name) = missing_syscall(&options.selection, &held.selection) {
-        return Some((format!("calls of {name}"), "with a wider -e".into()));
-    }
-    if lacks_a_number(&options.selection, &held.selection) {
-        return Some(("calls of that number".into(), "with a wider -e".into()));
+fn lack(options: &Options, held: &Content, machine: Option<Abi>) -> Option<(String, String)> {
+    if let Some(machine) = machine {
+        if let Some(name) = missing_syscall(&options.selection, &held.selection, machine) {
+            return Some((format!("calls of {name}"), "with a wider -e".into()));
+        }
+        if lacks_a_number(&options.selection, &held.selection, machine) {
+            return Some(("calls of that number".into(), "with a wider -e".into()));
+        }
     }
     if !covers(&held.outcome, &options.outcome) {
         let flag = outcome_flag(&held.outcome);
@@ -61,11 +64,13 @@ fn lack(options: &Options, held: &Content) -> Option<(String, String)> {
     (needs.why && !held.why).then(|| ("the kernel's paths to failures".into(), "with --why".into()))
 }
 
-fn missing_syscall(asked: &Selection, held: &Selection) -> Option<&'static str> {
+fn missing_syscall(asked: &Selection, held: &Selection, machine: Abi) -> Option<&'static str> {
     if *asked == Selection::ALL {
         return None;
     }
-    Abi::ALL.iter().find_map(|&abi| {
+    // The recorder may not have known the machine's 32-bit ABI.
+    let is_known = |&abi: &Abi| abi == machine || held.syscalls(abi).next().is_some();
+    machine.on_same_kernel().filter(is_known).find_map(|abi| {
         let missing = asked
             .syscalls(abi)
             .find(|syscall| !held.contains(abi, syscall.nr() as i32));
@@ -74,11 +79,10 @@ fn missing_syscall(asked: &Selection, held: &Selection) -> Option<&'static str> 
 }
 
 /// Looks at the numbers that have no name. A negated list has them all, without asking for any.
-fn lacks_a_number(asked: &Selection, held: &Selection) -> bool {
-    let mut nameless =
-        (0..=FIRST_HIGH_NUMBER as i32).filter(|&nr| syscall(arch::NATIVE, nr).is_none());
-    !nameless.clone().all(|nr| asked.contains(arch::NATIVE, nr))
-        && nameless.any(|nr| asked.contains(arch::NATIVE, nr) && !held.contains(arch::NATIVE, nr))
+fn lacks_a_number(asked: &Selection, held: &Selection, machine: Abi) -> bool {
+    let mut nameless = (0..=FIRST_HIGH_NUMBER as i32).filter(|&nr| syscall(machine, nr).is_none());
+    !nameless.clone().all(|nr| asked.contains(machine, nr))
+        && nameless.any(|nr| asked.contains(machine, nr) && !held.contains(machine, nr))
 }
 
 fn covers(held: &Outcome, asked: &Outcome) -> bool {
@@ -110,6 +114,41 @@ mod tests {
     use super::*;
     use crate::report::content;
 
+    fn recorded_on(machine: Abi, content: Content) -> StreamInfo {
+        StreamInfo {
+            content,
+            machine: Some(machine),
+            clock_offset: 0,
+            layouts: Default::default(),
+        }
+    }
+
+    #[test]
+    fn a_number_means_what_it_meant_on_the_machine_that_recorded() {
+        let selecting = |word: &str| Options {
+            selection: Selection::parse(&[word.into()]).unwrap(),
+            ..Options::default()
+        };
+        let lack = |machine, word| {
+            let info = recorded_on(machine, content(&selecting("openat")));
+            options_for_recording(&selecting(word), &info).err()
+        };
+        assert_eq!(
+            [lack(Abi::Aarch64, "56"), lack(Abi::X86_64, "257")],
+            [None, None]
+        );
+        assert!(
+            lack(Abi::X86_64, "56")
+                .unwrap()
+                .starts_with("calls of clone")
+        );
+        assert!(
+            lack(Abi::Aarch64, "257")
+                .unwrap()
+                .starts_with("calls of that number")
+        );
+    }
+
     #[test]
     fn recorded_failure_reports_are_shown_whole_under_v_alone() {
         let asked = Options {
@@ -120,7 +159,7 @@ mod tests {
             why: true,
             ..content(&asked)
         };
-        let options = options_for_recording(&asked, &held).unwrap();
+        let options = options_for_recording(&asked, &recorded_on(Abi::X86_64, held)).unwrap();
         assert!(options.why.is_some() && options.verbose);
     }
 }

@@ -4,7 +4,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
-use rtrace_beauty::{Abi, Transfer, Visitor, syscall};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::{Transfer, Visitor, syscall};
 
 use crate::timeline::{self, CallEvent, Stamp};
 use crate::wire::{Loss, StreamInfo, split_pod};

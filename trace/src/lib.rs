@@ -20,7 +20,8 @@ mod wire;
 
 pub use event::{Call, Event, Task};
 pub use recording::Recording;
-pub use rtrace_beauty::{Abi, Descriptor, Shape, Transfer, Value, Visitor};
+pub use rtrace_beauty::abi::Abi;
+pub use rtrace_beauty::{Descriptor, Shape, Transfer, Value, Visitor};
 pub use wire::recording::ReadError;
 
 /// What only rtrace itself uses. Any release may change it.

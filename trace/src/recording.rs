@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 
 use crate::event::Event;
 use crate::timeline::{self, Timeline};

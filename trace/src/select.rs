@@ -10,10 +10,10 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use globset::Glob;
 use regex::RegexBuilder;
-use rtrace_beauty::call::Abi;
-use rtrace_beauty::{Call, Class, Syscall, ipc_operations, multiplexed, syscall, syscalls};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::abi::Call;
+use rtrace_beauty::{Class, Syscall, ipc_operations, multiplexed, syscall, syscalls};
 
-use crate::arch;
 pub use events::{Events, HighNumbers, is_separator, unpadded};
 pub use path_patterns::Patterns;
 pub use signals::Signals;
@@ -22,8 +22,9 @@ pub use signals::Signals;
 pub const PLAN_SLOTS: usize = 1024;
 /// The numbers from here up share the last slot.
 pub const FIRST_HIGH_NUMBER: u32 = PLAN_SLOTS as u32 - 1;
-/// From here on, i386's slots stand for the operations of `ipc`, some of which have no number.
-const FIRST_IPC_SLOT: usize = 992;
+/// From here on, i386's slots stand for the operations of `ipc`, some of which have no number, and
+/// those of 32-bit Arm for its private calls.
+const FIRST_SPECIAL_SLOT: usize = 992;
 
 /// A set of syscall numbers for each ABI. Numbers that no table knows can be members too.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,9 +63,16 @@ impl Selection {
     pub fn needs(&self, abi: Abi, nr: i32) -> bool {
         self.contains(abi, nr)
             || multiplexed(abi, nr).any(|nr| self.contains(abi, nr))
+            || (nr as u32 >= FIRST_HIGH_NUMBER && self.has_private_call(abi))
             || ipc_operations(abi, nr)
                 .iter()
                 .any(|&(operation, _)| self.has(abi, ipc_slot(operation)))
+    }
+
+    /// To the kernel, the private calls share the last slot.
+    fn has_private_call(&self, abi: Abi) -> bool {
+        abi.private_base().is_some()
+            && (FIRST_SPECIAL_SLOT..PLAN_SLOTS).any(|slot| self.has(abi, slot))
     }
 
     pub fn selects(&self, call: &Call) -> bool {
@@ -97,13 +105,41 @@ impl Selection {
         syscalls(abi).filter(move |syscall| self.contains(abi, syscall.nr() as i32))
     }
 
-    /// A number is the native ABI's. If it has a name, that selects the syscall in every ABI.
-    fn add_number(&mut self, nr: u32) -> Result<()> {
-        match syscall(arch::NATIVE, nr as i32) {
-            Some(syscall) => self.add(syscall.name())?,
-            None => self.set(arch::NATIVE, slot_of(arch::NATIVE, nr as i32)),
+    /// A number is that of a machine's native ABI. If it has a name there, that selects the syscall
+    /// in the machine's 32-bit ABI too. All kinds of machine are served, since a recording may come
+    /// from any.
+    fn add_number(&mut self, nr: u32) {
+        for &machine in Abi::ALL.iter().filter(|abi| abi.is_native()) {
+            let Some(named) = syscall(machine, nr as i32) else {
+                self.set(machine, slot_of(machine, nr as i32));
+                continue;
+            };
+            for abi in machine.on_same_kernel() {
+                self.add_matches(abi, named.name(), &|other| other.name() == named.name());
+            }
         }
-        Ok(())
+    }
+
+    /// Returns whether any syscall of the ABI matched.
+    fn add_matches(&mut self, abi: Abi, word: &str, matches: &dyn Fn(&Syscall) -> bool) -> bool {
+        let mut found = false;
+        for syscall in syscalls(abi) {
+            let nr = syscall.nr() as i32;
+            for &(operation, inner) in ipc_operations(abi, nr) {
+                if matches(syscall) || matches(inner) {
+                    self.set(abi, ipc_slot(operation));
+                }
+            }
+            if matches(syscall) {
+                // socketcall's calls show under their own names.
+                let inner = multiplexed(abi, nr).filter(|_| word == syscall.name());
+                inner
+                    .chain([nr])
+                    .for_each(|nr| self.set(abi, slot_of(abi, nr)));
+                found = true;
+            }
+        }
+        found
     }
 
     fn add(&mut self, typed: &str) -> Result<()> {
@@ -121,22 +157,7 @@ impl Selection {
                 let matches = matcher(word)?;
                 let mut found = false;
                 for &abi in Abi::ALL {
-                    for syscall in syscalls(abi) {
-                        let nr = syscall.nr() as i32;
-                        for &(operation, inner) in ipc_operations(abi, nr) {
-                            if matches(syscall) || matches(inner) {
-                                self.set(abi, ipc_slot(operation));
-                            }
-                        }
-                        if matches(syscall) {
-                            // socketcall's calls show under their own names.
-                            let inner = multiplexed(abi, nr).filter(|_| word == syscall.name());
-                            inner
-                                .chain([nr])
-                                .for_each(|nr| self.set(abi, slot_of(abi, nr)));
-                            found = true;
-                        }
-                    }
+                    found |= self.add_matches(abi, word, &matches);
                 }
                 if !found {
                     return Err(no_match(typed));
@@ -148,14 +169,19 @@ impl Selection {
 }
 
 fn slot_of(abi: Abi, nr: i32) -> usize {
-    match nr as u32 as usize {
-        FIRST_IPC_SLOT.. if abi.has_ipc_call() => PLAN_SLOTS - 1,
-        slot => slot.min(PLAN_SLOTS - 1),
+    let (nr, last) = (nr as u32 as usize, PLAN_SLOTS - 1);
+    if nr < FIRST_SPECIAL_SLOT {
+        return nr;
+    }
+    match abi.private_base() {
+        Some(base) if syscall(abi, nr as i32).is_some() => FIRST_SPECIAL_SLOT + nr - base as usize,
+        None if !abi.has_ipc_call() => nr.min(last),
+        _ => last,
     }
 }
 
 fn ipc_slot(operation: u16) -> usize {
-    FIRST_IPC_SLOT + usize::from(operation)
+    FIRST_SPECIAL_SLOT + usize::from(operation)
 }
 
 type Matcher<'a> = Box<dyn Fn(&Syscall) -> bool + 'a>;
@@ -217,7 +243,7 @@ pub fn bad_regex(pattern: &str, error: &regex::Error) -> anyhow::Error {
 }
 
 fn known_names() -> impl Iterator<Item = &'static str> {
-    arch::ABIS
+    Abi::ALL
         .iter()
         .flat_map(|&abi| syscalls(abi))
         .map(Syscall::name)
@@ -301,11 +327,14 @@ mod tests {
 
     #[test]
     fn a_number_selects_its_syscall_in_every_abi_or_else_itself() {
-        let openat = parse(&["openat"]).unwrap();
-        assert_eq!(parse(&[&libc::SYS_openat.to_string()]).unwrap(), openat);
+        let selection = parse(&["56"]).unwrap();
+        let selected = Abi::ALL.iter().flat_map(|&abi| selection.syscalls(abi));
+        let selected = Vec::from_iter(selected.map(Syscall::name));
+        assert_eq!(selected, ["clone", "clone", "openat", "openat"]);
         for unknown in ["999", "0x3e7", "syscall_0x3e7"] {
             let mut expected = Selection::NONE;
-            expected.set(arch::NATIVE, 999);
+            expected.set(Abi::X86_64, 999);
+            expected.set(Abi::Aarch64, 999);
             assert_eq!(parse(&[unknown]).unwrap(), expected);
         }
         assert!(parse(&["4294967296"]).is_err());
@@ -329,6 +358,20 @@ mod tests {
         assert!(!selection.needs(Abi::X86_64, socketcall));
         assert!(!parse(&["read"]).unwrap().needs(Abi::I386, socketcall));
         assert!(parse(&["socketcall"]).unwrap().contains(Abi::I386, connect));
+    }
+
+    #[test]
+    fn the_private_calls_of_arm_are_told_apart() {
+        let (cacheflush, set_tls, unknown) = (0xf_0002, 0xf_0005, 0xf_0100);
+        let chosen = |list| {
+            let selection = parse(&[list]).unwrap();
+            let shown =
+                [cacheflush, set_tls, unknown, 997].map(|nr| selection.contains(Abi::Arm, nr));
+            (shown, selection.needs(Abi::Arm, FIRST_HIGH_NUMBER as i32))
+        };
+        assert_eq!(chosen("set_tls"), ([false, true, false, false], true));
+        assert_eq!(chosen("!set_tls"), ([true, false, true, true], true));
+        assert_eq!(chosen("read"), ([false; 4], false));
     }
 
     #[test]

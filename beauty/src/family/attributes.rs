@@ -33,7 +33,7 @@ pub static ROWS: &[Row] = &[
 struct Seconds([i64; 2]);
 
 impl Struct for Seconds {
-    const I386: Layout<Self> = Layout::Longs;
+    layouts!(Longs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -50,7 +50,7 @@ impl Struct for Seconds {
 struct MicroStamp(Timeval);
 
 impl Struct for MicroStamp {
-    const I386: Layout<Self> = Layout::Longs;
+    layouts!(Longs);
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         self.0.decode(cx, when, out);
@@ -63,7 +63,7 @@ impl Struct for MicroStamp {
 struct NanoStamp(Timespec);
 
 impl Struct for NanoStamp {
-    const I386: Layout<Self> = Layout::Longs;
+    layouts!(Longs);
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         let nanoseconds = self.0.nsec as u64;

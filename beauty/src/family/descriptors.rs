@@ -17,9 +17,9 @@ pub static ROWS: &[Row] = &[
     row("close", DESC, &[]),
     row("close_range", NO_CLASS, &[&Always(UINT), UINT, &flags(&CLOSE_RANGE_FLAGS)]),
     row("dup dup2", DESC, &[]).returns(NEW_FD),
-    row("dup3", DESC, &[FD, FD, &flags(&OPEN_FLAGS)]).returns(NEW_FD),
+    row("dup3", DESC, &[FD, FD, &flags_by_abi(&OPEN_FLAGS)]).returns(NEW_FD),
     row("pipe", DESC, &[PIPE_ENDS]),
-    row("pipe2", DESC, &[PIPE_ENDS, &flags(&OPEN_FLAGS)]),
+    row("pipe2", DESC, &[PIPE_ENDS, &flags_by_abi(&OPEN_FLAGS)]),
     row("flock", DESC, &[FD, &flags(&FLOCK_OPERATIONS)]),
     row("fcntl", DESC, &[FD, COMMAND, FCNTL_ARGUMENT]).returns(FCNTL_RESULT),
     row("fcntl64", DESC, &[FD, COMMAND, FCNTL64_ARGUMENT]).returns(FCNTL_RESULT),
@@ -60,9 +60,9 @@ const FCNTL_RESULT: Arg = &switch(1, &[
     (values!(FCNTL_COMMANDS: F_DUPFD F_DUPFD_CLOEXEC), NEW_FD),
     (values!(FCNTL_COMMANDS: F_GETFD), &Scalar(|_, bits, out| explain_bits("flags", &FD_FLAGS, bits, out))),
     (values!(FCNTL_COMMANDS: F_GET_SEALS), &Scalar(|_, bits, out| explain_bits("seals", &SEALS, bits, out))),
-    (values!(FCNTL_COMMANDS: F_GETFL), &Scalar(|_, bits, out| {
+    (values!(FCNTL_COMMANDS: F_GETFL), &Scalar(|cx, bits, out| {
         out.hex(bits);
-        explain("flags", out, |out| write_open_flags(bits, out));
+        explain("flags", out, |out| write_open_flags(cx, bits, out));
     })),
     (values!(FCNTL_COMMANDS: F_GETLEASE), &Scalar(|_, lease, out| {
         out.hex(lease);
@@ -92,7 +92,7 @@ fn explain_bits(label: &str, table: &Table, bits: u64, out: &mut dyn Sink) {
     }
 }
 
-/// `struct flock`, or `struct flock64` if `LARGE`; they differ on i386 only.
+/// `struct flock`, or `struct flock64` if `LARGE`; they differ in 32-bit programs only.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
 struct Lock<const LARGE: bool> {
@@ -129,6 +129,8 @@ impl<const LARGE: bool> Struct for Lock<LARGE> {
     } else {
         Layout::of::<Lock32<i32>>()
     };
+    const AARCH64: Layout<Self> = Layout::Same;
+    const ARM: Layout<Self> = if LARGE { Layout::Same } else { Self::I386 };
 
     fn decode(&self, _: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -151,7 +153,7 @@ struct Owner {
 }
 
 impl Struct for Owner {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn capture_members(asm: &mut Asm, address: Reg) {
         asm.member(address, std::mem::offset_of!(Owner, pid), 4, |asm, pid| {
@@ -179,7 +181,7 @@ struct Delegation {
 }
 
 impl Struct for Delegation {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

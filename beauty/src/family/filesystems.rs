@@ -18,7 +18,7 @@ pub static ROWS: &[Row] = &[
     row("listmount", NO_CLASS, &[LISTMOUNT_REQUEST, &array_out::<MountId>(Len::Ret), ULONG, &flags(&LISTMOUNT_FLAGS)]),
 ];
 
-/// `struct statfs`, or i386's `struct statfs64` if `LARGE`.
+/// `struct statfs`, or the 32-bit `struct statfs64` if `LARGE`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
 struct Statfs<const LARGE: bool> {
@@ -57,6 +57,8 @@ impl<const LARGE: bool> Struct for Statfs<LARGE> {
     } else {
         Layout::of::<Statfs32<u32>>()
     };
+    const AARCH64: Layout<Self> = Layout::Same;
+    const ARM: Layout<Self> = Self::I386;
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -88,7 +90,7 @@ struct Ustat {
 }
 
 impl Struct for Ustat {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

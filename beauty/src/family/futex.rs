@@ -94,7 +94,7 @@ struct Waiter {
 }
 
 impl Struct for Waiter {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, cx: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

@@ -61,5 +61,14 @@ pub static ROWS: &[Row] = &[
     row("sync_file_range", DESC, &[FD, &Split(2), HIGH_HALF, &Split(4), HIGH_HALF, SYNC_RANGE]).only_on(Abi::I386),
     row("fadvise64", DESC, &[FD, &Split(2), HIGH_HALF, ULONG, ADVICE]).only_on(Abi::I386),
     row("fadvise64_64", DESC, &[FD, &Split(2), HIGH_HALF, &Split(4), HIGH_HALF, ADVICE]),
-    row("fallocate", DESC, &[FD, FALLOCATE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF]).only_on(Abi::I386),
+    row("fallocate", DESC, &[FD, FALLOCATE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF]).only_on_32_bits(),
+
+    row("pread64", DESC, &[FD, READ, ULONG, SKIPPED, &Split(5), HIGH_HALF]).reads().only_on(Abi::Arm),
+    row("pwrite64", DESC, &[FD, WRITTEN, ULONG, SKIPPED, &Split(5), HIGH_HALF]).writes().only_on(Abi::Arm),
+    row("readahead", DESC, &[FD, SKIPPED, &Split(3), HIGH_HALF]).only_on(Abi::Arm),
+    row("truncate64", FILE, &[PATH, SKIPPED, &Split(3), HIGH_HALF]).only_on(Abi::Arm),
+    row("ftruncate64", DESC, &[FD, SKIPPED, &Split(3), HIGH_HALF]).only_on(Abi::Arm),
+    row("arm_sync_file_range", DESC, &[FD, SYNC_RANGE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF]),
+    row("arm_fadvise64_64", DESC, &[FD, ADVICE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF])
+        .strace_order(&[(0, ""), (2, ""), (4, ""), (1, "")]),
 ];

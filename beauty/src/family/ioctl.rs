@@ -4,7 +4,7 @@ mod files;
 mod interfaces;
 mod terminal;
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use crate::generated::ioctl::{self as names, DIRECTIONS, FORMER_NAMES, PERF, PERF_FLAGS};
 use crate::prelude::*;
@@ -12,30 +12,36 @@ use crate::prelude::*;
 /// Requests, and the kind of their argument.
 type Cases = &'static [(&'static [u64], Arg)];
 
-#[rustfmt::skip]
-static TABLES: [&Table; 12] = [
-    &names::TTY, &names::FILE, &names::SOCKET, &names::DRM, &names::KVM, &names::PERF, &names::ALSA_CONTROL,
-    &names::ALSA_PCM, &names::USBDEVFS, &names::VHOST, &names::KERNEL_OBJECTS, &names::DEVICES,
-];
+/// The same, for requests whose numbers differ between ABIs, as those that hold a size do.
+type CasesByAbi = &'static [(&'static [AbiValues], Arg)];
+
+macro_rules! tables {
+    ($($name:ident)+) => { &[$(names::$name.for_every_abi()),+] };
+}
+
+static TABLES: &[ByAbi] = tables!(
+    TTY FILE SOCKET DRM KVM PERF ALSA_CONTROL ALSA_PCM USBDEVFS VHOST KERNEL_OBJECTS DEVICES
+);
 
 /// Sorted by number. Drivers choose their numbers apart, so one may have several names.
-static REQUESTS: LazyLock<Vec<(u64, &str)>> = LazyLock::new(|| {
-    let mut all: Vec<_> = TABLES
-        .iter()
-        .flat_map(|table| table.entries)
-        .copied()
-        .collect();
-    all.sort_unstable();
-    all
-});
+fn requests(abi: Abi) -> &'static [(u64, &'static str)] {
+    static SORTED: [OnceLock<Vec<(u64, &str)>>; Abi::ALL.len()] = [const { OnceLock::new() }; _];
+    SORTED[abi as usize].get_or_init(|| {
+        let own = (abi == Abi::Aarch64).then_some(&names::KVM_ARM64);
+        let tables = TABLES.iter().map(|table| table.on(abi)).chain(own);
+        let mut all: Vec<_> = tables.flat_map(|table| table.entries).copied().collect();
+        all.sort_unstable();
+        all
+    })
+}
 
-const REQUEST: Arg = &Always(&Scalar(|_, request, out| {
-    write_request(request as u32, out)
+const REQUEST: Arg = &Always(&Scalar(|cx, request, out| {
+    write_request(cx.abi(), request as u32, out)
 }));
 
-fn write_request(request: u32, out: &mut dyn Sink) {
-    let number = u64::from(request);
-    let from = &REQUESTS[REQUESTS.partition_point(|entry| entry.0 < number)..];
+fn write_request(abi: Abi, request: u32, out: &mut dyn Sink) {
+    let (number, requests) = (u64::from(request), requests(abi));
+    let from = &requests[requests.partition_point(|entry| entry.0 < number)..];
     let known = from
         .iter()
         .take_while(|entry| entry.0 == number)
@@ -67,18 +73,19 @@ fn write_unknown(request: u32, out: &mut dyn Sink) {
 }
 
 #[rustfmt::skip]
-const PERF_CASES: Cases = &[
-    (values!(PERF: PERF_EVENT_IOC_ENABLE PERF_EVENT_IOC_DISABLE PERF_EVENT_IOC_RESET), &flags(&PERF_FLAGS).long()),
-    (values!(PERF: PERF_EVENT_IOC_REFRESH), LONG),
-    (values!(PERF: PERF_EVENT_IOC_PAUSE_OUTPUT), ULONG),
-    (values!(PERF: PERF_EVENT_IOC_SET_OUTPUT PERF_EVENT_IOC_SET_BPF), FD),
-    (values!(PERF: PERF_EVENT_IOC_SET_FILTER), STRING),
-    (values!(PERF: PERF_EVENT_IOC_PERIOD), &input::<Uint64>()),
-    (values!(PERF: PERF_EVENT_IOC_ID), &output::<Uint64>()),
+const PERF_CASES: CasesByAbi = &[
+    (values_by_abi!(PERF: PERF_EVENT_IOC_ENABLE PERF_EVENT_IOC_DISABLE PERF_EVENT_IOC_RESET), &flags(&PERF_FLAGS).long()),
+    (values_by_abi!(PERF: PERF_EVENT_IOC_REFRESH), LONG),
+    (values_by_abi!(PERF: PERF_EVENT_IOC_PAUSE_OUTPUT), ULONG),
+    (values_by_abi!(PERF: PERF_EVENT_IOC_SET_OUTPUT PERF_EVENT_IOC_SET_BPF), FD),
+    (values_by_abi!(PERF: PERF_EVENT_IOC_SET_FILTER), STRING),
+    (values_by_abi!(PERF: PERF_EVENT_IOC_PERIOD), &input::<Uint64>()),
+    (values_by_abi!(PERF: PERF_EVENT_IOC_ID), &output::<Uint64>()),
 ];
 
-const OTHER: Arg = &switch(1, PERF_CASES, OPAQUE);
-const ON_INTERFACES: Arg = &switch(1, interfaces::CASES, OTHER);
+const OTHER: Arg = &switch_by_abi(1, PERF_CASES, OPAQUE);
+const SIZED: Arg = &switch_by_abi(1, files::CASES_BY_ABI, OTHER);
+const ON_INTERFACES: Arg = &switch(1, interfaces::CASES, SIZED);
 const ON_FILES: Arg = &switch(1, files::CASES, ON_INTERFACES);
 const ARGUMENT: Arg = &switch(1, terminal::CASES, ON_FILES);
 

@@ -138,7 +138,7 @@ struct Sembuf {
 }
 
 impl Struct for Sembuf {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -158,7 +158,7 @@ struct QueueAttributes {
 }
 
 impl Struct for QueueAttributes {
-    const I386: Layout<Self> = Layout::Longs;
+    layouts!(Longs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

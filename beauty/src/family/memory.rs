@@ -10,7 +10,7 @@ use crate::generated::memory::{
 use crate::prelude::*;
 
 const PAGE: u64 = 4096;
-const PROTECTION: Arg = &Always(&flags(&PROT).long());
+const PROTECTION: Arg = &Always(&flags_by_abi(&PROT).long());
 const ADVICE: Arg = &Always(&one_of(&MADVISE_ADVICE));
 const PAGE_OFFSET: Arg = &Scalar(|_, pages, out| out.hex(pages.wrapping_mul(PAGE)));
 const ANONYMOUS: u64 = value!(MMAP_FLAGS: MAP_ANONYMOUS);
@@ -29,7 +29,7 @@ pub static ROWS: &[Row] = &[
     row("mremap", MEMORY, &[ADDRESS, ULONG, ULONG, &flags(&MREMAP_FLAGS).long(), NEW_ADDRESS]).returns(ADDRESS),
     row("munmap mlock munlock munlockall", MEMORY, &[]),
     row("mprotect pkey_mprotect", MEMORY, &[ADDRESS, ULONG, PROTECTION]),
-    row("pkey_alloc", NO_CLASS, &[HEX_LONG, &flags(&PKEY_ACCESS).long()]),
+    row("pkey_alloc", NO_CLASS, &[HEX_LONG, &flags_by_abi(&PKEY_ACCESS).long()]),
     row("pkey_free", NO_CLASS, &[]),
     row("mseal", MEMORY, &[ADDRESS, ULONG, HEX_LONG]),
     row("msync", MEMORY, &[ADDRESS, ULONG, &flags(&MSYNC_FLAGS)]),
@@ -55,12 +55,15 @@ pub static ROWS: &[Row] = &[
     ]),
 ];
 
-const MAP: Arg = &Scalar(|_, value, out| {
+const MAP: Arg = &Scalar(|cx, value, out| {
     const TYPE_BITS: u64 = 0xf;
     let huge = value as u32 >> HUGE_SHIFT;
     out.group(Group::Flags, |out| {
         out.named(&MMAP_TYPES, value & TYPE_BITS);
-        out.all_bits(&MMAP_FLAGS, value & !TYPE_BITS & ((1 << HUGE_SHIFT) - 1));
+        out.all_bits(
+            MMAP_FLAGS.on(cx.abi()),
+            value & !TYPE_BITS & ((1 << HUGE_SHIFT) - 1),
+        );
         if huge != 0 {
             out.word(format_args!("{huge}<<MAP_HUGE_SHIFT"));
         }

@@ -66,6 +66,8 @@ pub static ROWS: &[Row] = &[
     row("sendto", NETWORK, &[FD, SENT, ULONG, MSG, &Sockaddr(5), INT]).writes().partial(PAYLOADS),
     row("recvfrom", NETWORK, &[FD, RECEIVED, ULONG, MSG, &address::returned(5), SOCKLEN]).reads()
         .partial(PAYLOADS),
+    row("send", NETWORK, &[FD, SENT, ULONG, MSG]).writes().partial(PAYLOADS),
+    row("recv", NETWORK, &[FD, RECEIVED, ULONG, MSG]).reads().partial(PAYLOADS),
     row("sendmsg", NETWORK, &[FD, SENT_MESSAGE, MSG]).writes().partial(PAYLOADS),
     row("recvmsg", NETWORK, &[FD, RECEIVED_MESSAGE, MSG]).reads().partial(PAYLOADS),
     row("sendmmsg", NETWORK, &[FD, &Messages(When::Entry), UINT, MSG]).writes().in_messages().partial(PAYLOADS),

@@ -20,7 +20,7 @@ pub static ROWS: &[Row] = &[
     row("inotify_rm_watch", DESC, &[]),
     row("fanotify_init", DESC, &[&mixed(&FANOTIFY_CLASSES, CLASS_BITS, &FANOTIFY_FLAGS), OPEN]).returns(NEW_FD),
     row("fanotify_mark", DESC | FILE, &[FD, MARK, EVENTS, &directory_or_none(3)]),
-    row("fanotify_mark", DESC | FILE, &[FD, MARK, &Always(EVENTS), HIGH_HALF, &directory_or_none(4)]).only_on(Abi::I386)
+    row("fanotify_mark", DESC | FILE, &[FD, MARK, &Always(EVENTS), HIGH_HALF, &directory_or_none(4)]).only_on_32_bits()
         .params(&["fanotify_fd", "flags", "mask", "mask_hi", "dfd", "pathname"]),
 ];
 

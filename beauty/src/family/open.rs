@@ -23,17 +23,17 @@ pub static ROWS: &[Row] = &[
 ];
 
 /// The flags of `open`, with their access mode.
-pub const OPEN: Arg = &Always(&Scalar(|_, value, out| {
-    write_open_flags((value as u32).into(), out)
+pub const OPEN: Arg = &Always(&Scalar(|cx, value, out| {
+    write_open_flags(cx, (value as u32).into(), out)
 }));
 const ACCESS: Arg = &Always(&flags(&ACCESS_MODES).hint("?_OK"));
 const CREATING: u64 = value!(OPEN_FLAGS: O_CREAT) | value!(OPEN_FLAGS: __O_TMPFILE);
 
-pub fn write_open_flags(flags: u64, out: &mut dyn Sink) {
+pub fn write_open_flags(cx: &Context, flags: u64, out: &mut dyn Sink) {
     out.mixed(
         &OPEN_ACCESS_MODES,
         value!(OPEN_ACCESS_MODES: O_ACCMODE),
-        &OPEN_FLAGS,
+        OPEN_FLAGS.on(cx.abi()),
         flags,
     );
 }
@@ -47,9 +47,9 @@ const OPEN_HOW: Arg = &Extensible::<[u64; 3]> {
     when: When::Entry,
     size: SizeOf::Given(Len::Arg(3)),
     least: 24,
-    decode: |&[flags, mode, resolve], _, _, out| {
+    decode: |&[flags, mode, resolve], _, cx, out| {
         out.record(|out| {
-            write_open_flags(flags, out.field("flags"));
+            write_open_flags(cx, flags, out.field("flags"));
             if flags & CREATING != 0 || mode != 0 {
                 out.field("mode").octal(mode);
             }

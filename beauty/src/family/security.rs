@@ -22,7 +22,7 @@ struct Program {
 }
 
 impl Struct for Program {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

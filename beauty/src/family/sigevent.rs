@@ -27,7 +27,7 @@ impl From<[u32; 5]> for Sigevent {
 }
 
 impl Struct for Sigevent {
-    const I386: Layout<Self> = Layout::of::<[u32; 5]>();
+    layouts!(of::<[u32; 5]>());
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         let how = NOTIFICATIONS.name(self.notify.into());

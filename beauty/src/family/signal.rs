@@ -39,13 +39,13 @@ const PENDING: Arg = &Custom {
     },
 };
 
-/// i386's first calls know 32 signals.
+/// The first 32-bit calls know 32 signals.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 struct OldSigset(u32);
 
 impl Struct for OldSigset {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         write_sigset(self.0.into(), out);
@@ -57,6 +57,13 @@ impl Struct for OldSigset {
 struct SavedMask {
     low_half_at: u32,
     high_half_at: u32,
+}
+
+const fn saved_mask_at(offset: u32) -> SavedMask {
+    SavedMask {
+        low_half_at: offset,
+        high_half_at: offset + 4,
+    }
 }
 
 impl Kind for SavedMask {
@@ -86,7 +93,8 @@ impl Kind for SavedMask {
 pub static ROWS: &[Row] = &[
     row("rt_sigaction", SIGNAL, &[SIGNAL_NUMBER, &Beside(&input::<Action>(), 2), &output::<Action>()]),
     row("rt_sigprocmask", SIGNAL, &[HOW, &Beside(&SigsetIn(3), 2), PREVIOUS_MASK]),
-    row("rt_sigreturn", SIGNAL, &[&SavedMask { low_half_at: 296, high_half_at: 300 }]).params(&["frame"]),
+    row("rt_sigreturn", SIGNAL, &[&saved_mask_at(296)]).params(&["frame"]).only_on(Abi::X86_64),
+    row("rt_sigreturn", SIGNAL, &[&saved_mask_at(168)]).params(&["frame"]).only_on(Abi::Aarch64),
     row("rt_sigpending", SIGNAL, &[PENDING]),
     row("rt_sigsuspend", SIGNAL, &[&SigsetIn(1)]),
     row("rt_sigtimedwait", SIGNAL, &[&SigsetIn(3), INFO_OUT, &input::<Timespec>()]).returns(TAKEN_SIGNAL),
@@ -101,8 +109,10 @@ pub static ROWS: &[Row] = &[
     row("signalfd4", DESC | SIGNAL, &[FD, &SigsetIn(2), ULONG, &flags(&SIGNALFD_FLAGS)]).returns(NEW_FD),
     row("restart_syscall", NO_CLASS, &[]).partial("the call that it resumes is not named"),
 
-    row("rt_sigreturn", SIGNAL, &[&SavedMask { low_half_at: 248, high_half_at: 252 }]).params(&["frame"]).only_on(Abi::I386),
-    row("sigreturn", SIGNAL, &[&SavedMask { low_half_at: 80, high_half_at: 712 }]).params(&["frame"]),
+    row("rt_sigreturn", SIGNAL, &[&saved_mask_at(248)]).params(&["frame"]).only_on(Abi::I386),
+    row("sigreturn", SIGNAL, &[&SavedMask { low_half_at: 80, high_half_at: 712 }]).params(&["frame"]).only_on(Abi::I386),
+    row("rt_sigreturn", SIGNAL, &[&saved_mask_at(232)]).params(&["frame"]).only_on(Abi::Arm),
+    row("sigreturn", SIGNAL, &[&saved_mask_at(104)]).params(&["frame"]).only_on(Abi::Arm),
     row("rt_sigtimedwait_time64", SIGNAL, &[&SigsetIn(3), INFO_OUT, &input::<Timespec64>()]).returns(TAKEN_SIGNAL),
     row("sigaction", SIGNAL, &[SIGNAL_NUMBER, &Beside(&input::<OldAction>(), 2), &output::<OldAction>()]),
     row("signal", SIGNAL, &[SIGNAL_NUMBER, HANDLER]).returns(HEX_LONG).partial("the result is not named"),

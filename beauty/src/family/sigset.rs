@@ -9,7 +9,7 @@ use crate::prelude::*;
 pub struct Sigset(pub u64);
 
 impl Struct for Sigset {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         write_sigset(self.0, out);

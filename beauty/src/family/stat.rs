@@ -64,7 +64,8 @@ struct Stat {
 
 impl Struct for Stat {
     const I386: Layout<Self> = Layout::of::<OldStat32>();
-    const AARCH64: Layout<Self> = Layout::Unknown;
+    const AARCH64: Layout<Self> = Layout::of::<GenericStat>();
+    const ARM: Layout<Self> = Self::I386;
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         let is_device = DEVICE_TYPES.contains(&(u64::from(self.mode) & TYPE_BITS));
@@ -95,7 +96,27 @@ impl Struct for Stat {
     }
 }
 
-/// i386's `struct stat`.
+/// arm64's `struct stat`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct GenericStat {
+    dev: u64,
+    ino: u64,
+    mode: u32,
+    nlink: u32,
+    uid: u32,
+    gid: u32,
+    rdev: u64,
+    padding: u64,
+    size: u64,
+    blksize: u32,
+    more_padding: u32,
+    blocks: u64,
+    times: [[i64; 2]; 3],
+    unused: u64,
+}
+
+/// The 32-bit `struct stat`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct OldStat32 {
@@ -132,6 +153,26 @@ struct LargeStat32 {
     ino: u64,
 }
 
+/// That of 32-bit Arm.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct AlignedLargeStat32 {
+    dev: u64,
+    padding_and_short_ino: [u32; 2],
+    mode: u32,
+    nlink: u32,
+    uid: u32,
+    gid: u32,
+    rdev: u64,
+    padding: u64,
+    size: u64,
+    blksize: u32,
+    more_padding: u32,
+    blocks: u64,
+    times: [[u32; 2]; 3],
+    ino: u64,
+}
+
 macro_rules! widen_stat {
     ($($narrow:ty),+) => {$(
         impl From<$narrow> for Stat {
@@ -155,17 +196,24 @@ macro_rules! widen_stat {
         }
     )+};
 }
-widen_stat!(OldStat32, LargeStat32);
+widen_stat!(GenericStat, OldStat32, LargeStat32, AlignedLargeStat32);
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-struct Stat64(LargeStat32);
+struct Stat64(Stat);
+
+impl Stat64 {
+    const fn laid_out_as<T: Pod + Into<Stat>>() -> Layout<Self> {
+        Layout::Other(size_of::<T>(), |bytes| Stat64(padded::<T>(bytes).into()))
+    }
+}
 
 impl Struct for Stat64 {
-    const I386: Layout<Self> = Layout::Same;
+    const I386: Layout<Self> = Self::laid_out_as::<LargeStat32>();
+    const ARM: Layout<Self> = Self::laid_out_as::<AlignedLargeStat32>();
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
-        Stat::from(self.0).decode(cx, when, out);
+        self.0.decode(cx, when, out);
     }
 }
 
@@ -247,7 +295,7 @@ impl Statx {
 }
 
 impl Struct for Statx {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, cx: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -273,7 +321,7 @@ struct CacheRange {
 }
 
 impl Struct for CacheRange {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -288,7 +336,7 @@ impl Struct for CacheRange {
 struct CacheStat([u64; 5]);
 
 impl Struct for CacheStat {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         let names = [

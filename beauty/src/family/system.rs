@@ -17,7 +17,7 @@ const NAMES: [&str; 6] = ["sysname", "nodename", "release", "version", "machine"
 struct Utsname<const N: usize, const SIZE: usize = { NAME_LENGTH + 1 }>([[u8; SIZE]; N]);
 
 impl<const N: usize, const SIZE: usize> Struct for Utsname<N, SIZE> {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         let write = |out: &mut dyn Sink, range: std::ops::Range<usize>| {
@@ -30,7 +30,7 @@ impl<const N: usize, const SIZE: usize> Struct for Utsname<N, SIZE> {
     }
 }
 
-/// Each narrow member is given with its padding, so that i386's layout is the same in halves.
+/// Each narrow member is given with its padding, so that the 32-bit layout is the same in halves.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Sysinfo {
@@ -49,7 +49,7 @@ struct Sysinfo {
 }
 
 impl Struct for Sysinfo {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -111,7 +111,7 @@ struct KexecSegment {
 }
 
 impl Struct for KexecSegment {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -158,7 +158,7 @@ pub static ROWS: &[Row] = &[
 
     row("_sysctl", NO_CLASS, &[ADDRESS]).params(&["args"]).partial("the struct is an address"),
     row("lookup_dcookie", NO_CLASS, &[ULONG, ADDRESS, ULONG]).params(&["cookie", "buf", "len"]),
-    row("lookup_dcookie", NO_CLASS, &[&Split(1), HIGH_HALF, ADDRESS, ULONG]).params(&["cookie", "cookie_high", "buf", "len"]).only_on(Abi::I386),
+    row("lookup_dcookie", NO_CLASS, &[&Split(1), HIGH_HALF, ADDRESS, ULONG]).params(&["cookie", "cookie_high", "buf", "len"]).only_on_32_bits(),
     vacant("ftime idle lock mpx prof", NO_CLASS, 0),
     vacant("break", MEMORY, 0),
     vacant("get_kernel_syms vm86old", NO_CLASS, 1),

@@ -38,10 +38,7 @@ const ZONE: &[Field] = &[field("tz_minuteswest", 4, INT), field("tz_dsttime", 4,
 struct Timer<T>([T; 2]);
 
 impl<T: Struct> Struct for Timer<T> {
-    const I386: Layout<Self> = match T::I386 {
-        Layout::Same => Layout::Same,
-        _ => Layout::Longs,
-    };
+    layouts!(made of T);
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {

@@ -1,4 +1,4 @@
-//! Times, as many families pass them. i386's `_time64` calls take a `Timespec64`.
+//! Times, as many families pass them. The `_time64` calls of 32-bit programs take a `Timespec64`.
 
 use crate::prelude::*;
 
@@ -10,7 +10,7 @@ pub struct Timespec {
 }
 
 impl Struct for Timespec {
-    const I386: Layout<Self> = Layout::Longs;
+    layouts!(Longs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -30,7 +30,7 @@ pub struct Timeval {
 }
 
 impl Struct for Timeval {
-    const I386: Layout<Self> = Layout::Longs;
+    layouts!(Longs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

@@ -2,7 +2,8 @@
 
 use crate::table::Table;
 
-pub static PROT: Table = Table { prefix: "PROT_", entries: &[
+pub static PROT: crate::lookup::ByAbi = crate::lookup::ByAbi([&PROT_ON_X86_64, &PROT_ON_X86_64, &PROT_ON_AARCH64, &PROT_ON_X86_64]);
+static PROT_ON_X86_64: Table = Table { prefix: "PROT_", entries: &[
     (0x0, "PROT_NONE"),
     (0x1, "PROT_READ"),
     (0x2, "PROT_WRITE"),
@@ -10,6 +11,17 @@ pub static PROT: Table = Table { prefix: "PROT_", entries: &[
     (0x8, "PROT_SEM"),
     (0x1000000, "PROT_GROWSDOWN"),
     (0x2000000, "PROT_GROWSUP"),
+] };
+static PROT_ON_AARCH64: Table = Table { prefix: "PROT_", entries: &[
+    (0x0, "PROT_NONE"),
+    (0x1, "PROT_READ"),
+    (0x2, "PROT_WRITE"),
+    (0x4, "PROT_EXEC"),
+    (0x8, "PROT_SEM"),
+    (0x1000000, "PROT_GROWSDOWN"),
+    (0x2000000, "PROT_GROWSUP"),
+    (0x10, "PROT_BTI"),
+    (0x20, "PROT_MTE"),
 ] };
 
 pub static MMAP_TYPES: Table = Table { prefix: "MAP_", entries: &[
@@ -20,11 +32,27 @@ pub static MMAP_TYPES: Table = Table { prefix: "MAP_", entries: &[
     (0x8, "MAP_DROPPABLE"),
 ] };
 
-pub static MMAP_FLAGS: Table = Table { prefix: "MAP_", entries: &[
+pub static MMAP_FLAGS: crate::lookup::ByAbi = crate::lookup::ByAbi([&MMAP_FLAGS_ON_X86_64, &MMAP_FLAGS_ON_X86_64, &MMAP_FLAGS_ON_AARCH64, &MMAP_FLAGS_ON_AARCH64]);
+static MMAP_FLAGS_ON_X86_64: Table = Table { prefix: "MAP_", entries: &[
     (0x10, "MAP_FIXED"),
     (0x20, "MAP_ANONYMOUS"),
     (0x40, "MAP_32BIT"),
     (0x80, "MAP_ABOVE4G"),
+    (0x4000, "MAP_NORESERVE"),
+    (0x8000, "MAP_POPULATE"),
+    (0x10000, "MAP_NONBLOCK"),
+    (0x100, "MAP_GROWSDOWN"),
+    (0x800, "MAP_DENYWRITE"),
+    (0x1000, "MAP_EXECUTABLE"),
+    (0x2000, "MAP_LOCKED"),
+    (0x20000, "MAP_STACK"),
+    (0x40000, "MAP_HUGETLB"),
+    (0x80000, "MAP_SYNC"),
+    (0x100000, "MAP_FIXED_NOREPLACE"),
+] };
+static MMAP_FLAGS_ON_AARCH64: Table = Table { prefix: "MAP_", entries: &[
+    (0x10, "MAP_FIXED"),
+    (0x20, "MAP_ANONYMOUS"),
     (0x4000, "MAP_NORESERVE"),
     (0x8000, "MAP_POPULATE"),
     (0x10000, "MAP_NONBLOCK"),
@@ -74,11 +102,19 @@ pub static MADVISE_ADVICE: Table = Table { prefix: "MADV_", entries: &[
     (0x67, "MADV_GUARD_REMOVE"),
 ] };
 
-pub static PKEY_ACCESS: Table = Table { prefix: "PKEY_", entries: &[
+pub static PKEY_ACCESS: crate::lookup::ByAbi = crate::lookup::ByAbi([&PKEY_ACCESS_ON_X86_64, &PKEY_ACCESS_ON_X86_64, &PKEY_ACCESS_ON_AARCH64, &PKEY_ACCESS_ON_X86_64]);
+static PKEY_ACCESS_ON_X86_64: Table = Table { prefix: "PKEY_", entries: &[
     (0x0, "PKEY_UNRESTRICTED"),
     (0x1, "PKEY_DISABLE_ACCESS"),
     (0x2, "PKEY_DISABLE_WRITE"),
     (0x4, "PKEY_DISABLE_EXECUTE"),
+] };
+static PKEY_ACCESS_ON_AARCH64: Table = Table { prefix: "PKEY_", entries: &[
+    (0x0, "PKEY_UNRESTRICTED"),
+    (0x1, "PKEY_DISABLE_ACCESS"),
+    (0x2, "PKEY_DISABLE_WRITE"),
+    (0x4, "PKEY_DISABLE_EXECUTE"),
+    (0x8, "PKEY_DISABLE_READ"),
 ] };
 
 pub static MSYNC_FLAGS: Table = Table { prefix: "MS_", entries: &[

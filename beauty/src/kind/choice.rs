@@ -1,21 +1,70 @@
 //! Kinds that depend on another argument, and kinds that adjust another kind.
 
 use super::{Arg, Kind, Operand, Presence, UNUSED};
+use crate::abi::Abi;
 use crate::context::Context;
+use crate::lookup::AbiValues;
 use crate::plan::asm::Asm;
 use crate::plan::{Op, Reg};
 use crate::sink::Sink;
 
+/// A constant that selects a case.
+pub trait CaseKey: Sync + 'static {
+    /// `None` if the ABI lacks it.
+    fn on(&self, abi: Abi) -> Option<u64>;
+}
+
+impl CaseKey for u64 {
+    #[inline]
+    fn on(&self, _: Abi) -> Option<u64> {
+        Some(*self)
+    }
+}
+
+impl CaseKey for AbiValues {
+    #[inline]
+    fn on(&self, abi: Abi) -> Option<u64> {
+        self[abi as usize]
+    }
+}
+
+/// Each key that the ABI has, with its case.
+pub(super) fn keyed_cases<K: CaseKey, T: Copy>(
+    cases: &'static [(&'static [K], T)],
+    abi: Abi,
+) -> impl Iterator<Item = (u64, T)> {
+    let keyed = move |&(keys, case): &(&'static [K], T)| {
+        keys.iter()
+            .filter_map(move |key| Some((key.on(abi)?, case)))
+    };
+    cases.iter().flat_map(keyed)
+}
+
+#[inline]
+pub(super) fn find_case<K: CaseKey, T: Copy>(cases: &[(&[K], T)], abi: Abi, key: u64) -> Option<T> {
+    let has_key = |keys: &[K]| keys.iter().any(|known| known.on(abi) == Some(key));
+    Some(cases.iter().find(|(keys, _)| has_key(keys))?.1)
+}
+
 /// A union: `&switch(1, &[(values!(COMMANDS: F_SETFD F_SETFL), INT)], HEX_LONG)`.
-pub struct Switch {
+pub struct Switch<K: CaseKey = u64> {
     on: u8,
     mask: u64,
-    cases: &'static [(&'static [u64], Arg)],
+    cases: &'static [(&'static [K], Arg)],
     default: Arg,
 }
 
 /// The kind that the `int` argument of index `on` chooses.
 pub const fn switch(on: u8, cases: &'static [(&'static [u64], Arg)], default: Arg) -> Switch {
+    switch_by_abi(on, cases, default)
+}
+
+/// The same, for the keys of `values_by_abi!`.
+pub const fn switch_by_abi<K: CaseKey>(
+    on: u8,
+    cases: &'static [(&'static [K], Arg)],
+    default: Arg,
+) -> Switch<K> {
     Switch {
         on,
         mask: u32::MAX as u64,
@@ -24,7 +73,7 @@ pub const fn switch(on: u8, cases: &'static [(&'static [u64], Arg)], default: Ar
     }
 }
 
-impl Switch {
+impl<K: CaseKey> Switch<K> {
     /// Only these bits of the argument choose.
     pub const fn mask(mut self, mask: u64) -> Self {
         self.mask = mask;
@@ -33,15 +82,13 @@ impl Switch {
 
     fn chosen(&self, cx: &Context) -> Arg {
         let key = cx.arg(self.on) & self.mask;
-        let case = self.cases.iter().find(|(keys, _)| keys.contains(&key));
-        case.map_or(self.default, |&(_, kind)| kind)
+        find_case(self.cases, cx.abi(), key).unwrap_or(self.default)
     }
 }
 
-impl Kind for Switch {
+impl<K: CaseKey> Kind for Switch<K> {
     fn capture(&self, asm: &mut Asm, value: Reg) {
-        let cases = self.cases.iter();
-        let cases = cases.flat_map(|&(keys, kind)| keys.iter().map(move |&key| (key, kind)));
+        let cases = keyed_cases(self.cases, asm.abi);
         asm.masked(Reg::arg(self.on), 0, self.mask, |asm, key| {
             asm.switch(key, cases, self.default, |asm, kind| {
                 kind.capture(asm, value)

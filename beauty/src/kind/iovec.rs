@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Kind, Layout, Len, MAX_FOLLOWED, Struct, elements, write_array, write_buffer};
+use super::{Kind, Len, MAX_FOLLOWED, Struct, elements, layouts, write_array, write_buffer};
 use crate::call::When;
 use crate::context::Context;
 use crate::plan::Reg;
@@ -27,7 +27,7 @@ impl Iovec {
 }
 
 impl Struct for Iovec {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         self.write(out, |out| out.address(self.base));

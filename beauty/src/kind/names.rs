@@ -2,12 +2,13 @@
 
 use super::Kind;
 use crate::context::Context;
+use crate::lookup::ByAbi;
 use crate::sink::Sink;
 use crate::table::Table;
 
 /// An `int`, unless it is made [`Names::long`].
 pub struct Names {
-    table: &'static Table,
+    tables: ByAbi,
     shape: Shape,
     hint: Option<&'static str>,
     width: u64,
@@ -20,9 +21,9 @@ enum Shape {
     Mixed(u64, &'static Table),
 }
 
-const fn names(table: &'static Table, shape: Shape) -> Names {
+const fn names(tables: ByAbi, shape: Shape) -> Names {
     Names {
-        table,
+        tables,
         shape,
         hint: None,
         width: u32::MAX as u64,
@@ -30,21 +31,29 @@ const fn names(table: &'static Table, shape: Shape) -> Names {
 }
 
 pub const fn one_of(table: &'static Table) -> Names {
-    names(table, Shape::One)
+    names(table.for_every_abi(), Shape::One)
 }
 
 /// Decimal if it has no name.
 pub const fn one_of_or_int(table: &'static Table) -> Names {
-    names(table, Shape::OneOrInt)
+    names(table.for_every_abi(), Shape::OneOrInt)
 }
 
 pub const fn flags(table: &'static Table) -> Names {
-    names(table, Shape::Flags)
+    names(table.for_every_abi(), Shape::Flags)
 }
 
 /// One of `choices` in the bits of `mask`, and `flags` in the others.
 pub const fn mixed(choices: &'static Table, mask: u64, flags: &'static Table) -> Names {
-    names(choices, Shape::Mixed(mask, flags))
+    names(choices.for_every_abi(), Shape::Mixed(mask, flags))
+}
+
+pub const fn one_of_by_abi(tables: &ByAbi) -> Names {
+    names(tables.for_every_abi(), Shape::One)
+}
+
+pub const fn flags_by_abi(tables: &ByAbi) -> Names {
+    names(tables.for_every_abi(), Shape::Flags)
 }
 
 impl Names {
@@ -61,13 +70,14 @@ impl Names {
 }
 
 impl Kind for Names {
-    fn decode(&self, _: &Context, value: u64, out: &mut dyn Sink) {
-        let (value, hint) = (value & self.width, self.hint.unwrap_or(self.table.prefix));
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        let table = self.tables.on(cx.abi());
+        let (value, hint) = (value & self.width, self.hint.unwrap_or(table.prefix));
         match self.shape {
-            Shape::One => out.named_or(self.table, value, hint),
-            Shape::OneOrInt => out.named_or_int(self.table, value as i32),
-            Shape::Flags => out.flags_or(self.table, value, hint),
-            Shape::Mixed(mask, flags) => out.mixed(self.table, mask, flags, value),
+            Shape::One => out.named_or(table, value, hint),
+            Shape::OneOrInt => out.named_or_int(table, value as i32),
+            Shape::Flags => out.flags_or(table, value, hint),
+            Shape::Mixed(mask, flags) => out.mixed(table, mask, flags, value),
         }
     }
 }

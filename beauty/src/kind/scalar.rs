@@ -33,7 +33,7 @@ pub const OPAQUE: Arg = &Scalar(|_, value, out| {
 pub const MODE: Arg = &Scalar(|_, value, out| out.octal(value as u16));
 /// A user or group id.
 pub const ID: Arg = &Scalar(|_, value, out| out.id(value as u32));
-/// The 16-bit id of i386's oldest calls.
+/// The 16-bit id of the oldest 32-bit calls.
 pub const OLD_ID: Arg = &Scalar(|_, value, out| match value as u16 {
     u16::MAX => out.id(u32::MAX),
     id => out.id(id.into()),
@@ -56,6 +56,8 @@ impl Kind for Hidden {
 pub const UNUSED: Arg = &Hidden(Presence::Unused);
 /// The second register of a [`Split`] argument.
 pub const HIGH_HALF: Arg = &Hidden(Presence::Merged);
+/// The register that 32-bit Arm skips, so that a [`Split`] argument starts in an even one.
+pub const SKIPPED: Arg = HIGH_HALF;
 
 /// A signed 64-bit value of which a 32-bit ABI has the high half in the argument of this index.
 pub struct Split(pub u8);

@@ -2,16 +2,20 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::call::{Abi, When};
+use crate::abi::Abi;
+use crate::call::When;
 use crate::context::{Context, padded, pod, unsigned};
 use crate::plan::Reg;
 use crate::plan::asm::Asm;
 use crate::sink::Sink;
 
-/// A type with its x86-64 layout.
+/// A type with its x86-64 layout. Under another ABI it is decoded only if it states that layout,
+/// as [`layouts`] does for all of them.
 pub trait Struct: Pod + Sync {
     const I386: Layout<Self> = Layout::Unknown;
-    const AARCH64: Layout<Self> = Layout::Same;
+    const AARCH64: Layout<Self> = Layout::Unknown;
+    /// Unlike i386, 32-bit Arm aligns 64-bit members to 8 bytes.
+    const ARM: Layout<Self> = Layout::Unknown;
     /// A lone value, which strace puts in brackets when a pointer leads to it.
     const SCALAR: bool = false;
 
@@ -65,13 +69,40 @@ impl<T> Layout<T> {
     pub const fn of<U: Pod + Into<T>>() -> Self {
         Layout::Other(size_of::<U>(), |bytes| padded::<U>(bytes).into())
     }
+
+    /// That of a type that is made of nothing but several `T`.
+    pub const fn repeated<U>(&self) -> Layout<U> {
+        match self {
+            Layout::Same => Layout::Same,
+            Layout::Longs => Layout::Longs,
+            Layout::UnsignedLongs => Layout::UnsignedLongs,
+            Layout::Unknown | Layout::Other(..) => Layout::Unknown,
+        }
+    }
 }
+
+/// In an `impl Struct`: arm64 lays the struct out as x86-64 does, and both 32-bit ABIs in this way.
+/// `layouts!(made of T)` is for a type that is made of nothing but several `T`.
+macro_rules! layouts {
+    (made of $element:ty) => {
+        const I386: $crate::kind::Layout<Self> = <$element>::I386.repeated();
+        const AARCH64: $crate::kind::Layout<Self> = <$element>::AARCH64.repeated();
+        const ARM: $crate::kind::Layout<Self> = <$element>::ARM.repeated();
+    };
+    ($($narrow:tt)+) => {
+        const I386: $crate::kind::Layout<Self> = $crate::kind::Layout::$($narrow)+;
+        const AARCH64: $crate::kind::Layout<Self> = $crate::kind::Layout::Same;
+        const ARM: $crate::kind::Layout<Self> = Self::I386;
+    };
+}
+pub(crate) use layouts;
 
 fn layout<T: Struct>(abi: Abi) -> Layout<T> {
     match abi {
         Abi::X86_64 => Layout::Same,
         Abi::I386 => T::I386,
         Abi::Aarch64 => T::AARCH64,
+        Abi::Arm => T::ARM,
     }
 }
 
@@ -84,13 +115,13 @@ fn widen<T: Pod>(bytes: &[u8], extend: fn(u64) -> u64) -> T {
     value
 }
 
-/// `T` with its 64-bit layout under every ABI, as in i386's `_time64` calls.
+/// `T` with its 64-bit layout under every ABI, as in the `_time64` calls.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Wide<T>(pub T);
 
 impl<T: Struct> Struct for Wide<T> {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
     const SCALAR: bool = T::SCALAR;
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
@@ -100,14 +131,14 @@ impl<T: Struct> Struct for Wide<T> {
 
 /// Defines a lone value in memory: `scalar!(Name(u32), Same, |value, out| out.hex(value))`.
 macro_rules! scalar {
-    ($(#[$doc:meta])* $name:ident($int:ty), $i386:ident, |$value:ident, $out:ident| $decode:expr) => {
+    ($(#[$doc:meta])* $name:ident($int:ty), $narrow:ident, |$value:ident, $out:ident| $decode:expr) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
         #[repr(transparent)]
         pub struct $name(pub $int);
 
         impl $crate::kind::Struct for $name {
-            const I386: $crate::kind::Layout<Self> = $crate::kind::Layout::$i386;
+            $crate::kind::layouts!($narrow);
             const SCALAR: bool = true;
 
             fn decode(
@@ -138,7 +169,7 @@ scalar!(Address(u64), UnsignedLongs, |value, out| out.address(value));
 pub struct NewFd(pub i32);
 
 impl Struct for NewFd {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
     const SCALAR: bool = true;
 
     fn capture_members(asm: &mut Asm, address: Reg) {
@@ -151,12 +182,7 @@ impl Struct for NewFd {
 }
 
 impl<T: Struct, const N: usize> Struct for [T; N] {
-    const I386: Layout<Self> = match T::I386 {
-        Layout::Same => Layout::Same,
-        Layout::Longs => Layout::Longs,
-        Layout::UnsignedLongs => Layout::UnsignedLongs,
-        Layout::Unknown | Layout::Other(..) => Layout::Unknown,
-    };
+    layouts!(made of T);
 
     fn capture_members(asm: &mut Asm, address: Reg) {
         let size = T::size(asm.abi).unwrap_or(0);

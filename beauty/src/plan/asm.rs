@@ -1,7 +1,8 @@
 //! The assembler of plans: one method a step, and labels in place of indexes.
 
 use super::step::{MAX_STRING, Op, Reg, Step};
-use crate::call::{Abi, When};
+use crate::abi::Abi;
+use crate::call::When;
 use crate::layouts::Layouts;
 
 /// The most that one step copies.

@@ -2,7 +2,8 @@
 
 use super::asm::{Asm, Options, is_jump};
 use super::step::{Plan, Reg, Step};
-use crate::call::{Abi, When};
+use crate::abi::Abi;
+use crate::call::When;
 use crate::layouts::Layouts;
 use crate::registry::{Syscall, syscalls};
 use crate::socketcall;

@@ -1,7 +1,7 @@
 //! Holds each Rust struct and constant that crosses to the BPF programs to its twin in C, at compile
 //! time. Those of the record stream are held here, and the others beside their definitions.
 
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 use rtrace_beauty::plan::{self, Op, Step};
 
 pub use super::skeletons::twins::types as c;
@@ -118,6 +118,7 @@ same_values!(abi {
     Abi::X86_64.code() => ABI_X86_64,
     Abi::I386.code() => ABI_I386,
     Abi::Aarch64.code() => ABI_AARCH64,
+    Abi::Arm.code() => ABI_ARM,
 });
 same_values!(record_kind {
     kind::CALL => RECORD_CALL,

@@ -3,8 +3,9 @@
 use std::sync::Once;
 
 use bytemuck::bytes_of;
+use rtrace_beauty::abi::Abi;
 use rtrace_beauty::plan::Step;
-use rtrace_beauty::{Abi, When, syscall};
+use rtrace_beauty::{When, syscall};
 use rustc_hash::FxHashMap;
 
 use super::descriptors::Describer;

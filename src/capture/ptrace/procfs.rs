@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 
 use super::requests::Registers;
 use crate::wire::InnerIds;

@@ -4,7 +4,7 @@
 use std::mem::MaybeUninit;
 
 use nix::errno::Errno;
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 
 use crate::wire::SignalInfo;
 

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, seccomp_data};
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 
 use crate::arch;
 use crate::process::FilterInstruction;

@@ -73,7 +73,7 @@ impl<R: Read + Send> Input<R> {
     ) -> Result<Loss> {
         let Input { name, input, size } = self;
         let (mut reader, info) = Reader::open(input).map_err(|error| anyhow!("{name} {error}"))?;
-        let options = options_for_recording(options, &info.content)
+        let options = options_for_recording(options, &info)
             .map_err(|lack| anyhow!("{name} did not capture {lack}"))?;
         let mut report = Report::new(&options, &info, out)?;
         let is_pipe = size.is_none();

@@ -7,7 +7,8 @@ mod lineage;
 
 use anyhow::Result;
 use regex::bytes::Regex;
-use rtrace_beauty::{Call, Dialect, Style};
+use rtrace_beauty::abi::Call;
+use rtrace_beauty::{Dialect, Style};
 
 use super::needs::Needs;
 use super::write::call::whole_call;
@@ -97,7 +98,7 @@ impl Filter {
     fn call_passes(&mut self, event: &CallEvent) -> bool {
         let call = &event.call;
         self.selection.selects(call)
-            && self.high_numbers.allows(call.nr)
+            && self.high_numbers.allows(call.abi, call.nr)
             && has_outcome(call, &self.outcome)
             && event.known_time >= self.min_duration
             && (!self.needs_evidence || event.why.is_some())

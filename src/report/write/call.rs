@@ -1,7 +1,8 @@
 //! A call's name, its text and its members in JSON.
 
+use rtrace_beauty::abi::Call;
 use rtrace_beauty::json::Object;
-use rtrace_beauty::{Call, Style, errno_name, syscall, write_call, write_result};
+use rtrace_beauty::{Style, errno_name, syscall, write_call, write_result};
 
 use super::stack::Stack;
 use super::text::Append;

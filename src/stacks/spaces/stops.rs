@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use bytemuck::Zeroable;
 use nix::time::{ClockId, clock_gettime};
-use rtrace_beauty::{Abi, syscall};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::syscall;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::proc_maps::{Origin, path_in_root, shown_path};

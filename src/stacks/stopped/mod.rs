@@ -7,7 +7,7 @@ mod native;
 use std::sync::mpsc::Sender;
 
 use bytemuck::{Zeroable, bytes_of, cast_slice};
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 use rustc_hash::FxHashMap;
 
 use super::files::allow_many_open_files;

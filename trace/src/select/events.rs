@@ -1,6 +1,8 @@
 //! The values of `-e`: lists of syscalls, and lists of signals.
 
 use anyhow::{Context, Result, bail, ensure};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::syscall;
 
 use super::{FIRST_HIGH_NUMBER, Selection, Signals};
 
@@ -41,12 +43,12 @@ impl Events {
                 has_all |= word.eq_ignore_ascii_case("all");
                 match number(word)? {
                     None => set.add(word)?,
-                    Some(nr) if nr < FIRST_HIGH_NUMBER => set.add_number(nr)?,
+                    Some(nr) if nr < FIRST_HIGH_NUMBER => set.add_number(nr),
                     Some(nr) => {
                         numbers.push(nr);
                         // The slot must stay for the other numbers that share it.
                         if !list.negated {
-                            set.add_number(nr)?;
+                            set.add_number(nr);
                         }
                     }
                 }
@@ -78,11 +80,12 @@ pub struct HighNumbers {
 
 impl HighNumbers {
     #[inline]
-    pub fn allows(&self, nr: i32) -> bool {
+    pub fn allows(&self, abi: Abi, nr: i32) -> bool {
         let nr = nr as u32;
         nr < FIRST_HIGH_NUMBER
             || (self.only.as_ref().is_none_or(|only| only.contains(&nr))
                 && !self.except.contains(&nr))
+            || syscall(abi, nr as i32).is_some()
     }
 }
 
@@ -212,7 +215,8 @@ mod tests {
         let shown = |values: &[&str]| {
             let events = parse(values).unwrap();
             [5000, 5001].map(|nr| {
-                events.syscalls.contains(crate::arch::NATIVE, nr) && events.high_numbers.allows(nr)
+                events.syscalls.contains(Abi::X86_64, nr)
+                    && events.high_numbers.allows(Abi::X86_64, nr)
             })
         };
         assert_eq!(shown(&["5000"]), [true, false]);

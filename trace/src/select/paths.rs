@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use rtrace_beauty::{Call, Descriptor, Operand, When, operands};
+use rtrace_beauty::abi::Call;
+use rtrace_beauty::{Descriptor, Operand, When, operands};
 
 /// Stands for the directories that a path too long to capture has lost from its start.
 const UNKNOWN_START: &[u8] = b"/...";

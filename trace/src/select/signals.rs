@@ -51,9 +51,9 @@ fn number_of(name: &str) -> Option<i32> {
     }
     match name {
         "RTMAX" => Some(LAST),
-        "IOT" => Some(libc::SIGABRT),
-        "CLD" => Some(libc::SIGCHLD),
-        "POLL" => Some(libc::SIGIO),
+        "IOT" => number_of("ABRT"),
+        "CLD" => number_of("CHLD"),
+        "POLL" => number_of("IO"),
         _ => (1..=LAST).find(|&number| {
             count(name) == Some(number)
                 || signal_name(number).and_then(|full| full.strip_prefix("SIG")) == Some(name)

@@ -1,6 +1,7 @@
 //! What the timeline tells the reports. Times are nanoseconds on the stream's clock.
 
-use rtrace_beauty::call::{Call, Exec};
+use rtrace_beauty::abi::Call;
+use rtrace_beauty::call::Exec;
 
 use crate::wire::{Head, Loss, SignalInfo, until_nul};
 

@@ -8,7 +8,8 @@ mod threads;
 mod title;
 
 use anyhow::Result;
-use rtrace_beauty::call::{Call, Exec};
+use rtrace_beauty::abi::Call;
+use rtrace_beauty::call::Exec;
 
 use crate::wire::{
     CallBody, ExecBody, ExitBody, Loss, Malformed, Record, SignalInfo, TaskBody, flag, kind,

@@ -1,6 +1,7 @@
 //! What a stream holds, which its reader must know before the first record.
 
-use rtrace_beauty::{Abi, Layouts, plan};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::{Layouts, plan};
 
 use crate::select::{Outcome, Selection};
 

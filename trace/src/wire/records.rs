@@ -1,7 +1,7 @@
 //! Records. Those that the kernel sends have their twins in `src/bpf/wire.h`.
 
 use bytemuck::{Pod, Zeroable};
-use rtrace_beauty::call::Abi;
+use rtrace_beauty::abi::Abi;
 
 /// Values of [`Head::kind`]. Kinds from 32 to 63 are private to a companion and never recorded.
 pub mod kind {

@@ -1,6 +1,6 @@
 //! Requests on any descriptor, on files and on block devices.
 
-use super::{BeyondStrace, Cases};
+use super::{BeyondStrace, Cases, CasesByAbi};
 use crate::generated::ioctl::{FILE, INODE_FLAGS, TTY};
 use crate::prelude::*;
 
@@ -17,7 +17,7 @@ struct CloneRange {
 }
 
 impl Struct for CloneRange {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn capture_members(asm: &mut Asm, address: Reg) {
         asm.member(address, 0, 4, Asm::fd);
@@ -42,7 +42,7 @@ struct TrimRange {
 }
 
 impl Struct for TrimRange {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -58,20 +58,27 @@ pub const CASES: Cases = &[
     (values!(TTY: FIOCLEX FIONCLEX), UNUSED),
     (values!(TTY: FIONBIO FIOASYNC), &input::<Int>()),
     (values!(TTY: FIONREAD), &output::<Int>()),
-    (values!(TTY: FIOQSIZE), &BeyondStrace(&output::<Int64>())),
     (values!(FILE: FIGETBSZ), &BeyondStrace(&output::<Int>())),
     (values!(FILE: FICLONE), FD),
     (values!(FILE: FICLONERANGE), &input::<CloneRange>()),
     (values!(FILE: FITRIM), &input::<TrimRange>().overwritten()),
-    (values!(FILE: FS_IOC_GETFLAGS FS_IOC32_GETFLAGS), &output::<InodeFlags>()),
-    (values!(FILE: FS_IOC_SETFLAGS FS_IOC32_SETFLAGS), &input::<InodeFlags>()),
     (values!(FILE: FIFREEZE FITHAW BLKRRPART BLKFLSBUF BLKTRACESTART BLKTRACESTOP BLKTRACETEARDOWN), UNUSED),
-    (values!(FILE: BLKROGET BLKSSZGET BLKBSZGET BLKALIGNOFF), &output::<Int>()),
+    (values!(FILE: BLKROGET BLKSSZGET BLKALIGNOFF), &output::<Int>()),
     (values!(FILE: BLKIOMIN BLKIOOPT BLKPBSZGET BLKDISCARDZEROES), &output::<Uint>()),
     (values!(FILE: BLKRAGET BLKFRAGET), &output::<Long>()),
     (values!(FILE: BLKGETSIZE), &output::<Ulong>()),
-    (values!(FILE: BLKGETSIZE64 BLKGETDISKSEQ), &output::<Uint64>()),
-    (values!(FILE: BLKROSET BLKBSZSET), &input::<Int>()),
+    (values!(FILE: BLKGETDISKSEQ), &output::<Uint64>()),
+    (values!(FILE: BLKROSET), &input::<Int>()),
     (values!(FILE: BLKRASET BLKFRASET), ULONG),
     (values!(FILE: BLKDISCARD BLKSECDISCARD BLKZEROOUT), &input::<[Uint64; 2]>()),
+];
+
+#[rustfmt::skip]
+pub const CASES_BY_ABI: CasesByAbi = &[
+    (values_by_abi!(TTY: FIOQSIZE), &BeyondStrace(&output::<Int64>())),
+    (values_by_abi!(FILE: FS_IOC_GETFLAGS FS_IOC32_GETFLAGS), &output::<InodeFlags>()),
+    (values_by_abi!(FILE: FS_IOC_SETFLAGS FS_IOC32_SETFLAGS), &input::<InodeFlags>()),
+    (values_by_abi!(FILE: BLKBSZGET), &output::<Int>()),
+    (values_by_abi!(FILE: BLKBSZSET), &input::<Int>()),
+    (values_by_abi!(FILE: BLKGETSIZE64), &output::<Uint64>()),
 ];

@@ -83,7 +83,7 @@ fn write_termios(modes: [u32; 4], rest: &[u8], speeds: Option<[u32; 2]>, out: &m
 struct Termios([u32; 4], [u8; 20]);
 
 impl Struct for Termios {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         write_termios(self.0, &self.1, None, out);
@@ -95,7 +95,7 @@ impl Struct for Termios {
 struct Termios2(Termios, [u32; 2]);
 
 impl Struct for Termios2 {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         let Termios2(Termios(modes, rest), speeds) = *self;
@@ -109,7 +109,7 @@ impl Struct for Termios2 {
 struct Termio([u16; 4], [u8; 10]);
 
 impl Struct for Termio {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         write_termios(self.0.map(u32::from), &self.1[..9], None, out);
@@ -121,7 +121,7 @@ impl Struct for Termio {
 struct WindowSize([u16; 4]);
 
 impl Struct for WindowSize {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

@@ -52,6 +52,8 @@ pub struct Queue {
 }
 
 impl Struct for Queue {
+    const AARCH64: Layout<Self> = Layout::Same;
+
     fn decode(&self, _: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {
             self.permissions.write(when, out.field("msg_perm"));
@@ -77,8 +79,23 @@ pub struct SemaphoreSet {
     count: u64,
 }
 
+/// The permissions, the times and the count, as arm64 has them.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct GenericSemaphoreSet(Permissions, [i64; 2], u64);
+
+impl From<GenericSemaphoreSet> for SemaphoreSet {
+    fn from(GenericSemaphoreSet(permissions, times, count): GenericSemaphoreSet) -> Self {
+        SemaphoreSet {
+            permissions,
+            times: times.map(|time| [time, 0]),
+            count,
+        }
+    }
+}
+
 impl Struct for SemaphoreSet {
-    const AARCH64: Layout<Self> = Layout::Unknown;
+    const AARCH64: Layout<Self> = Layout::of::<GenericSemaphoreSet>();
 
     fn decode(&self, _: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -107,6 +124,8 @@ pub struct Segment {
 }
 
 impl Struct for Segment {
+    const AARCH64: Layout<Self> = Layout::Same;
+
     fn decode(&self, _: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {
             self.permissions.write(when, out.field("shm_perm"));
@@ -130,7 +149,7 @@ pub struct QueueLimits {
 }
 
 impl Struct for QueueLimits {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -149,7 +168,7 @@ impl Struct for QueueLimits {
 pub struct SemaphoreLimits([i32; 10]);
 
 impl Struct for SemaphoreLimits {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         let names = "semmap semmni semmns semmnu semmsl semopm semume semusz semvmx semaem";
@@ -162,6 +181,8 @@ impl Struct for SemaphoreLimits {
 pub struct SegmentLimits([u64; 5]);
 
 impl Struct for SegmentLimits {
+    const AARCH64: Layout<Self> = Layout::Same;
+
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| write_numbers("shmmax shmmin shmmni shmseg shmall", &self.0, out));
     }
@@ -176,7 +197,7 @@ pub struct SegmentUsage {
 }
 
 impl Struct for SegmentUsage {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

@@ -97,7 +97,7 @@ fn capture_message(asm: &mut Asm, header: Reg, total: Option<Reg>) {
 }
 
 impl Struct for Header {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         self.write(cx, when, self.name_length(), u64::MAX, out);

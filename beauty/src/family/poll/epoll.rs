@@ -22,6 +22,7 @@ impl From<[u64; 2]> for Event {
 impl Struct for Event {
     const I386: Layout<Self> = Layout::Same;
     const AARCH64: Layout<Self> = Layout::of::<[u64; 2]>();
+    const ARM: Layout<Self> = Self::AARCH64;
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

@@ -144,7 +144,7 @@ pub struct MaskArgument {
 }
 
 impl Struct for MaskArgument {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn capture_members(asm: &mut Asm, address: Reg) {
         asm.member(address, 0, asm.word(), |asm, mask| {
@@ -169,7 +169,7 @@ pub struct OldSelect {
 }
 
 impl Struct for OldSelect {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

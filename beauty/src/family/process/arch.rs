@@ -1,4 +1,5 @@
-//! What only x86 has: segments, register state and I/O ports.
+//! What only one architecture has: segments, register state and I/O ports on x86, and the private
+//! calls of 32-bit Arm.
 
 use crate::generated::process::{ARCH_PRCTL_CODES, XFEATURE_MASKS, XFEATURES};
 use crate::prelude::*;
@@ -21,7 +22,7 @@ const SEGMENT_BITS: [(&str, u32); 7] = [
 ];
 
 impl Struct for Segment {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, cx: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -110,4 +111,11 @@ pub static ROWS: &[Row] = &[
     row("ioperm", NO_CLASS, &[HEX_LONG, HEX_LONG]),
     row("uretprobe", NO_CLASS, &[]),
     row("uprobe", NO_CLASS, &[]).partial("strace 7.2 does not know its name"),
+
+    row("set_tls", NO_CLASS, &[ADDRESS]),
+    row("get_tls", NO_CLASS, &[]).returns(ADDRESS),
+    row("cacheflush", MEMORY, &[ADDRESS, ADDRESS, HEX]),
+    row("breakpoint usr26 usr32", NO_CLASS, &[]),
+    row("pciconfig_iobase pciconfig_read pciconfig_write", NO_CLASS, &[HEX_LONG, HEX_LONG, HEX_LONG])
+        .partial("the arguments are numbers"),
 ];

@@ -164,6 +164,10 @@ const NAMESPACE_QUERY: &[Field] = &[
 
 scalar!(NamespaceId(u64), Same, |id, out| out.hex(id));
 
+/// Every ABI but x86-64 passes `tls` before `child_tidptr`.
+#[rustfmt::skip]
+const TLS_FOURTH: &[(u8, &str)] = &[(1, "child_stack"), (0, "flags"), (2, "parent_tid"), (3, "tls"), (4, "child_tidptr")];
+
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
     row("fork vfork", PROCESS, &[]).returns(RETURNED_PID),
@@ -171,8 +175,9 @@ pub static ROWS: &[Row] = &[
         .strace_order(&[(1, "child_stack"), (0, "flags"), (2, "parent_tid"), (4, "tls"), (3, "child_tidptr")])
         .returns(RETURNED_PID),
     row("clone", PROCESS, &[FLAGS, ADDRESS, PARENT_TID, &IfAny(0, SETTLS, &input::<Segment>()), CHILD_TID_ADDRESS])
-        .strace_order(&[(1, "child_stack"), (0, "flags"), (2, "parent_tid"), (3, "tls"), (4, "child_tidptr")])
-        .returns(RETURNED_PID).only_on(Abi::I386),
+        .strace_order(TLS_FOURTH).returns(RETURNED_PID).only_on(Abi::I386),
+    row("clone", PROCESS, &[FLAGS, ADDRESS, PARENT_TID, &IfAny(0, SETTLS, ADDRESS), CHILD_TID_ADDRESS])
+        .strace_order(TLS_FOURTH).returns(RETURNED_PID).only_on(Abi::Aarch64).and_on(Abi::Arm),
     row("clone3", PROCESS, &[CLONE_ARGS]).returns(RETURNED_PID),
     row("unshare", NO_CLASS, &[&flags(&UNSHARE_FLAGS).long()]),
     row("setns", DESC, &[FD, &flags(&NAMESPACES).hint("CLONE_NEW???")]),

@@ -34,10 +34,10 @@ pub static ROWS: &[Row] = &[
     row("getgroups getgroups32", NO_CLASS, &[INT, &groups::<Id>()]),
     row("setgroups setgroups32", NO_CLASS, &[INT, &array_in::<Id>(Len::Int(0))]),
 
-    row("setuid setgid setfsuid setfsgid", NO_CLASS, &[OLD]).only_on(Abi::I386),
-    row("setreuid setregid", NO_CLASS, &[OLD, OLD]).only_on(Abi::I386),
-    row("setresuid setresgid", NO_CLASS, &[OLD, OLD, OLD]).only_on(Abi::I386),
-    row("getresuid getresgid", NO_CLASS, &[OLD_STORED, OLD_STORED, OLD_STORED]).only_on(Abi::I386),
-    row("getgroups", NO_CLASS, &[INT, &groups::<OldId>()]).only_on(Abi::I386),
-    row("setgroups", NO_CLASS, &[INT, &array_in::<OldId>(Len::Int(0))]).only_on(Abi::I386),
+    row("setuid setgid setfsuid setfsgid", NO_CLASS, &[OLD]).only_on_32_bits(),
+    row("setreuid setregid", NO_CLASS, &[OLD, OLD]).only_on_32_bits(),
+    row("setresuid setresgid", NO_CLASS, &[OLD, OLD, OLD]).only_on_32_bits(),
+    row("getresuid getresgid", NO_CLASS, &[OLD_STORED, OLD_STORED, OLD_STORED]).only_on_32_bits(),
+    row("getgroups", NO_CLASS, &[INT, &groups::<OldId>()]).only_on_32_bits(),
+    row("setgroups", NO_CLASS, &[INT, &array_in::<OldId>(Len::Int(0))]).only_on_32_bits(),
 ];

@@ -26,20 +26,20 @@ impl Limits {
 }
 
 impl Struct for Limits {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         self.write((u64::MAX, "RLIM64_INFINITY"), out);
     }
 }
 
-/// Those of i386's calls before `prlimit64`.
+/// Those of the 32-bit calls before `prlimit64`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 struct NarrowLimits([u32; 2]);
 
 impl Struct for NarrowLimits {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         Limits(self.0.map(u64::from)).write((u32::MAX.into(), "RLIM_INFINITY"), out);
@@ -62,7 +62,7 @@ pub struct Usage {
 }
 
 impl Struct for Usage {
-    const I386: Layout<Self> = Layout::Longs;
+    layouts!(Longs);
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -87,7 +87,7 @@ struct Times {
 }
 
 impl Struct for Times {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -106,6 +106,6 @@ pub static ROWS: &[Row] = &[
     row("getrusage", NO_CLASS, &[&Always(&one_of(&USAGE_OWNERS)), &output::<Usage>()]),
     row("times", NO_CLASS, &[&output::<Times>()]).returns(ULONG),
 
-    row("getrlimit ugetrlimit", NO_CLASS, &[RESOURCE, &output::<NarrowLimits>()]).only_on(Abi::I386),
-    row("setrlimit", NO_CLASS, &[RESOURCE, &input::<NarrowLimits>()]).only_on(Abi::I386),
+    row("getrlimit ugetrlimit", NO_CLASS, &[RESOURCE, &output::<NarrowLimits>()]).only_on_32_bits(),
+    row("setrlimit", NO_CLASS, &[RESOURCE, &input::<NarrowLimits>()]).only_on_32_bits(),
 ];

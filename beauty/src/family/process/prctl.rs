@@ -27,7 +27,7 @@ const NEW_NAME: Arg = &Custom {
 struct Name([u8; NAME_LENGTH as usize + 1]);
 
 impl Struct for Name {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.chars(&self.0);

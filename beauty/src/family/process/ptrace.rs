@@ -11,29 +11,29 @@ const RESUMED_WITH: Arg = &Scalar(|_, signal, out| write_long_signal(signal, out
 const REGISTERS: &str = "user_regs_struct";
 
 #[rustfmt::skip]
-static REQUESTS: Commands = Commands {
+static REQUESTS: Commands<AbiValues> = Commands {
     on: 0,
     first: 1,
     mask: u32::MAX,
     cases: &[
-        (values!(PTRACE_REQUESTS: PTRACE_TRACEME), &[]),
-        (values!(PTRACE_REQUESTS: PTRACE_ATTACH PTRACE_KILL PTRACE_INTERRUPT PTRACE_LISTEN), &[PID]),
-        (values!(PTRACE_REQUESTS: PTRACE_PEEKTEXT PTRACE_PEEKDATA PTRACE_PEEKUSER), &[PID, ADDRESS, &output::<Word>()]),
-        (values!(PTRACE_REQUESTS: PTRACE_POKETEXT PTRACE_POKEDATA PTRACE_POKEUSER), &[PID, ADDRESS, &Always(HEX_LONG)]),
-        (values!(PTRACE_REQUESTS: PTRACE_CONT PTRACE_SYSCALL PTRACE_SINGLESTEP PTRACE_SINGLEBLOCK PTRACE_DETACH
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_TRACEME), &[]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_ATTACH PTRACE_KILL PTRACE_INTERRUPT PTRACE_LISTEN), &[PID]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_PEEKTEXT PTRACE_PEEKDATA PTRACE_PEEKUSER), &[PID, ADDRESS, &output::<Word>()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_POKETEXT PTRACE_POKEDATA PTRACE_POKEUSER), &[PID, ADDRESS, &Always(HEX_LONG)]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_CONT PTRACE_SYSCALL PTRACE_SINGLESTEP PTRACE_SINGLEBLOCK PTRACE_DETACH
             PTRACE_SYSEMU PTRACE_SYSEMU_SINGLESTEP), &[PID, ADDRESS, RESUMED_WITH]),
-        (values!(PTRACE_REQUESTS: PTRACE_SEIZE PTRACE_SETOPTIONS PTRACE_OLDSETOPTIONS), &[PID, ADDRESS, &flags(&PTRACE_OPTIONS).long()]),
-        (values!(PTRACE_REQUESTS: PTRACE_GETREGS), &[PID, UNUSED, &Btf(When::Exit, REGISTERS)]),
-        (values!(PTRACE_REQUESTS: PTRACE_SETREGS), &[PID, UNUSED, &Btf(When::Entry, REGISTERS)]),
-        (values!(PTRACE_REQUESTS: PTRACE_GETFPREGS PTRACE_SETFPREGS), &[PID, UNUSED, ADDRESS]),
-        (values!(PTRACE_REQUESTS: PTRACE_GETREGSET), &[PID, &one_of(&REGISTER_SETS), &output::<Iovec>()]),
-        (values!(PTRACE_REQUESTS: PTRACE_SETREGSET), &[PID, &one_of(&REGISTER_SETS), &input::<Iovec>()]),
-        (values!(PTRACE_REQUESTS: PTRACE_GETEVENTMSG), &[PID, ADDRESS, &output::<Ulong>()]),
-        (values!(PTRACE_REQUESTS: PTRACE_GETSIGINFO), &[PID, ADDRESS, &output::<Siginfo>()]),
-        (values!(PTRACE_REQUESTS: PTRACE_SETSIGINFO), &[PID, ADDRESS, &input::<Siginfo>()]),
-        (values!(PTRACE_REQUESTS: PTRACE_GETSIGMASK), &[PID, ULONG, &output::<Sigset>()]),
-        (values!(PTRACE_REQUESTS: PTRACE_SETSIGMASK), &[PID, ULONG, &SigsetIn(2)]),
-        (values!(PTRACE_REQUESTS: PTRACE_GET_SYSCALL_INFO PTRACE_SET_SYSCALL_INFO PTRACE_SECCOMP_GET_FILTER
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_SEIZE PTRACE_SETOPTIONS PTRACE_OLDSETOPTIONS), &[PID, ADDRESS, &flags(&PTRACE_OPTIONS).long()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETREGS), &[PID, UNUSED, &Btf(When::Exit, REGISTERS)]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_SETREGS), &[PID, UNUSED, &Btf(When::Entry, REGISTERS)]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETFPREGS PTRACE_SETFPREGS), &[PID, UNUSED, ADDRESS]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETREGSET), &[PID, &one_of(&REGISTER_SETS), &output::<Iovec>()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_SETREGSET), &[PID, &one_of(&REGISTER_SETS), &input::<Iovec>()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETEVENTMSG), &[PID, ADDRESS, &output::<Ulong>()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETSIGINFO), &[PID, ADDRESS, &output::<Siginfo>()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_SETSIGINFO), &[PID, ADDRESS, &input::<Siginfo>()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETSIGMASK), &[PID, ULONG, &output::<Sigset>()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_SETSIGMASK), &[PID, ULONG, &SigsetIn(2)]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GET_SYSCALL_INFO PTRACE_SET_SYSCALL_INFO PTRACE_SECCOMP_GET_FILTER
             PTRACE_SECCOMP_GET_METADATA), &[PID, ULONG, ADDRESS]),
     ],
     default: &[PID, ADDRESS, ADDRESS],
@@ -41,6 +41,6 @@ static REQUESTS: Commands = Commands {
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("ptrace", NO_CLASS, &[&Always(&one_of(&PTRACE_REQUESTS).long()), &Following(&REQUESTS, 1), &Following(&REQUESTS, 2), &Following(&REQUESTS, 3)])
+    row("ptrace", NO_CLASS, &[&Always(&one_of_by_abi(&PTRACE_REQUESTS).long()), &Following(&REQUESTS, 1), &Following(&REQUESTS, 2), &Following(&REQUESTS, 3)])
         .partial("register sets, offsets into the user area and syscall information are not decoded"),
 ];

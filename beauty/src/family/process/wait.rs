@@ -91,7 +91,7 @@ impl State {
 struct Status(u32);
 
 impl Struct for Status {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         let Some((state, rest)) = State::of(self.0) else {

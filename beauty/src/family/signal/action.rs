@@ -33,7 +33,7 @@ impl From<[u32; 5]> for Action {
 }
 
 impl Struct for Action {
-    const I386: Layout<Self> = Layout::of::<[u32; 5]>();
+    layouts!(of::<[u32; 5]>());
 
     fn decode(&self, cx: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -47,13 +47,13 @@ impl Struct for Action {
     }
 }
 
-/// That of i386's `sigaction`.
+/// That of the 32-bit `sigaction`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct OldAction([u32; 4]);
 
 impl Struct for OldAction {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         let [handler, mask, flags, restorer] = self.0;
@@ -71,7 +71,7 @@ pub struct Stack {
 }
 
 impl Struct for Stack {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

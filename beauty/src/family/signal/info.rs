@@ -12,7 +12,7 @@ use crate::registry::syscall;
 pub struct Siginfo([u8; 48]);
 
 impl Struct for Siginfo {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, cx: &Context, _: When, out: &mut dyn Sink) {
         write_siginfo(cx, &self.0, out);

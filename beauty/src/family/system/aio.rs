@@ -75,7 +75,7 @@ impl Request {
 }
 
 impl Struct for Request {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn capture_members(asm: &mut Asm, request: Reg) {
         asm.member(request, offset_of!(Self, fd), 4, Asm::listed_fd);
@@ -110,7 +110,7 @@ impl Struct for Request {
 struct RequestPointer(u64);
 
 impl Struct for RequestPointer {
-    const I386: Layout<Self> = Layout::UnsignedLongs;
+    layouts!(UnsignedLongs);
 
     fn capture_members(asm: &mut Asm, slot: Reg) {
         asm.member(slot, 0, asm.word(), |asm, request| {
@@ -133,7 +133,7 @@ struct Event {
 }
 
 impl Struct for Event {
-    const I386: Layout<Self> = Layout::Same;
+    layouts!(Same);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {

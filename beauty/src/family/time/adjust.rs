@@ -4,7 +4,7 @@ use crate::family::timespec::Timeval;
 use crate::generated::time::{ADJUST_MODES, CLOCK_STATUS};
 use crate::prelude::*;
 
-/// Each `int` is given with its padding, so that i386's layout is the same in halves.
+/// Each `int` is given with its padding, so that the 32-bit layout is the same in halves.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Timex {
@@ -31,7 +31,7 @@ pub struct Timex {
 }
 
 impl Struct for Timex {
-    const I386: Layout<Self> = Layout::Longs;
+    layouts!(Longs);
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {

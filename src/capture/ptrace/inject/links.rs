@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::Mode;
-use rtrace_beauty::{Call, syscall};
+use rtrace_beauty::abi::Call;
+use rtrace_beauty::syscall;
 
 use crate::select::paths::Resolver;
 

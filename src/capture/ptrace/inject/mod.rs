@@ -5,7 +5,8 @@ mod links;
 mod rule;
 mod stopped_thread;
 
-use rtrace_beauty::{Abi, Call, syscalls};
+use rtrace_beauty::abi::{Abi, Call};
+use rtrace_beauty::syscalls;
 
 use super::descriptors::Describer;
 use super::registers;
@@ -59,7 +60,7 @@ impl Injector {
         let mut total_delay = None;
         for (rule, count) in &mut self.rules {
             let matches = rule.calls.selects(&call)
-                && rule.high_numbers.allows(call.nr)
+                && rule.high_numbers.allows(call.abi, call.nr)
                 && rule.paths.as_ref().is_none_or(|patterns| {
                     let named = self.resolver.resolve(&call);
                     named.all().any(|path| patterns.matches(path))

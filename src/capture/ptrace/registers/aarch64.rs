@@ -3,7 +3,7 @@
 //! is to be restarted.
 
 use nix::errno::Errno;
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 
 use super::{BrokenCall, Registers};
 use crate::capture::ptrace::procfs::{self, CurrentCall, Status};

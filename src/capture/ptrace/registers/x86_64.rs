@@ -4,7 +4,7 @@
 use std::mem::offset_of;
 
 use nix::errno::Errno;
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 
 use super::{BrokenCall, Registers};
 use crate::capture::ptrace::procfs;

@@ -1,6 +1,7 @@
 //! Which rows a call belongs to. A key is bytes, and a [`Label`] is what they say.
 
-use rtrace_beauty::{Call, When, transfer, write_descriptor};
+use rtrace_beauty::abi::Call;
+use rtrace_beauty::{When, transfer, write_descriptor};
 
 use super::table::Table;
 use crate::report::write::call::{errno_word, syscall_name};

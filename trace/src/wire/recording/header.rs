@@ -3,7 +3,8 @@
 //! A section may grow at its end, since a reader ignores the bytes that it does not expect.
 
 use bytemuck::{Pod, Zeroable, bytes_of};
-use rtrace_beauty::{Abi, Layouts, plan};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::{Layouts, plan};
 
 use super::HIDES_NOTHING;
 use crate::select::{Outcome, Selection};

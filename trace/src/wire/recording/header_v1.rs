@@ -1,7 +1,8 @@
 //! The first chunk of version 1, which is read for ever and no longer written.
 
 use bytemuck::{Pod, Zeroable};
-use rtrace_beauty::{Abi, Layouts};
+use rtrace_beauty::Layouts;
+use rtrace_beauty::abi::Abi;
 
 use super::header::Capture;
 use crate::select::Selection;

@@ -6,7 +6,7 @@
 use std::io;
 use std::mem::offset_of;
 
-use rtrace_beauty::Abi;
+use rtrace_beauty::abi::Abi;
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::{FULL_CHUNK, HIDES_NOTHING};

@@ -1,4 +1,5 @@
-use rtrace_beauty::{Abi, Layouts, plan};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::{Layouts, plan};
 
 use super::*;
 use crate::select::{Outcome, Selection};
