@@ -86,3 +86,12 @@ need_arm64_toolchain() {
         "PKG_CONFIG_SYSROOT_DIR_$name=$libraries" "PKG_CONFIG_LIBDIR_$name=$libraries/usr/lib/aarch64-linux-gnu/pkgconfig" \
         "BINDGEN_EXTRA_CLANG_ARGS_$name=-isystem /usr/aarch64-linux-gnu/include"
 }
+
+# Installs all that the live tests need to be built for a guest such as 6.12-arm64, and to run in it.
+need_arm64_guest() {
+    need_arm64_toolchain
+    need_cross_compiler armhf
+    need_packages qemu-system-arm busybox-static kmod zstd xz-utils
+    [[ -e $cache/linux-$1/ready && -e $cache/root-arm64/ready ]] || update_package_lists
+    "$repository/scripts/guest" "$1" --path >/dev/null
+}

@@ -21,14 +21,17 @@ fn path_in_a_page_that_was_never_touched() {
 
 #[test]
 fn path_that_was_overwritten_before_it_could_be_read_is_an_address() {
-    assert_line(awkward_calls(), "readlink(path: 0x`*`, bufsiz: 2) = `#`");
+    assert_line(
+        awkward_calls(),
+        "readlinkat(dfd: CWD, pathname: 0x`*`, bufsiz: 2) = `#`",
+    );
 }
 
 under_ptrace!(path_is_read_before_the_call_can_overwrite_it);
 fn path_is_read_before_the_call_can_overwrite_it() {
     assert_line(
         awkward_calls(),
-        r#"readlink(path: "/proc/self/cwd"`*`, bufsiz: 2) = 2"#,
+        r#"readlinkat(dfd: CWD, pathname: "/proc/self/cwd"`*`, bufsiz: 2) = 2"#,
     );
 }
 
@@ -42,7 +45,9 @@ fn two_longest_paths_in_one_call() {
     let [from, to] = ["a", "b"].map(|letter| letter.repeat(4095));
     assert_line(
         awkward_calls(),
-        &format!(r#"rename(oldname: "{from}", newname: "{to}") = -1 ENAMETOOLONG`*`"#),
+        &format!(
+            r#"renameat(olddfd: CWD, oldname: "{from}", newdfd: CWD, newname: "{to}") = -1 ENAMETOOLONG`*`"#
+        ),
     );
 }
 

@@ -68,9 +68,9 @@ const KNOWN_DIFFERENCES: [(&str, &str, &str); 2] = [
 /// Shows each of the known differences.
 const STOPPED_SLEEP: &str = r#"sleep 1000 & pid=$!
     await() { until grep -q "$1" /proc/$pid/$2; do :; done; }
-    await '^230 ' syscall; await ') S' stat; kill -STOP $pid
+    await "^$SLEEP " syscall; await ') S' stat; kill -STOP $pid
     until grep -qs 'stopped by' "$TRACES/strace.$pid"; do :; done
-    kill -CONT $pid; await '^219 ' syscall; await ') S' stat; kill $pid; wait"#;
+    kill -CONT $pid; await "^$RESTART " syscall; await ') S' stat; kill $pid; wait"#;
 
 fn is_stop(line: &Line) -> bool {
     line.text.starts_with("--- stopped by")
@@ -115,6 +115,8 @@ impl Agreement {
             run(both
                 .args(["sh", "-c", command])
                 .current_dir(&work)
+                .env("SLEEP", libc::SYS_clock_nanosleep.to_string())
+                .env("RESTART", libc::SYS_restart_syscall.to_string())
                 .env("TRACES", traces.path()))
             .success();
 

@@ -3,8 +3,8 @@
 use std::fs;
 
 use crate::support::{
-    Backend, Running, Tracer, as_user, assert_line, assert_lines_in_order, fixture, matching_lines,
-    privileged_shell, shell, trace, under_both, wait_until,
+    Backend, PLAIN_FORK, Running, Tracer, as_user, assert_line, assert_lines_in_order, fixture,
+    matching_lines, privileged_shell, shell, trace, under_both, wait_until,
 };
 use nix::sys::signal::Signal;
 
@@ -29,7 +29,7 @@ under_both!(
 );
 fn call_for_which_seccomp_kills_the_process_is_shown_once() {
     let text = Tracer::launch(
-        &["-e", "rmdir"],
+        &["-e", "chdir"],
         &[fixture("endings"), "kill_process".into()],
     )
     .finish()
@@ -37,22 +37,22 @@ fn call_for_which_seccomp_kills_the_process_is_shown_once() {
     assert_lines_in_order(
         &text,
         &[
-            r#"rmdir(pathname: "/nonexistent") = ?"#,
+            r#"chdir(filename: "/nonexistent") = ?"#,
             "+++ killed by SIGSYS`*`",
         ],
     );
-    assert_eq!(text.matches("rmdir(").count(), 1, "{text}");
+    assert_eq!(text.matches("chdir(").count(), 1, "{text}");
 }
 
 under_both!(call_for_which_seccomp_kills_the_leader_and_a_signal_after_it);
 fn call_for_which_seccomp_kills_the_leader_and_a_signal_after_it() {
     let text = Tracer::launch(
-        &["-e", "rmdir"],
+        &["-e", "chdir"],
         &[fixture("endings"), "kill_thread".into()],
     )
     .finish()
     .text;
-    assert_line(&text, "rmdir(`*`) = ?");
+    assert_line(&text, "chdir(`*`) = ?");
     assert_lines_in_order(&text, &["--- SIGTERM `*`", "+++ killed by SIGTERM +++"]);
 }
 
@@ -63,7 +63,7 @@ fn call_blocked_since_before_the_attach_passes_a_duration() {
     wait_until("sleep blocks", || {
         fs::read_to_string(format!("/proc/{pid}/syscall"))
             .unwrap()
-            .starts_with("230 ")
+            .starts_with(&format!("{} ", libc::SYS_clock_nanosleep))
     });
     let tracer = Tracer::attach(&["-p", &pid, "--duration", "20"]);
     std::thread::sleep(std::time::Duration::from_millis(30));
@@ -108,7 +108,7 @@ under_both!(fork_that_seccomp_answers_with_zero_is_no_new_child);
 fn fork_that_seccomp_answers_with_zero_is_no_new_child() {
     assert_line(
         &trace(&[], &[fixture("endings"), "false_fork".into()]).text,
-        "fork() = 0",
+        &format!("{PLAIN_FORK} = 0"),
     );
 }
 

@@ -1,8 +1,8 @@
 //! Tasks that start, change and end in awkward ways: see `fixtures/lifecycle.c`.
 
 use crate::support::{
-    Trace, Tracer, assert_line, assert_lines_in_order, compile, fixture, json_lines, mark, marks,
-    matching_lines, privileged_shell, repository, trace, under_both,
+    PAUSE, Trace, Tracer, VFORK, assert_line, assert_lines_in_order, compile, fixture, json_lines,
+    mark, marks, matching_lines, privileged_shell, repository, trace, under_both,
 };
 
 fn launch(flags: &[&str], life: &str) -> Tracer {
@@ -40,7 +40,7 @@ fn exec_from_a_thread_that_is_not_the_leader() {
     let trace = live(&[], "exec_from_thread", 0);
     assert_lines_in_order(&trace, &[EXEC, &mark("execed"), "+++ exited with 0 +++"]);
     assert_eq!(
-        task_of(&trace, "pause() = ?`*`"),
+        task_of(&trace, &format!("{PAUSE} = ?`*`")),
         task_of(&trace, &mark("execed"))
     );
     assert!(!trace.contains("LOST"), "{trace}");
@@ -62,8 +62,12 @@ fn vfork_returns_after_the_childs_exec() {
     let child = task_of(&trace, EXEC);
     assert_eq!(child, task_of(&trace, &mark("execed")));
     let id = child.rsplit('/').next().unwrap();
-    assert_ne!(child, task_of(&trace, &format!("vfork() = {id}`( .*)?`")));
-    assert_eq!(matching_lines(&trace, "vfork() = `*`").len(), 1, "{trace}");
+    assert_ne!(child, task_of(&trace, &format!("{VFORK} = {id}`( .*)?`")));
+    assert_eq!(
+        matching_lines(&trace, &format!("{VFORK} = `*`")).len(),
+        1,
+        "{trace}"
+    );
 }
 
 under_both!(read_that_a_signal_restarts);
@@ -161,7 +165,10 @@ fn reused_pid_of_a_stranger_is_not_traced() {
 under_both!(killed_child_and_the_signal_that_its_parent_ignores);
 fn killed_child_and_the_signal_that_its_parent_ignores() {
     let trace = live(&[], "killed_child", 0);
-    assert_lines_in_order(&trace, &["pause() = ?`*`", "+++ killed by SIGKILL +++"]);
+    assert_lines_in_order(
+        &trace,
+        &[&format!("{PAUSE} = ?`*`"), "+++ killed by SIGKILL +++"],
+    );
     assert_line(&trace, "--- SIGCHLD `*`KILLED`*`---");
 }
 

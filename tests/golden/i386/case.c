@@ -1,4 +1,5 @@
 /* A 32-bit program: its own numbers and layouts, and 64-bit values in two registers. */
+// only: x86_64
 // cc: -m32
 // no-strace: the strace that the tests use has no 32-bit layouts
 #include "../prelude.h"

@@ -1,4 +1,5 @@
 /* A 32-bit program's System V calls go through ipc, and are selected by their own names. */
+// only: x86_64
 // cc: -m32
 // rtrace: -e access,shmget,semop
 // no-strace: strace has other names for the inner calls of ipc

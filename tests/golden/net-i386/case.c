@@ -1,4 +1,5 @@
 /* i386's layouts of messages, timeouts and sets. */
+// only: x86_64
 // cc: -m32
 // no-strace: conda-forge's strace reads these structs with their 64-bit layouts
 #include "../prelude.h"

@@ -1,4 +1,5 @@
 /* i386's calls that stand for others. */
+// only: x86_64
 // cc: -m32
 // no-strace: strace has other names for the inner calls of ipc, and for accept, send and recv
 #include "../prelude.h"

@@ -1,18 +1,17 @@
 /* prctl, arch_prctl and segments. */
 // exact
 #include "../prelude.h"
+#ifdef __x86_64__
 #include <asm/ldt.h>
 #include <asm/prctl.h>
+#endif
 #include <linux/capability.h>
 #include <linux/securebits.h>
 #include <sys/prctl.h>
 
 int main(void)
 {
-	struct user_desc segment = { .entry_number = 1, .base_addr = 0x1000, .limit = 0xfffff,
-				     .seg_32bit = 1, .useable = 1 };
 	char name[16];
-	uint64_t word;
 	int value;
 
 	begin();
@@ -41,6 +40,11 @@ int main(void)
 	sys(prctl, 65 /* PR_SET_MDWE */, 1, 1);
 	sys(prctl, 999, 1, 2, 3, 4);
 
+#ifdef __x86_64__
+	struct user_desc segment = { .entry_number = 1, .base_addr = 0x1000, .limit = 0xfffff,
+				     .seg_32bit = 1, .useable = 1 };
+	uint64_t word;
+
 	sys(arch_prctl, ARCH_SET_GS, 0x1000);
 	sys(arch_prctl, ARCH_GET_GS, &word);
 	sys(arch_prctl, ARCH_GET_CPUID);
@@ -49,5 +53,6 @@ int main(void)
 	sys(modify_ldt, 1, &segment, sizeof segment);
 	sys(set_thread_area, &segment);
 	sys(get_thread_area, &segment);
+#endif
 	end();
 }

@@ -5,6 +5,13 @@
 
 #define in_child(pid, step) ({ int pid_ = (pid); if (!pid_) step; pid_; })
 
+/* arm64 takes the last two arguments of clone in the other order. */
+#ifdef __aarch64__
+#define sys_clone(flags, stack, parent, child, tls) sys(clone, flags, stack, parent, tls, child)
+#else
+#define sys_clone(...) sys(clone, __VA_ARGS__)
+#endif
+
 int main(void)
 {
 	int status, tid, pidfd, pid;
@@ -20,7 +27,7 @@ int main(void)
 	pid = in_child(sys(fork), sys(exit, 3));
 	sys(wait4, pid, &status, 0, &usage);
 
-	pid = in_child(sys(clone, CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD, NULL, &tid, &tid),
+	pid = in_child(sys_clone(CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD, NULL, &tid, &tid, 0),
 		       sys(exit_group, 0));
 	sys(waitid, P_PID, pid, &info, WEXITED, NULL);
 
@@ -35,7 +42,7 @@ int main(void)
 	sys(wait4, -1, &status, WNOHANG | WUNTRACED, NULL);
 
 	/* A thread must share its signal handlers, so these fail. */
-	sys(clone, CLONE_THREAD | CLONE_SETTLS | CLONE_PIDFD, 0x1000, &tid, NULL, 0x2000);
+	sys_clone(CLONE_THREAD | CLONE_SETTLS | CLONE_PIDFD, 0x1000, &tid, NULL, 0x2000);
 	args = (struct clone_args){ .flags = CLONE_THREAD | CLONE_INTO_CGROUP, .cgroup = 9,
 				    .set_tid = (uintptr_t)(int[]){ 7, 8 }, .set_tid_size = 2 };
 	sys(clone3, &args, sizeof args);

@@ -1,4 +1,5 @@
 /* The layouts that differ in a 32-bit program. */
+// only: x86_64
 // cc: -m32
 // no-strace: its usual builds read these structs with their 64-bit layouts
 #include "../prelude.h"

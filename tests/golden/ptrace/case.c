@@ -10,7 +10,11 @@ static long word = 0x1234;
 
 int main(void)
 {
+#ifdef __x86_64__
 	struct user_regs_struct registers = { .rax = 1, .rdi = 2, .eflags = 3 };
+#else
+	struct user_regs_struct registers;
+#endif
 	int status, child = must(fork());
 	siginfo_t info;
 	long value;
@@ -22,7 +26,9 @@ int main(void)
 	sigprocmask(SIG_BLOCK, &all, NULL);
 
 	begin();
+#ifdef __x86_64__
 	sys(ptrace, PTRACE_SETREGS, child, NULL, &registers);
+#endif
 	sys(ptrace, PTRACE_SEIZE, child, NULL, PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD);
 	sys(ptrace, PTRACE_INTERRUPT, child);
 	sys(wait4, child, &status, 0, NULL);

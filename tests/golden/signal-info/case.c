@@ -23,7 +23,7 @@ int main(void)
 	queue(SIGTRAP, TRAP_BRKPT, .si_addr = BAD_ADDRESS);
 	queue(SIGCHLD, CLD_KILLED, .si_status = SIGTERM, .si_utime = 150);
 	queue(SIGIO, POLL_IN, .si_band = 65, .si_fd = 4);
-	queue(SIGSYS, 1, .si_errno = EPERM, .si_syscall = SYS_getpid, .si_arch = AUDIT_ARCH_X86_64);
+	queue(SIGSYS, 1, .si_errno = EPERM, .si_syscall = 39 /* getpid */, .si_arch = AUDIT_ARCH_X86_64);
 	queue(SIGSYS, 1, .si_syscall = 20, .si_arch = AUDIT_ARCH_I386);
 	queue(SIGRTMIN, SI_TIMER, .si_timerid = 3, .si_overrun = 2);
 	queue(SIGUSR1, 77);

@@ -1,5 +1,6 @@
 /* Two calls that are for the kernel's own trampolines, and refuse anyone else. */
 // no-strace: it has no name for uprobe
+// only: x86_64
 // needs: 6.18
 #include "../prelude.h"
 

@@ -45,18 +45,32 @@ impl Case {
         cases
     }
 
-    /// Those that this kernel can run, and whose name starts with a word of `RTRACE_CASES`.
+    /// Those that this machine can run, and whose name starts with a word of `RTRACE_CASES`.
     pub fn selected() -> Vec<Self> {
         let wanted = env::var("RTRACE_CASES").unwrap_or_default();
         let mut cases = Self::all();
         cases.retain(|case| wanted.split(' ').any(|word| case.name.starts_with(word)));
         assert!(!cases.is_empty(), "no case starts with '{wanted}'");
+        cases.retain(Self::is_for_this_architecture);
         cases.retain(|case| {
             case.directive("needs")
                 .first()
                 .is_none_or(|v| kernel_is_at_least(v))
         });
         cases
+    }
+
+    /// A case is for every architecture, unless it says `// only: x86_64` or `// only: aarch64`.
+    pub fn is_for_this_architecture(&self) -> bool {
+        let only = self.directive("only");
+        let is_known = |name: &&str| ["x86_64", "aarch64"].contains(name);
+        assert!(only.iter().all(is_known), "{}: {only:?}", self.name);
+        assert!(
+            !(self.is_32_bit() && only.is_empty()),
+            "{} is a 32-bit case, so it needs the line '// only: x86_64' or '// only: aarch64'",
+            self.name
+        );
+        only.is_empty() || only.contains(&env::consts::ARCH)
     }
 
     /// The words of the line `// NAME: …` in the source.

@@ -7,6 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use regex::{Captures, Regex};
 
+use super::arm64;
 use super::case::kernel_is_at_least;
 use crate::support::{Pattern, align};
 
@@ -70,11 +71,17 @@ impl Expected {
 }
 
 fn read(file: &Path) -> Vec<Expected> {
-    fs::read_to_string(file)
-        .unwrap_or_default()
-        .lines()
-        .map(Expected::new)
-        .collect()
+    lines(file).iter().map(|line| Expected::new(line)).collect()
+}
+
+/// The lines of a golden file, as they are for this architecture.
+pub fn lines(file: &Path) -> Vec<String> {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    if cfg!(target_arch = "aarch64") {
+        arm64::adapt(file, &text)
+    } else {
+        text.lines().map(str::to_owned).collect()
+    }
 }
 
 /// The lines that are missing (`-`) and those that came instead (`+`).

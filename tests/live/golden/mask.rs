@@ -16,10 +16,10 @@ pub fn regions(tasks: &Tasks, ids: Range<u32>) -> Tasks {
     for (&id, lines) in tasks.0.range(ids) {
         let mut inside = born_inside.contains(&id);
         for line in lines {
-            if line.name() == "access" && line.text.contains("\"golden:begin\"") {
+            if is_marker(line, "begin") {
                 inside = true;
                 regions.0.entry(id).or_default();
-            } else if line.name() == "access" && line.text.contains("\"golden:end\"") {
+            } else if is_marker(line, "end") {
                 inside = false;
             } else if inside || line.text.contains("\"golden:failed ") {
                 regions.0.entry(id).or_default().push(line.clone());
@@ -32,6 +32,23 @@ pub fn regions(tasks: &Tasks, ids: Range<u32>) -> Tasks {
         }
     }
     regions
+}
+
+fn is_marker(line: &Line, name: &str) -> bool {
+    ["access", "faccessat"].contains(&line.name())
+        && line.text.contains(&format!("\"golden:{name}\""))
+}
+
+/// A task's lines, less the calls that stand in for those that arm64 lacks.
+fn without_stand_ins(lines: &[Line]) -> impl Iterator<Item = &Line> {
+    let is_announcement = |line| is_marker(line, "stand-in");
+    let previous = [None].into_iter().chain(lines.iter().map(Some));
+    let pairs = lines.iter().zip(previous);
+    pairs
+        .filter(move |&(line, previous)| {
+            !is_announcement(line) && !previous.is_some_and(is_announcement)
+        })
+        .map(|(line, _)| line)
 }
 
 fn result(line: &Line) -> Option<u32> {
@@ -66,7 +83,7 @@ pub fn masked(tasks: &Tasks, ids: &Range<u32>, is_32_bit: bool) -> Vec<String> {
     };
     let mut lines = Vec::new();
     for (index, task) in tasks.0.values().enumerate() {
-        for line in task {
+        for line in without_stand_ins(task) {
             let owner = match line.comm.as_deref() {
                 None | Some("case") if index == 0 => String::new(),
                 None => format!("PID{} ", index + 1),
@@ -80,9 +97,10 @@ pub fn masked(tasks: &Tasks, ids: &Range<u32>, is_32_bit: bool) -> Vec<String> {
 
 /// Whether the kernel puts programs, heaps, libraries or stacks there.
 fn is_address(number: u64, is_32_bit: bool) -> bool {
-    if is_32_bit {
-        matches!(number, 0x5655_0000..0x5a00_0000 | 0xe800_0000..0xffff_e000)
-    } else {
-        (0x5500_0000_0000..0x8000_0000_0000).contains(&number)
+    match (cfg!(target_arch = "aarch64"), is_32_bit) {
+        (false, false) => (0x5500_0000_0000..0x8000_0000_0000).contains(&number),
+        (false, true) => matches!(number, 0x5655_0000..0x5a00_0000 | 0xe800_0000..0xffff_e000),
+        (true, false) => (0xaaaa_0000_0000..0x1_0000_0000_0000).contains(&number),
+        (true, true) => matches!(number, 0x40_0000..0x400_0000 | 0xe800_0000..0xffff_0000),
     }
 }

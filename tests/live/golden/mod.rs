@@ -1,12 +1,13 @@
 //! The golden cases: see `tests/golden/README.md`.
 
+mod arm64;
 mod batch;
 mod case;
 mod expected;
 mod mask;
 
 use std::collections::BTreeSet;
-use std::{env, fs};
+use std::env;
 
 use crate::support::{
     Line, align, cannot_run, exact_syscalls, namespaces, run, strace, under_ptrace,
@@ -20,6 +21,13 @@ const FORMATS: [Format; 3] = [Format::Perf, Format::Strace, Format::Json];
 fn cases_print_their_golden_files() {
     let cases = Case::selected();
     match env::var("RTRACE_GOLDEN").as_deref() {
+        // What arm64 prints must not replace what x86-64 prints.
+        Ok("bless" | "widen")
+            if cfg!(target_arch = "aarch64")
+                && cases.iter().any(|case| case.directive("only").is_empty()) =>
+        {
+            panic!("on arm64, name only cases that are for arm64 alone; see tests/golden/README.md")
+        }
         Ok("bless") => {
             for_each_file(&cases, &FORMATS, &[], expected::bless);
             for_each_file(&cases, &FORMATS, &[], expected::widen);
@@ -149,10 +157,11 @@ fn every_syscall_of_this_kernel_has_a_golden_line() {
         return cannot_run("this kernel does not list its syscalls in tracefs");
     }
     let mut covered = BTreeSet::new();
-    for case in Case::all().iter().filter(|case| !case.is_32_bit()) {
-        let text = fs::read_to_string(case.expected_file(Format::Perf)).unwrap_or_default();
-        let names = text
-            .lines()
+    let is_native = |case: &&Case| case.is_for_this_architecture() && !case.is_32_bit();
+    for case in Case::all().iter().filter(is_native) {
+        let lines = expected::lines(&case.expected_file(Format::Perf));
+        let names = lines
+            .iter()
             .filter_map(|line| line.split_once('(')?.0.rsplit(' ').next());
         covered.extend(names.map(str::to_owned));
     }
@@ -163,6 +172,8 @@ fn every_syscall_of_this_kernel_has_a_golden_line() {
     let names = entry_points.map(|entry_point| match entry_point {
         "newstat" | "newfstat" | "newlstat" | "newuname" => &entry_point[3..],
         "sendfile64" => "sendfile",
+        "fadvise64_64" => "fadvise64",
+        "arm64_personality" => "personality",
         "umount" => "umount2",
         name => name,
     });

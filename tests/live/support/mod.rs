@@ -1,5 +1,6 @@
 //! What the live tests share.
 
+mod architecture;
 mod backend;
 mod compiler;
 mod fixture;
@@ -13,6 +14,7 @@ mod tasks;
 mod terminal;
 mod trace;
 
+pub use architecture::{PAUSE, PLAIN_FORK, VFORK, on_x86_or_arm};
 pub use backend::{Backend, NOBODY, as_user};
 pub(crate) use backend::{under_both, under_ptrace};
 pub use fixture::{compile, fixture, repository};
