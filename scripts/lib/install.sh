@@ -90,9 +90,11 @@ need_strace() {
 
 need_pythons() {
     [[ ${RTRACE_PYTHONS-} ]] && return
-    local version found=''
-    for version in 3.{8..15}; do
-        if from_conda_forge "python-$version" "python=$version"; then
+    local version package found=''
+    for version in 3.{8..15} 3.{13,14}t; do
+        package=python=$version
+        [[ $version == *t ]] && package=python-freethreading=${version%t}
+        if from_conda_forge "python-$version" "$package"; then
             found+=:$cache/python-$version/bin/python$version
         else
             say "no Python $version: list interpreters in RTRACE_PYTHONS, or install micromamba to have them fetched"

@@ -42,6 +42,7 @@ TWIN(enum, stack_record_kind);
 TWIN(enum, change_kind);
 TWIN(enum, stack_flag);
 TWIN(enum, stack_number);
+TWIN(enum, state_kind);
 TWIN(struct, space_change);
 TWIN(struct, blocked_thread);
 TWIN(struct, frame_link);

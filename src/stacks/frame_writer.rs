@@ -1,7 +1,7 @@
 //! Writes one mixed stack: Python's frames take the place of the evaluation loops that run them.
 
 use super::frame::Source;
-use super::python::{CodeObjects, EVALUATION_LOOP};
+use super::python::{CodeObjects, EVALUATION_LOOP, in_stack_order};
 use super::records::{ANCHOR_UNKNOWN, PythonFrame, RawStack, stack_flag};
 use super::unwinder::{Cut, NativeFrame, Place};
 use crate::wire::frames::{Frame, FrameKind};
@@ -25,8 +25,9 @@ impl<'a> FrameWriter<'a> {
     }
 
     pub(super) fn write(mut self, natives: &[NativeFrame], stack: &RawStack, cut: Option<Cut>) {
+        let python = in_stack_order(stack, natives);
         // A run is the Python frames that one call of the evaluation loop is executing.
-        let runs = stack.python.split_inclusive(|frame| frame.anchor != 0);
+        let runs = python.split_inclusive(|frame| frame.anchor != 0);
         let mut runs = runs
             .filter(|run| run.iter().any(|frame| frame.code != 0))
             .peekable();

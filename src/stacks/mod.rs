@@ -107,10 +107,7 @@ impl Stacks {
             head.changed = 0;
         }
         let mut codes = CodeObjects::default();
-        let python_thread = PythonThread {
-            thread_pointer: thread.thread_pointer,
-            known_state: 0,
-        };
+        let python_thread = PythonThread::new(thread.thread_pointer, 0, &head, thread.size);
         let max_stack = self.options.max_stack;
         let python = (head.flags & stack_flag::MAPPINGS_LOST == 0)
             .then(|| self.processes.as_of(head.process, head.changed))

@@ -130,6 +130,21 @@ pub(super) struct PythonFrame {
 
 pub(super) const ANCHOR_UNKNOWN: u64 = c::stack_number::ANCHOR_UNKNOWN.0 as u64;
 
+/// With subinterpreters, the frames of each thread state follow an entry with this anchor, whose
+/// `offset` is a `state_kind`.
+pub(super) const ANCHOR_NEW_STATE: u64 = c::stack_number::ANCHOR_NEW_STATE.0 as u64;
+
+pub(super) mod state_kind {
+    use super::c::state_kind;
+
+    /// The state is the thread's, and its frames have anchors.
+    pub(in crate::stacks) const ANCHORED: i64 = state_kind::STATE_ANCHORED.0 as i64;
+    /// The state is the thread's. Each frame has its own address in place of an anchor.
+    pub(in crate::stacks) const OWN: i64 = state_kind::STATE_OWN.0 as i64;
+    /// Like `OWN`, but any thread may be the one that runs the state.
+    pub(in crate::stacks) const UNSURE: i64 = state_kind::STATE_UNSURE.0 as i64;
+}
+
 pub(super) struct RawStack<'a> {
     pub head: StackHead,
     pub python: &'a [PythonFrame],

@@ -7,16 +7,20 @@
 
 #include "scratch.h"
 
-/* The same in every supported version; layout_probe.c checks them. */
-#define OBJECT_TYPE 8
-#define TYPE_NAME 24
-#define BYTES_DATA 32
-#define STRING_COMPACT 0x20
-#define STRING_ASCII 0x40
+/* These follow from where an object has its length; layout_probe.c checks them. */
+#define OBJECT_TYPE(layout) ((layout)->object_length - 8)
+#define TYPE_NAME(layout) ((layout)->object_length + 8)
+#define BYTES_DATA(layout) ((layout)->object_length + 16)
 
+/* The bits of a string's state, from `string_width_bit` on. */
+#define STRING_WIDTH 7
+#define STRING_COMPACT 8
+#define STRING_ASCII 16
+
+/* What follows the header of a string or a bytes object. */
 struct object_head {
-	__u64 references, type, length, hash;
-	__u8 state; /* of a string: bits 2 to 4 are the bytes in a character */
+	__u64 length, hash;
+	__u16 state; /* of a string */
 } __attribute__((packed));
 
 /* The generation in which each id was last sent. */
@@ -34,22 +38,24 @@ __u64 code_bytes_sent;
 GLOBAL int add_code_part(__u32 index, __u64 object)
 {
 	struct scratch *scratch = get_scratch();
-	__u64 size, used, data = object + BYTES_DATA, limit = MAX_LINE_TABLE;
+	__u64 size, used, data, limit = MAX_LINE_TABLE;
+	const struct python_layout *layout;
 	struct object_head head;
 	struct code_part *part;
 
 	if (!scratch)
 		return 0;
+	layout = &scratch->python.layout;
+	data = object + BYTES_DATA(layout);
 	part = &scratch->code_record.code.parts[at_most(index, CODE_PARTS - 1)];
 	*part = (struct code_part){ .unread_at = object, .width = 1 };
-	if (bpf_probe_read_user(&head, sizeof(head), (void *)object))
+	if (bpf_probe_read_user(&head, sizeof(head), (void *)(object + layout->object_length)))
 		return 0;
 	if (index != PART_LINES) {
-		const struct python_layout *layout = &scratch->python.layout;
-
+		head.state >>= layout->string_width_bit & 15;
 		if (!(head.state & STRING_COMPACT))
 			return 0;
-		part->width = head.state >> 2 & 7;
+		part->width = head.state & STRING_WIDTH;
 		data = object + (head.state & STRING_ASCII ? layout->ascii_data : layout->unicode_data);
 		limit = MAX_CODE_TEXT;
 	}

@@ -4,7 +4,7 @@
 
 #include "../wire.h"
 
-enum stack_number { DWARF_REGISTERS = 17, ANCHOR_UNKNOWN = 1, CODE_GENERATION_BYTES = 1 << 25 };
+enum stack_number { DWARF_REGISTERS = 17, ANCHOR_UNKNOWN = 1, ANCHOR_NEW_STATE = 2, CODE_GENERATION_BYTES = 1 << 25 };
 
 enum stack_record_kind { RECORD_STACK = RECORD_STACKS_FIRST, RECORD_PYTHON_CODE };
 
@@ -57,6 +57,8 @@ struct frame_link {
 	__u64 address, caller, return_address;
 };
 
+enum state_kind { STATE_ANCHORED, STATE_OWN, STATE_UNSURE };
+
 struct python_frame {
 	__u64 code, anchor;
 	__s64 offset;
@@ -82,7 +84,7 @@ struct python_layout {
 	__u16 thread_next, thread_id, thread_frame, thread_cframe, cframe_frame, cframe_previous;
 	__u16 frame_previous, frame_code, frame_instruction, frame_owner, frame_is_entry;
 	__u16 code_name, code_file, code_lines, code_first_line, code_first_traceable, code_bytecode;
-	__u16 ascii_data, unicode_data;
+	__u16 ascii_data, unicode_data, object_length, string_width_bit, frame_copy_index, code_copies;
 };
 
 struct interpreter {

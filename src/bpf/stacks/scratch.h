@@ -43,6 +43,7 @@ struct scratch {
 
 	struct interpreter python;
 	__u64 interpreter, thread, frame, cframe;
+	__u64 stack_size, is_stack_whole, has_subinterpreters, state_kind;
 	__u64 last_code; /* the code object whose id code_record holds */
 	__u8 frame_fields[OBJECT_SIZE + 8], code_fields[OBJECT_SIZE + 8];
 };

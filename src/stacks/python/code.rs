@@ -9,8 +9,6 @@ use super::lines::{Table, line_at};
 use crate::stacks::frame::{Source, text};
 use crate::stacks::records::{CODE_GENERATION_BYTES, CodeHead, CodePart, PythonFrame};
 
-const BYTES_DATA_OFFSET: u16 = 32;
-
 struct Code {
     minor: u8,
     name: Option<Rc<str>>,
@@ -51,7 +49,7 @@ impl CodeObjects {
                 part,
             ))
         });
-        let bytes = contents(lines, BYTES_DATA_OFFSET);
+        let bytes = contents(lines, interpreter.build.layout.after_hash());
         let is_whole = bytes.is_some() && lines.is_cut == 0;
         let table = Table {
             first_line: head.first_line,

@@ -142,7 +142,6 @@ impl Interpreter {
     /// The contents of an ASCII string or a bytes object that is compiled into the interpreter.
     /// The frozen modules' are, and BPF cannot read a page that the process has not yet touched.
     pub(super) fn static_object(&self, address: u64, data_offset: u16) -> Option<Vec<u8>> {
-        const LENGTH_OFFSET: u64 = 16;
         const MAX_LENGTH: u64 = 1 << 16;
         let read = |offset: u64, size| {
             let address = address.wrapping_sub(self.bias).wrapping_add(offset);
@@ -150,7 +149,7 @@ impl Interpreter {
                 .segments
                 .read(self.file.keep_open()?, address, size)
         };
-        let length = value_at(&read(LENGTH_OFFSET, 8)?, 0)
+        let length = value_at(&read(self.build.layout.object_length.into(), 8)?, 0)
             .filter(|length| (1..=MAX_LENGTH).contains(length))?;
         read(data_offset.into(), length)
     }

@@ -17,12 +17,17 @@
 
 #define SHOW(name, type, member) printf(#name " %zu\n", offsetof(type, member))
 
-/* What the walk takes to be the same in every version. */
-_Static_assert(offsetof(PyObject, ob_type) == 8, "type");
-_Static_assert(offsetof(PyASCIIObject, length) == 16, "length");
-_Static_assert(offsetof(PyASCIIObject, state) == 32, "state");
-_Static_assert(offsetof(PyVarObject, ob_size) == 16, "size");
-_Static_assert(offsetof(PyBytesObject, ob_sval) == 32, "bytes");
+/* What the walk takes to be the same in every build, counted from an object's length. */
+#define LENGTH offsetof(PyVarObject, ob_size)
+_Static_assert(offsetof(PyObject, ob_type) == LENGTH - 8, "type");
+_Static_assert(offsetof(PyTypeObject, tp_name) == LENGTH + 8, "name");
+_Static_assert(offsetof(PyASCIIObject, length) == LENGTH, "length");
+_Static_assert(offsetof(PyASCIIObject, state) == LENGTH + 16, "state");
+_Static_assert(offsetof(PyBytesObject, ob_sval) == LENGTH + 16, "bytes");
+#if defined(Py_GIL_DISABLED) && MINOR >= 14
+#define HAS_BYTECODE_COPIES
+_Static_assert(offsetof(_PyCodeArray, entries) == 8, "copies");
+#endif
 #if MINOR >= 11
 _Static_assert(FRAME_OWNED_BY_GENERATOR == 1 && FRAME_OWNED_BY_FRAME_OBJECT == 2, "owners");
 #endif
@@ -83,10 +88,16 @@ int main(void)
 #endif
 	printf("ascii_data %zu\n", sizeof(PyASCIIObject));
 	printf("unicode_data %zu\n", sizeof(PyCompactUnicodeObject));
+	SHOW(object_length, PyVarObject, ob_size);
 
-	PyASCIIObject text = { .state = { .kind = 4, .compact = 1, .ascii = 1 } };
-	unsigned char state;
+	PyASCIIObject text = { .state = { .kind = 1, .compact = 1, .ascii = 1 } };
+	unsigned short state;
 
-	memcpy(&state, &text.state, 1);
-	return state != (4 << 2 | 0x20 | 0x40);
+	memcpy(&state, &text.state, sizeof(state));
+	printf("string_width_bit %d\n", __builtin_ctz(state));
+#ifdef HAS_BYTECODE_COPIES
+	SHOW(frame_copy_index, _PyInterpreterFrame, tlbc_index);
+	SHOW(code_copies, PyCodeObject, co_tlbc);
+#endif
+	return state >> __builtin_ctz(state) != (1 | 8 | 16);
 }

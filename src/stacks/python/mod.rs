@@ -4,10 +4,12 @@ mod code;
 mod interpreter;
 mod layout;
 mod lines;
+mod order;
 mod walk;
 
 pub(super) use code::CodeObjects;
 pub(super) use interpreter::{Build, Interpreter};
+pub(super) use order::in_stack_order;
 pub(super) use walk::{PythonStack, PythonThread};
 
 /// The evaluation loop, whose native frames give way to the Python frames that it runs.

@@ -2,11 +2,16 @@
 //! `src/bpf/stacks/python.h`.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
 use super::Interpreter;
 use super::interpreter::InterpreterEntry;
+use super::layout::NO;
 use crate::stacks::memory::Memory;
-use crate::stacks::records::{ANCHOR_UNKNOWN, CodeHead, CodePart, PythonFrame, stack_flag};
+use crate::stacks::records::{
+    ANCHOR_NEW_STATE, ANCHOR_UNKNOWN, CodeHead, CodePart, PythonFrame, StackHead, stack_flag,
+    state_kind,
+};
 
 const MAX_THREAD_SEARCH: usize = 8192;
 const MAX_SEARCHES: usize = 8;
@@ -18,23 +23,52 @@ const FIRST_SHIM_OWNER: u8 = 3;
 const INSTRUCTION_SIZE: i64 = 2;
 const CODE_POINTER_TAGS: u64 = 3;
 
-// Offsets and bits that are the same in every supported version.
-const OBJECT_TYPE: u16 = 8;
-const OBJECT_LENGTH: u16 = 16;
-const TYPE_NAME: u16 = 24;
-const BYTES_DATA: u16 = 32;
-const STRING_STATE: u16 = 32;
-/// These bits hold the number of bytes in each character.
-const STRING_WIDTH: u8 = 0x1c;
-const STRING_COMPACT: u8 = 0x20;
-const STRING_ASCII: u8 = 0x40;
+// The bits of a string's state, from `Layout::string_width_bit` on.
+/// These hold the number of bytes in each character.
+const STRING_WIDTH: u16 = 7;
+const STRING_COMPACT: u16 = 8;
+const STRING_ASCII: u16 = 16;
 
 /// The thread whose frames are wanted.
-#[derive(Clone, Copy)]
 pub(in crate::stacks) struct PythonThread {
-    pub thread_pointer: u64,
+    thread_pointer: u64,
     /// The `state` of its last walk, or 0. This saves a search of a list that other threads change.
-    pub known_state: u64,
+    known_state: u64,
+    /// The part of its stack that is in use, as far as that is known.
+    stack: Range<u64>,
+    is_stack_whole: bool,
+}
+
+impl PythonThread {
+    /// `planned` and `size` are those of a copy for unwinding by tables.
+    pub(in crate::stacks) fn new(
+        thread_pointer: u64,
+        known_state: u64,
+        planned: &StackHead,
+        size: u64,
+    ) -> Self {
+        Self {
+            thread_pointer,
+            known_state,
+            stack: planned.start..planned.start.saturating_add(size),
+            is_stack_whole: planned.flags & stack_flag::COPY_AT_LIMIT == 0,
+        }
+    }
+
+    /// Whether `id` is what `pthread_self()` gives in this thread.
+    fn is_own_thread_id(&self, id: u64) -> bool {
+        id == self.thread_pointer
+    }
+}
+
+/// A `PyThreadState` that is running code.
+#[derive(Clone, Copy)]
+struct State {
+    address: u64,
+    frame: u64,
+    cframe: u64,
+    /// One of `state_kind`.
+    kind: i64,
 }
 
 #[derive(Default)]
@@ -59,24 +93,29 @@ impl PythonStack {
             memory,
             python: interpreter.entry(0),
             on_code,
-            frame: 0,
+            thread,
+            has_subinterpreters: false,
             cframe: 0,
             last_code: None,
             found: Self::default(),
         };
-        let state = walk.find_thread(thread);
-        // There may be a shim for every frame.
-        let limit = 2 * max_stack.saturating_add(1).min(MAX_FRAMES / 2);
-        while walk.frame != 0 && walk.found.flags == 0 {
-            if walk.found.frames.len() == limit {
-                walk.found.flags = stack_flag::PYTHON_AT_LIMIT;
-            } else if walk.step().is_none() {
-                walk.found.flags = stack_flag::PYTHON_UNREADABLE;
-            }
+        let first = walk.word(walk.python.runtime, walk.python.layout.runtime_interpreters);
+        walk.has_subinterpreters = walk.word(first, walk.python.layout.interpreter_next) != 0;
+        // There may be a shim for every frame. Of several states, any may be the innermost.
+        let limit = match walk.has_subinterpreters {
+            true => MAX_FRAMES,
+            false => 2 * max_stack.saturating_add(1).min(MAX_FRAMES / 2),
+        };
+        let states = walk.find_states();
+        for &state in &states {
+            walk.add_frames(state, limit);
         }
         // A state that has been freed can still bear this thread's id.
-        if walk.last_code.is_some() && walk.found.flags != stack_flag::PYTHON_UNREADABLE {
-            walk.found.state = state.unwrap_or(0);
+        if walk.last_code.is_some()
+            && walk.found.flags != stack_flag::PYTHON_UNREADABLE
+            && !walk.has_subinterpreters
+        {
+            walk.found.state = states.first().map_or(0, |state| state.address);
         }
         walk.found
     }
@@ -86,7 +125,8 @@ struct Walk<'a> {
     memory: &'a Memory,
     python: InterpreterEntry,
     on_code: &'a mut dyn FnMut(CodeHead, &[u8]),
-    frame: u64,
+    thread: PythonThread,
+    has_subinterpreters: bool,
     cframe: u64,
     /// The address and the id of the last code object, which a recursion meets again.
     last_code: Option<(u64, u64)>,
@@ -103,31 +143,33 @@ impl Walk<'_> {
         self.field(object, offset).unwrap_or(0)
     }
 
-    /// Starts the walk, and returns the thread's state. Other threads change the list of states
-    /// meanwhile, so the thread counts as having none only when two searches agree.
-    fn find_thread(&mut self, thread: PythonThread) -> Option<u64> {
-        if self.start_at(thread.known_state, thread) {
-            return Some(thread.known_state);
+    /// Other threads change the lists of states meanwhile, so a search that may have missed one counts
+    /// only when the next agrees with it.
+    fn find_states(&mut self) -> Vec<State> {
+        if !self.has_subinterpreters
+            && let Some(state) = self.own_state(self.thread.known_state, false)
+        {
+            return vec![state];
         }
         let mut before = None;
         for _ in 0..MAX_SEARCHES {
-            match self.search(thread) {
-                Ok(state) => return Some(state),
-                Err(others) if before.as_ref() == Some(&others) => return None,
-                Err(others) => before = Some(others),
+            let (own, passed) = self.search();
+            if (!own.is_empty() && !self.has_subinterpreters) || before.as_ref() == Some(&passed) {
+                return own;
             }
+            before = Some(passed);
             self.memory.forget();
         }
         self.found.flags = stack_flag::PYTHON_UNREADABLE;
-        None
+        Vec::new()
     }
 
-    /// The thread's state, or else all the states that were passed.
-    fn search(&mut self, thread: PythonThread) -> Result<u64, Vec<u64>> {
+    /// The thread's states, and the addresses of all the states that were passed.
+    fn search(&self) -> (Vec<State>, Vec<u64>) {
         let layout = self.python.layout;
         let mut interpreter = self.word(self.python.runtime, layout.runtime_interpreters);
-        let (mut state, mut others) = (0, Vec::new());
-        while others.len() < MAX_THREAD_SEARCH {
+        let (mut state, mut own, mut passed) = (0, Vec::new(), Vec::new());
+        while passed.len() < MAX_THREAD_SEARCH && (own.is_empty() || self.has_subinterpreters) {
             if state != 0 {
                 state = self.word(state, layout.thread_next);
             } else if interpreter != 0 {
@@ -136,35 +178,68 @@ impl Walk<'_> {
             } else {
                 break;
             }
-            if self.start_at(state, thread) {
-                return Ok(state);
-            }
-            others.push(state);
+            // The main interpreter is the last in its list.
+            own.extend(self.own_state(state, interpreter != 0));
+            passed.push(state);
         }
-        Err(others)
+        (own, passed)
     }
 
-    /// Whether `state` belongs to `thread` and is running code.
-    fn start_at(&mut self, state: u64, thread: PythonThread) -> bool {
+    /// The state at `address`, if it is running code and this thread may be the one that runs it.
+    fn own_state(&self, address: u64, is_of_subinterpreter: bool) -> Option<State> {
         let InterpreterEntry { layout, minor, .. } = self.python;
-        if state == 0 || self.word(state, layout.thread_id) != thread.thread_pointer {
-            return false;
-        }
-        if (10..=12).contains(&minor) {
-            self.cframe = self.word(state, layout.thread_cframe);
-        }
-        self.frame = match minor {
-            11 | 12 => self.word(self.cframe, layout.cframe_frame),
-            _ => self.word(state, layout.thread_frame),
+        (address != 0).then_some(())?;
+        let thread = &self.thread;
+        let has_id = || thread.is_own_thread_id(self.word(address, layout.thread_id));
+        let mut cframe = 0;
+        // Up to 3.12 a thread may borrow a state, which then still has the id of its maker.
+        let kind = match minor {
+            9 if is_of_subinterpreter && self.word(address, layout.thread_next) == 0 => {
+                state_kind::UNSURE
+            }
+            9 => has_id().then_some(state_kind::OWN)?,
+            10..=12 => {
+                cframe = self.word(address, layout.thread_cframe);
+                let is_own = thread.stack.contains(&cframe) || (!thread.is_stack_whole && has_id());
+                is_own.then_some(state_kind::ANCHORED)?
+            }
+            _ => has_id().then_some(state_kind::ANCHORED)?,
         };
-        self.frame != 0
+        let frame = match minor {
+            11 | 12 => self.word(cframe, layout.cframe_frame),
+            _ => self.word(address, layout.thread_frame),
+        };
+        (frame != 0).then_some(State {
+            address,
+            frame,
+            cframe,
+            kind,
+        })
     }
 
-    fn step(&mut self) -> Option<()> {
-        let described = self.describe(self.frame)?;
-        self.found.frames.push(described);
-        self.frame = self.field(self.frame, self.python.layout.frame_previous)?;
-        Some(())
+    fn add_frames(&mut self, state: State, limit: usize) {
+        if self.has_subinterpreters && self.found.flags == 0 {
+            self.found.frames.push(PythonFrame {
+                code: 0,
+                anchor: ANCHOR_NEW_STATE,
+                offset: state.kind,
+            });
+        }
+        self.cframe = state.cframe;
+        let mut frame = state.frame;
+        while frame != 0 && self.found.flags == 0 {
+            if self.found.frames.len() >= limit {
+                self.found.flags = stack_flag::PYTHON_AT_LIMIT;
+            } else if let Some(described) = self.describe(frame) {
+                self.found.frames.push(described);
+                frame = self.word(frame, self.python.layout.frame_previous);
+            } else if state.kind == state_kind::UNSURE {
+                // Another thread is changing these frames.
+                return;
+            } else {
+                self.found.flags = stack_flag::PYTHON_UNREADABLE;
+            }
+        }
     }
 
     fn describe(&mut self, frame: u64) -> Option<PythonFrame> {
@@ -189,7 +264,7 @@ impl Walk<'_> {
             let unit = if minor == 9 { 1 } else { INSTRUCTION_SIZE };
             (i64::from(index) * unit, true)
         } else {
-            let bytecode = code.wrapping_add(layout.code_bytecode.into());
+            let bytecode = self.bytecode(frame, code)?;
             let instruction: u64 = self.field(frame, layout.frame_instruction)?;
             let offset = instruction.wrapping_sub(bytecode) as i64;
             let first: i32 = self.field(code, layout.code_first_traceable)?;
@@ -203,9 +278,25 @@ impl Walk<'_> {
         })
     }
 
+    /// Without the GIL, from 3.14 on, each thread but the first runs its own copy of the bytecode.
+    fn bytecode(&self, frame: u64, code: u64) -> Option<u64> {
+        let layout = self.python.layout;
+        let index: u32 = match layout.frame_copy_index {
+            NO => 0,
+            offset => self.field(frame, offset)?,
+        };
+        if index == 0 {
+            return Some(code.wrapping_add(layout.code_bytecode.into()));
+        }
+        // The array starts with its length.
+        let copies = self.word(code, layout.code_copies);
+        self.field(copies.wrapping_add(8 * (u64::from(index) + 1)), 0)
+    }
+
     fn take_anchor(&mut self, frame: u64) -> u64 {
         let InterpreterEntry { layout, minor, .. } = self.python;
         match minor {
+            9 if self.has_subinterpreters => frame,
             9 => ANCHOR_UNKNOWN,
             11 if self.field(frame, layout.frame_is_entry) == Some(0u8) => 0,
             10 | 11 => {
@@ -222,7 +313,7 @@ impl Walk<'_> {
             return Some(id);
         }
         let layout = self.python.layout;
-        let type_name = self.word(self.word(code, OBJECT_TYPE), TYPE_NAME);
+        let type_name = self.word(self.word(code, layout.object_type()), layout.type_name());
         (self.field(type_name, 0) == Some(*b"code\0")).then_some(())?;
         let mut data = Vec::new();
         let parts = [
@@ -230,7 +321,7 @@ impl Walk<'_> {
             self.text(self.word(code, layout.code_file), &mut data)?,
             self.part(
                 self.word(code, layout.code_lines),
-                (BYTES_DATA, 1),
+                (layout.after_hash(), 1),
                 MAX_LINE_TABLE,
                 &mut data,
             )?,
@@ -251,14 +342,14 @@ impl Walk<'_> {
     }
 
     fn text(&self, string: u64, data: &mut Vec<u8>) -> Option<CodePart> {
-        let state: u8 = self.field(string, STRING_STATE)?;
+        let layout = self.python.layout;
+        let state = self.field::<u16>(string, layout.after_hash())? >> layout.string_width_bit;
         (state & STRING_COMPACT != 0).then_some(())?;
         let start = match state & STRING_ASCII {
-            0 => self.python.layout.unicode_data,
-            _ => self.python.layout.ascii_data,
+            0 => layout.unicode_data,
+            _ => layout.ascii_data,
         };
-        let width = (state & STRING_WIDTH) >> STRING_WIDTH.trailing_zeros();
-        self.part(string, (start, width.into()), MAX_TEXT, data)
+        self.part(string, (start, state & STRING_WIDTH), MAX_TEXT, data)
     }
 
     fn part(
@@ -268,7 +359,7 @@ impl Walk<'_> {
         limit: u64,
         data: &mut Vec<u8>,
     ) -> Option<CodePart> {
-        let length: u64 = self.field(object, OBJECT_LENGTH)?;
+        let length: u64 = self.field(object, self.python.layout.object_length)?;
         let whole = length.saturating_mul(width.into());
         let size = whole.min(limit);
         let address = object.checked_add(start.into())?;

@@ -95,10 +95,10 @@ impl Observer {
                 links = registers.follow_links(&memory, max_stack);
             }
             if let Some(interpreter) = self.spaces.interpreter(head.pid) {
-                let wanted = PythonThread {
-                    thread_pointer: registers.thread_pointer,
-                    known_state: thread.python_state,
-                };
+                let mut whole = stack;
+                let size = registers.plan_copy(&mut whole, space.first_stack, Unwind::Dwarf);
+                let wanted =
+                    PythonThread::new(registers.thread_pointer, thread.python_state, &whole, size);
                 let mut send = |code, data: &[u8]| self.codes.send(head, &stack, code, data, out);
                 let python = PythonStack::read(&memory, interpreter, wanted, max_stack, &mut send);
                 thread.python_state = python.state;

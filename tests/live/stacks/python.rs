@@ -48,7 +48,6 @@ fn assert_frames_are_pythons_own(python: &Path) {
         let stack = &stacks[&case];
         assert_eq!(python_frames(stack), expected, "{case}");
         assert_eq!(stack.cut, None, "{case}: {stack:#?}");
-        let is_loop = |frame: &super::Frame| frame.function.starts_with("_PyEval_EvalFrameDefault");
         assert!(!stack.frames.iter().any(is_loop), "{case}: {stack:#?}");
     }
 
@@ -116,7 +115,50 @@ fn assert_attaching_finds_a_blocked_thread(python: &Path) {
     assert_eq!((waiting.frames, waiting.cut), (read.frames, read.cut));
 }
 
+fn assert_each_interpreter_has_its_frames(python: &Path) {
+    const FILE: &str = "subinterpreters.py";
+    let stacks = stacks(&[], &[python, Path::new("-IS"), &source(FILE)]);
+    let at = |function, word| (function, line_of(FILE, word));
+    let inner = [("inner", 3), ("<module>", 4)];
+    let entered = |more: &[(&'static str, u64)]| [&inner, more].concat();
+    let (enter, outer) = (at("enter", "enter"), ("<module>", 2));
+    for (case, expected) in [
+        ("before", vec![at("<module>", "before")]),
+        (
+            "same-thread",
+            entered(&[enter, at("<module>", "same-thread")]),
+        ),
+        ("other-thread", entered(&[enter])),
+        (
+            "newer-inside",
+            entered(&[outer, enter, at("<module>", "nested")]),
+        ),
+        (
+            "older-inside",
+            entered(&[outer, enter, at("<module>", "nested")]),
+        ),
+        ("beside", vec![at("<module>", "beside")]),
+        ("after", vec![at("<module>", "after")]),
+    ] {
+        let stack = &stacks[case];
+        let frames = stack.of_kind("python");
+        let frames = frames.filter(|frame| !frame.file.ends_with("/threading.py"));
+        let frames: Vec<_> = frames.map(|frame| (&*frame.function, frame.line)).collect();
+        assert_eq!(
+            (frames, &stack.cut),
+            (expected, &None),
+            "{case}: {stack:#?}"
+        );
+        assert!(!stack.frames.iter().any(is_loop), "{case}: {stack:#?}");
+    }
+}
+
+fn is_loop(frame: &super::Frame) -> bool {
+    frame.function.starts_with("_PyEval_EvalFrameDefault")
+}
+
 fn check(python: &Path) {
+    assert_each_interpreter_has_its_frames(python);
     assert_frames_are_pythons_own(python);
     assert_first_statement_is_seen(python);
     assert_attaching_finds_a_blocked_thread(python);
@@ -133,7 +175,8 @@ macro_rules! versions {
 
 versions!(
     version_3_9: "3.9", version_3_10: "3.10", version_3_11: "3.11", version_3_12: "3.12",
-    version_3_13: "3.13", version_3_14: "3.14", version_3_15: "3.15"
+    version_3_13: "3.13", version_3_14: "3.14", version_3_15: "3.15",
+    free_threaded_3_13: "3.13t", free_threaded_3_14: "3.14t"
 );
 
 under_both!(a_stripped_build);
