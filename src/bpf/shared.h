@@ -27,6 +27,7 @@ struct task_state {
 	__u8 in_call;  /* `call` holds a selected call that has entered and not exited */
 	__u8 broken;   /* a record of this call was dropped, so the call will count as lost */
 	__u8 faulted;  /* a read failed at entry */
+	__u8 on_netlink; /* this call has described a netlink socket */
 	__u8 shown;    /* a sweep has shown this call in progress */
 	__u8 skip_exit;
 	__u8 phase;    /* SOURCE_AT_EXIT or 0 */

@@ -14,6 +14,7 @@ enum wire_number {
 	PLAN_SLOTS = 1024, /* per ABI; the last stands for every number beyond it */
 	MAX_STEPS = 16384,
 	MAX_RUN = 32768,
+	MAX_READ = 65536,
 	CALL_BUDGET = 256 * 1024,
 };
 
@@ -161,7 +162,7 @@ enum step_op {
 	OP_JUMP_EQ, OP_JUMP_NE, OP_JUMP_LT,
 };
 
-enum step_flag { STEP_LAST = 1, STEP_OVERWRITTEN = 2, STEP_IF_OK = 4 };
+enum step_flag { STEP_LAST = 1, STEP_OVERWRITTEN = 2, STEP_IF_OK = 4, STEP_WHOLE_ON_NETLINK = 8 };
 
 struct step {
 	__u8 op, flags, a, b;

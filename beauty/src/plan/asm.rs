@@ -1,12 +1,10 @@
 //! The assembler of plans: one method a step, and labels in place of indexes.
 
+pub use super::step::MAX_READ;
 use super::step::{MAX_STRING, Op, Reg, Step};
 use crate::abi::Abi;
 use crate::call::When;
 use crate::layouts::Layouts;
-
-/// The most that one step copies.
-pub const MAX_READ: u32 = 65536;
 
 /// What the output needs. With every switch off, plans are empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -11,6 +11,8 @@ pub const MAX_STEPS: usize = 16384;
 pub const MAX_RUN: u32 = 32768;
 /// Bytes that one call may capture in all; later reads are left out.
 pub const CALL_BUDGET: u32 = 256 * 1024;
+/// The most that one step copies.
+pub const MAX_READ: u32 = 65536;
 /// The longest string, its NUL included: `PATH_MAX`.
 pub const MAX_STRING: u32 = 4096;
 
@@ -115,4 +117,6 @@ impl Step {
     pub const OVERWRITTEN: u8 = 2;
     /// Skip this step if the call failed.
     pub const IF_OK: u8 = 4;
+    /// Once the call has described a netlink socket, this step's limit is [`MAX_READ`].
+    pub const WHOLE_ON_NETLINK: u8 = 8;
 }

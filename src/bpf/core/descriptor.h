@@ -128,8 +128,10 @@ GLOBAL int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 	state->copied = sizeof(*description);
 
 	if (kind == FD_SOCKET) {
-		describe_socket((void *)(description + 1),
-				path - bpf_core_field_offset(struct file, f_path));
+		struct socket_description *socket = (void *)(description + 1);
+
+		describe_socket(socket, path - bpf_core_field_offset(struct file, f_path));
+		state->on_netlink |= socket->family == AF_NETLINK;
 		state->copied += sizeof(struct socket_description);
 	} else if (kind == FD_UNNAMED) {
 		__u64 operations = PEEK(ns_common, PEEK(inode, inode, i_private), ops);

@@ -124,6 +124,11 @@ GLOBAL int name_task(struct task_state *state, __s32 id)
 	return 0;
 }
 
+static __always_inline __u32 byte_limit(const struct task_state *state, const struct step *step)
+{
+	return state->on_netlink && step->flags & STEP_WHOLE_ON_NETLINK ? MAX_READ : step->limit;
+}
+
 /* Runs the step at `pc`, and returns whether the run has ended. */
 static __always_inline bool run_step(struct task_state *state, struct task_struct *other)
 {
@@ -156,7 +161,7 @@ static __always_inline bool run_step(struct task_state *state, struct task_struc
 	switch (step->op) {
 	case OP_BYTES:
 		b = (b >> 32 ? 0xffffffff : b) * step->scale + step->imm;
-		if (copy_bytes(state, *a, b, step->limit, other)) {
+		if (copy_bytes(state, *a, b, byte_limit(state, step), other)) {
 			state->pc--;
 			return false;
 		}

@@ -73,6 +73,7 @@ static __always_inline void begin_call(struct task_state *state, struct pt_regs 
 	state->used = 0;
 	state->spent = 0;
 	state->faulted = false;
+	state->on_netlink = false;
 	state->shown = false;
 	if (settings.has_steps)
 		__builtin_memcpy(state->regs, state->call.args, sizeof(state->call.args));

@@ -161,6 +161,7 @@ same_values!(wire_number {
     crate::select::PLAN_SLOTS => PLAN_SLOTS,
     plan::MAX_STEPS => MAX_STEPS,
     plan::MAX_RUN => MAX_RUN,
+    plan::MAX_READ => MAX_READ,
     plan::CALL_BUDGET => CALL_BUDGET,
 });
 // Whether the skeleton has this enum as signed depends on the version of clang.
@@ -186,4 +187,5 @@ same_values!(step_flag {
     Step::LAST => STEP_LAST,
     Step::OVERWRITTEN => STEP_OVERWRITTEN,
     Step::IF_OK => STEP_IF_OK,
+    Step::WHOLE_ON_NETLINK => STEP_WHOLE_ON_NETLINK,
 });

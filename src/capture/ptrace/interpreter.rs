@@ -3,7 +3,7 @@
 
 use bytemuck::bytes_of;
 use rtrace_beauty::When;
-use rtrace_beauty::plan::{CALL_BUDGET, MAX_RUN, MAX_STRING, Op, Reg, Step};
+use rtrace_beauty::plan::{CALL_BUDGET, MAX_READ, MAX_RUN, MAX_STRING, Op, Reg, Step};
 
 use super::descriptors::Describer;
 use super::memory::read_memory;
@@ -21,11 +21,14 @@ const FIRST_TRY: usize = 256;
 pub struct Captured {
     pub arguments: Vec<u8>,
     registers: [u64; 16],
+    /// The call has described a netlink socket.
+    on_netlink: bool,
 }
 
 impl Captured {
     pub fn begin(&mut self, args: &[u64; 6]) {
         self.arguments.clear();
+        self.on_netlink = false;
         self.arguments.shrink_to(CHUNK);
         self.registers[..args.len()].copy_from_slice(args);
     }
@@ -97,7 +100,7 @@ impl Run<'_> {
                     Op::Bytes => self.bytes(
                         a,
                         (b.min(u32::MAX.into()) * scale).wrapping_add(imm),
-                        step.limit,
+                        self.byte_limit(step),
                     ),
                     Op::String => self.string(a, step.limit),
                     Op::Fd => self.descriptors(a.wrapping_add(imm) as i32, step.limit != 0),
@@ -108,6 +111,14 @@ impl Run<'_> {
         };
         self.captured.registers[usize::from(step.a.0 & 15)] = result;
         false
+    }
+
+    fn byte_limit(&self, step: &Step) -> u32 {
+        if self.captured.on_netlink && step.flags & Step::WHOLE_ON_NETLINK != 0 {
+            MAX_READ
+        } else {
+            step.limit
+        }
     }
 
     fn load(&self, address: u64, size: u32) -> u64 {
@@ -203,6 +214,7 @@ impl Run<'_> {
                 out.truncate(start - size_of::<ArgumentHead>());
                 continue;
             };
+            self.captured.on_netlink |= found.is_netlink;
             let key = u64::from(fd as u32)
                 | if found.is_outside_root {
                     OUTSIDE_ROOT

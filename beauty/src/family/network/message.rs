@@ -1,8 +1,8 @@
 //! `msghdr` and `mmsghdr`.
 
 use super::address::{MAX_ADDRESS, write_sockaddr_at};
-use super::data::write_data;
-use super::{control, netlink};
+use super::control;
+use super::data::{capture_data, write_data};
 use crate::generated::net::MESSAGE_FLAGS;
 use crate::prelude::*;
 
@@ -63,7 +63,7 @@ fn capture_parts(asm: &mut Asm, header: Reg, set_total: impl FnOnce(&mut Asm, Re
             asm.load(length, iovec, word, word);
             asm.min(length, left, 0);
             asm.sub(left, length);
-            asm.buffer(base, length);
+            capture_data(asm, base, length);
             asm.set(iovec, iovec, 1, (2 * word).into());
             asm.set(count, count, 1, -1);
             asm.jump(again);
@@ -84,15 +84,6 @@ fn capture_message(asm: &mut Asm, header: Reg, total: Option<Reg>) {
     capture_parts(asm, header, |asm, left| match total {
         Some(total) => asm.set(left, total, 1, 0),
         None => no_limit(asm, left),
-    });
-    asm.member(header, (IOV * word) as usize, word, |asm, base| {
-        asm.member(base, word as usize, word, |asm, length| {
-            asm.load(base, base, 0, word);
-            if let Some(total) = total {
-                asm.min(length, total, 0);
-            }
-            netlink::capture_messages(asm, base, length);
-        });
     });
 }
 

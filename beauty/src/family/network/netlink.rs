@@ -36,39 +36,6 @@ pub fn protocol_of(cx: &Context, fd: i32) -> Option<u64> {
     }
 }
 
-/// Captures the start of each message. A plan cannot ask for a socket's family, so this runs on
-/// all sockets, and ends at once on data that does not start with a fitting length. It takes four
-/// registers.
-pub fn capture_messages(asm: &mut Asm, address: Reg, length: Reg) {
-    const LONGEST: i64 = 1 << 20;
-    let shown = asm.options.strsize.min(MAX_FOLLOWED);
-    // An error has a code and a second header before its payload.
-    let each = asm.options.strsize.saturating_add(2 * HEADER as u32 + 4);
-    asm.if_useful(|asm| {
-        asm.with_temps(|asm, [cursor, left, size, count]| {
-            let (again, done) = (asm.label(), asm.label());
-            asm.load(size, address, 0, 4);
-            asm.jump_if(Op::JumpLt, size, Reg::ZERO, HEADER as i64, done);
-            asm.jump_if(Op::JumpLt, Reg::ZERO, size, -LONGEST, done);
-            asm.set(cursor, address, 1, 0);
-            asm.set(left, length, 1, 0);
-            asm.set(count, Reg::ZERO, 0, shown.into());
-            asm.place(again);
-            asm.jump_if(Op::JumpLt, left, Reg::ZERO, 1, done);
-            asm.array(cursor, left, 1, each);
-            asm.load(size, cursor, 0, 4);
-            asm.jump_if(Op::JumpLt, size, Reg::ZERO, HEADER as i64, done);
-            asm.set(size, size, 1, 3);
-            asm.bits(size, size, 0, !3);
-            asm.add(cursor, size);
-            asm.sub(left, size);
-            asm.set(count, count, 1, -1);
-            asm.jump_if(Op::JumpLt, Reg::ZERO, count, 0, again);
-            asm.place(done);
-        });
-    });
-}
-
 /// Part of a buffer: what was captured of it, and how long it is.
 #[derive(Clone, Copy)]
 struct Span<'a> {

@@ -37,6 +37,7 @@ pub fn describe(link: Link, target: &[u8], root: &[u8], out: &mut Vec<u8>) -> De
         }
     }
     Described {
+        is_netlink: false,
         is_cut: target.is_empty() || out.len() - start > MAX_NAMES,
         is_outside_root: inside.is_none(),
     }

@@ -21,12 +21,14 @@ use socket::Sockets;
 pub struct Described {
     pub is_cut: bool,
     pub is_outside_root: bool,
+    pub is_netlink: bool,
 }
 
 /// A pipe, a socket or the like, to which no path leads.
 const PATHLESS: Described = Described {
     is_cut: false,
     is_outside_root: true,
+    is_netlink: false,
 };
 
 /// One serves a whole trace.
@@ -76,6 +78,10 @@ impl Describer {
                 let socket = self.sockets.describe(pid, link, inode, all)?;
                 push_header(out, fd_kind::SOCKET, inode, false);
                 out.extend_from_slice(bytes_of(&socket));
+                return Some(Described {
+                    is_netlink: i32::from(socket.family) == libc::AF_NETLINK,
+                    ..PATHLESS
+                });
             }
             _ if !all => return None,
             Some((b"pipe", inode)) => push_header(out, fd_kind::PIPE, inode, false),
