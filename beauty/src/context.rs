@@ -5,16 +5,31 @@ use bytemuck::Pod;
 use crate::abi::{Abi, Call};
 use crate::call::When;
 use crate::layouts::Layouts;
+use crate::style::Spelling;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub call: Call<'a>,
-    /// Bytes to show of a buffer, and elements to show of an array.
+    /// Elements to show of an array.
     pub strsize: usize,
+    /// Bytes to show of a buffer or a string. It is less than `strsize` only in unabridged text.
+    pub text_size: usize,
     pub layouts: &'a Layouts,
+    pub spelling: Spelling,
 }
 
 impl<'a> Context<'a> {
+    #[inline]
+    pub fn new(call: Call<'a>, strsize: u32, layouts: &'a Layouts, spelling: Spelling) -> Self {
+        Context {
+            call,
+            strsize: spelling.elements(strsize) as usize,
+            text_size: strsize as usize,
+            layouts,
+            spelling,
+        }
+    }
+
     pub fn abi(&self) -> Abi {
         self.call.abi
     }

@@ -135,14 +135,20 @@ impl<'a> Value<'a> {
             None if cut => str::from_utf8(&bytes[..error.valid_up_to()]),
             _ => Err(error),
         });
-        if let (Ok(text), false) = (text, cut) {
-            return self.text(text);
+        match (text, cut) {
+            (Ok(text), false) => self.text(text),
+            (Ok(text), true) => self.object(|object| {
+                object.member("text").text(text);
+                object.member("cut").boolean(true);
+            }),
+            (Err(_), _) => self.hex_bytes(bytes, cut),
         }
+    }
+
+    /// An object with `hex`, whatever the bytes are.
+    pub(crate) fn hex_bytes(self, bytes: &[u8], cut: bool) {
         self.object(|object| {
-            match text {
-                Ok(text) => object.member("text").text(text),
-                Err(_) => object.member("hex").word(|out| push_hex_bytes(out, bytes)),
-            }
+            object.member("hex").word(|out| push_hex_bytes(out, bytes));
             if cut {
                 object.member("cut").boolean(true);
             }

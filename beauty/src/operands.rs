@@ -7,6 +7,7 @@ use crate::flow::Transfer;
 use crate::kind::Operand;
 use crate::layouts::Layouts;
 use crate::registry::syscall;
+use crate::style::Spelling;
 
 /// Calls `visit` with each path and descriptor among the arguments. A directory descriptor comes
 /// with its path, or alone if that is empty.
@@ -18,11 +19,7 @@ pub fn operands<'a>(call: &'a Call<'a, impl Copy + Into<Abi>>, visit: &mut dyn F
     let Some(syscall) = syscall(call.abi, call.nr) else {
         return;
     };
-    let cx = Context {
-        call: call.under_any_abi(),
-        strsize: 0,
-        layouts: &NO_LAYOUTS,
-    };
+    let cx = Context::new(call.under_any_abi(), 0, &NO_LAYOUTS, Spelling::default());
     let arguments = syscall.arguments.iter();
     arguments
         .filter_map(|argument| argument.kind.operand(&cx, cx.arg(argument.index)))

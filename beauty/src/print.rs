@@ -10,24 +10,27 @@ use crate::json::{Object, Value};
 use crate::kind::{Arg, LONG, Presence};
 use crate::registry::{Argument, Syscall, UNNAMED, syscall};
 use crate::sink::json::{JsonSink, Mentioned};
+use crate::sink::numbers::NumberSink;
 use crate::sink::perf::{self, ERROR_COLOR, NAME_COLOR, PerfSink, paint};
 use crate::sink::strace::{self, StraceSink};
 use crate::sink::{Group, Part, Sink, descriptor, push_decimal, push_hex};
-use crate::style::{Dialect, Style};
+use crate::style::{AnyStyle, Constants, Dialect, Style, StyleRef};
 
-fn context<'a>(call: &'a Call, style: &'a Style) -> Context<'a> {
-    Context {
-        call: *call,
-        strsize: style.strsize as usize,
-        layouts: &style.layouts,
-    }
+fn context<'a>(call: &'a Call, style: &'a StyleRef) -> Context<'a> {
+    Context::new(*call, style.strsize, &style.layouts, style.spelling)
 }
 
 #[inline]
-fn with_sink(call: &Call, style: &Style, out: &mut Vec<u8>, write: impl FnOnce(&mut dyn Sink)) {
+fn with_sink(call: &Call, style: &StyleRef, out: &mut Vec<u8>, write: impl FnOnce(&mut dyn Sink)) {
     match style.dialect {
         Dialect::Perf => write(&mut PerfSink::new(call.snapshot, style, out)),
-        Dialect::Strace => write(&mut StraceSink::new(call.snapshot, style, out)),
+        Dialect::Strace => {
+            let mut sink = StraceSink::new(call.snapshot, style, out);
+            match style.spelling.constants {
+                Constants::Names => write(&mut sink),
+                constants => write(&mut NumberSink::new(sink, constants)),
+            }
+        }
         Dialect::Json => write(&mut JsonSink::new(
             call.snapshot,
             style,
@@ -42,7 +45,12 @@ fn colored(style: &Style) -> bool {
 }
 
 /// `name(args)`; in JSON, the members `name`, `args`, `fds` and, if it names a task, `pids`.
-pub fn write_call(call: &call::Call<impl Copy + Into<Abi>>, style: &Style, out: &mut Vec<u8>) {
+pub fn write_call(
+    call: &call::Call<impl Copy + Into<Abi>>,
+    style: &impl AnyStyle,
+    out: &mut Vec<u8>,
+) {
+    let style = &style.spelled();
     let call = &call.under_any_abi();
     let (cx, syscall) = (context(call, style), syscall(call.abi, call.nr));
     let name = |out: &mut Vec<u8>| match syscall {
@@ -114,7 +122,12 @@ pub(crate) fn result_kind(syscall: Option<&Syscall>) -> Arg {
 }
 
 /// What follows `= `; in JSON, the member `ret` and, for a failure, `errno`.
-pub fn write_result(call: &call::Call<impl Copy + Into<Abi>>, style: &Style, out: &mut Vec<u8>) {
+pub fn write_result(
+    call: &call::Call<impl Copy + Into<Abi>>,
+    style: &impl AnyStyle,
+    out: &mut Vec<u8>,
+) {
+    let style = &style.spelled();
     let call = &call.under_any_abi();
     let decode = |ret: i64, out: &mut Vec<u8>| {
         with_sink(call, style, out, |out| {
@@ -192,7 +205,8 @@ pub fn write_signal(siginfo: &[u8; 48], style: &Style, out: &mut Vec<u8>) {
 
 /// `SIGCHLD {si_signo=…}` for the `kernel_siginfo` of a machine with this native ABI; in JSON, the
 /// members `signal` and `info`.
-pub fn write_signal_on(machine: Abi, siginfo: &[u8; 48], style: &Style, out: &mut Vec<u8>) {
+pub fn write_signal_on(machine: Abi, siginfo: &[u8; 48], style: &impl AnyStyle, out: &mut Vec<u8>) {
+    let style = &style.spelled();
     let call = Call {
         abi: machine.kernel(),
         nr: -1,
@@ -215,7 +229,9 @@ pub fn write_signal_on(machine: Abi, siginfo: &[u8; 48], style: &Style, out: &mu
         object.member("signal").with(name);
         object.member("info").with(info);
     } else {
-        name(out);
+        // strace names the signal here even where it gives numbers.
+        let mut sink = StraceSink::new(call.snapshot, style, out);
+        write_signal_number(padded(siginfo), &mut sink);
         out.push(b' ');
         info(out);
     }

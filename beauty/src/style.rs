@@ -1,5 +1,8 @@
 //! How calls are to be printed.
 
+use std::borrow::Borrow;
+use std::ops::Deref;
+
 use crate::layouts::Layouts;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -8,6 +11,53 @@ pub enum Dialect {
     Perf,
     Strace,
     Json,
+}
+
+/// Which bytes of a string are written as `\xNN`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Hex {
+    #[default]
+    Never,
+    /// All those of a buffer of data, but none of a path or a name.
+    Buffers,
+    /// Those that would be written in octal. This and the next two are for the strace dialect.
+    Escapes,
+    /// All those of a string that is not plain ASCII.
+    UnlessAscii,
+    Always,
+}
+
+/// How the strace dialect writes constants and flags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Constants {
+    #[default]
+    Names,
+    Numbers,
+    /// The number, with its name in a comment.
+    Both,
+}
+
+/// Departures from a dialect's usual text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spelling {
+    pub hex: Hex,
+    pub constants: Constants,
+    /// The strace dialect shows whole structs, and long arrays.
+    pub unabridged: bool,
+    /// Show the variables of an exec, and not only their number.
+    pub environment: bool,
+}
+
+impl Spelling {
+    /// How many elements of an array are shown, if `strsize` bytes of a buffer are.
+    pub fn elements(self, strsize: u32) -> u32 {
+        const UNABRIDGED: u32 = 1024;
+        if self.unabridged {
+            strsize.max(UNABRIDGED)
+        } else {
+            strsize
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -37,5 +87,54 @@ impl Default for Style {
             describe_fds: false,
             layouts: Layouts::default(),
         }
+    }
+}
+
+/// A style with a spelling. Programs build a [`Style`] from all its members, so it cannot gain more.
+#[derive(Clone, Debug, Default)]
+pub struct SpelledStyle<S = Style> {
+    pub style: S,
+    pub spelling: Spelling,
+}
+
+pub(crate) type StyleRef<'a> = SpelledStyle<&'a Style>;
+
+impl<S: Borrow<Style>> Deref for SpelledStyle<S> {
+    type Target = Style;
+
+    #[inline]
+    fn deref(&self) -> &Style {
+        self.style.borrow()
+    }
+}
+
+/// A [`Style`] or a [`SpelledStyle`].
+pub trait AnyStyle {
+    fn spelled(&self) -> SpelledStyle<&Style>;
+}
+
+impl AnyStyle for Style {
+    fn spelled(&self) -> StyleRef<'_> {
+        SpelledStyle {
+            style: self,
+            spelling: Spelling::default(),
+        }
+    }
+}
+
+impl AnyStyle for SpelledStyle {
+    #[inline]
+    fn spelled(&self) -> StyleRef<'_> {
+        SpelledStyle {
+            style: &self.style,
+            spelling: self.spelling,
+        }
+    }
+}
+
+impl<S: AnyStyle> AnyStyle for &S {
+    #[inline]
+    fn spelled(&self) -> StyleRef<'_> {
+        S::spelled(self)
     }
 }

@@ -8,6 +8,7 @@ use crate::layouts::Layouts;
 use crate::print::{result_kind, write_arguments};
 use crate::registry::syscall;
 use crate::sink::visitor::VisitorSink;
+use crate::style::Spelling;
 
 /// One decoded value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,11 +80,7 @@ pub fn visit_arguments(
     layouts: &Layouts,
     visitor: &mut dyn Visitor,
 ) {
-    let cx = Context {
-        call: call.under_any_abi(),
-        strsize: strsize as usize,
-        layouts,
-    };
+    let cx = Context::new(call.under_any_abi(), strsize, layouts, Spelling::default());
     let mut sink = VisitorSink::new(call.snapshot, visitor);
     write_arguments(&cx, syscall(call.abi, call.nr), &mut sink);
 }
@@ -96,11 +93,7 @@ pub fn visit_result(
     visitor: &mut dyn Visitor,
 ) {
     if let Some(result) = call.under_any_abi().result() {
-        let cx = Context {
-            call: call.under_any_abi(),
-            strsize: strsize as usize,
-            layouts,
-        };
+        let cx = Context::new(call.under_any_abi(), strsize, layouts, Spelling::default());
         let mut sink = VisitorSink::new(call.snapshot, visitor);
         result_kind(syscall(call.abi, call.nr)).decode(&cx, result, &mut sink);
     }

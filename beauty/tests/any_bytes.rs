@@ -8,6 +8,7 @@ use rtrace_beauty::abi::{Abi, Call};
 use rtrace_beauty::descriptor::{Endpoints, File, Socket};
 use rtrace_beauty::plan::{Op, Options, Step, compile};
 use rtrace_beauty::*;
+use rtrace_beauty::{Constants, Hex, SpelledStyle, Spelling};
 
 /// Has random bytes, of a random length, at most addresses.
 struct Noise {
@@ -172,16 +173,32 @@ fn check(style: &Style, write: impl FnOnce(&mut Vec<u8>)) {
     }
 }
 
-fn styles(noise: &Noise) -> Vec<Style> {
+fn styles(noise: &Noise) -> Vec<SpelledStyle> {
     let dialects = [Dialect::Perf, Dialect::Strace, Dialect::Json];
-    let style = |(dialect, strsize): (Dialect, u32)| Style {
-        dialect,
-        color: false,
-        strsize,
-        show_zeros: strsize > 32,
-        show_prefix: strsize > 32,
-        describe_fds: strsize > 0,
-        layouts: layouts(noise),
+    let style = |(dialect, strsize): (Dialect, u32)| SpelledStyle {
+        style: Style {
+            dialect,
+            color: false,
+            strsize,
+            show_zeros: strsize > 32,
+            show_prefix: strsize > 32,
+            describe_fds: strsize > 0,
+            layouts: layouts(noise),
+        },
+        spelling: match strsize {
+            5 => Spelling {
+                hex: Hex::Escapes,
+                constants: Constants::Both,
+                unabridged: true,
+                environment: true,
+            },
+            0 => Spelling {
+                hex: Hex::Buffers,
+                constants: Constants::Numbers,
+                ..Spelling::default()
+            },
+            _ => Spelling::default(),
+        },
     };
     [0, 5, 32, 65536]
         .into_iter()

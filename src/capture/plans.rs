@@ -72,8 +72,13 @@ impl Plans {
             if content.selection.needs(abi, nr) {
                 slot.flags |= plan_flag::SELECTED;
                 if let Some(syscall) = syscall {
-                    let plan =
-                        plan::compile(syscall, &content.plans, &plans.layouts, &mut plans.steps);
+                    let plan = plan::compile_with_environment(
+                        syscall,
+                        &content.plans,
+                        content.environment,
+                        &plans.layouts,
+                        &mut plans.steps,
+                    );
                     (slot.entry, slot.exit) = (plan.entry, plan.exit);
                 }
             }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{Gid, Uid, User};
 use regex::bytes::Regex;
+use rtrace_beauty::{Hex, Spelling};
 
 use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
 use super::inject;
@@ -241,6 +242,7 @@ fn check_recordable(
             "a summary",
         ),
         (report.tree, "--tree"),
+        (output.hex, "--hex"),
         (!filter.path.is_empty(), "-P"),
         (filter.grep.is_some(), "--grep"),
         (filter.max_events.is_some(), "--max-events"),
@@ -378,6 +380,11 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         strsize: output.strsize,
         show_zeros: output.show_zeros,
         show_prefix: output.show_prefix,
+        spelling: Spelling {
+            hex: if output.hex { Hex::Buffers } else { Hex::Never },
+            environment: output.env,
+            ..Spelling::default()
+        },
         children: !flags.target.no_inherit,
         summary: summarising.then(|| SummaryOptions {
             by: report.by.unwrap_or_default(),

@@ -139,6 +139,12 @@ pub struct OutputFlags {
     /// Bytes shown of a buffer (default 32)
     #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u32).range(0..=65536)))]
     pub strsize: Option<u32>,
+    /// Show every byte of a buffer in hex
+    #[arg(long)]
+    pub hex: bool,
+    /// Show the variables of each exec; they may hold secrets
+    #[arg(long)]
+    pub env: bool,
     /// Show arguments that are zero
     #[arg(long)]
     pub show_zeros: bool,

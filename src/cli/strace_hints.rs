@@ -7,11 +7,13 @@ use crate::select::is_separator;
 pub const STRSIZE_HINT: &str =
     "-s asks for a summary and takes no number; to see more of each buffer, use --strsize N";
 
-const UNKNOWN_FLAGS: [(&str, &str); 7] = [
+const UNKNOWN_FLAGS: [(&str, &str); 9] = [
     ("-C", "for the calls and then a summary, use -S"),
     ("-E", "to set a variable, trace `env NAME=VALUE CMD`"),
     ("-r", "times already count from the first call"),
     ("-w", "summaries already use wall time"),
+    ("-x", "for buffers in hex, use --hex"),
+    ("-X", "put --strace first, to use strace's options"),
     ("--seccomp-bpf", "calls are always selected in the kernel"),
     ("--string-limit", "use --strsize N"),
     ("--syscall-limit", "use --max-events N"),

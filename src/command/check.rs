@@ -103,6 +103,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         min_duration: 0,
         plans,
         describe_all: true,
+        environment: false,
         stacks: false,
         why: false,
         children: true,

@@ -75,6 +75,7 @@ impl Needs {
                 fd_arrays: self.all_descriptors,
             },
             describe_all: self.all_descriptors,
+            environment: self.arguments && options.spelling.environment,
             stacks: self.stacks,
             why: self.why,
             children: options.children,

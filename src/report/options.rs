@@ -1,7 +1,7 @@
 //! What the user wants to see.
 
 use regex::bytes::Regex;
-use rtrace_beauty::{Dialect, Style};
+use rtrace_beauty::{Dialect, SpelledStyle, Spelling, Style};
 
 use crate::select::{HighNumbers, Outcome, Selection, Signals};
 use crate::wire::StreamInfo;
@@ -64,6 +64,7 @@ pub struct Options {
     pub strsize: Option<u32>,
     pub show_zeros: bool,
     pub show_prefix: bool,
+    pub spelling: Spelling,
     /// False under `--no-inherit`.
     pub children: bool,
 
@@ -97,6 +98,7 @@ impl Default for Options {
             strsize: None,
             show_zeros: false,
             show_prefix: false,
+            spelling: Spelling::default(),
             children: true,
             summary: None,
             tree: false,
@@ -139,13 +141,13 @@ impl Options {
         self.summary.is_some_and(|summary| summary.by == by)
     }
 
-    pub fn style(&self, info: &StreamInfo) -> Style {
+    pub fn style(&self, info: &StreamInfo) -> SpelledStyle {
         let dialect = match self.format {
             Format::Perf | Format::Folded => Dialect::Perf,
             Format::Strace => Dialect::Strace,
             Format::Json | Format::Perfetto => Dialect::Json,
         };
-        Style {
+        let style = Style {
             dialect,
             color: self.color && dialect == Dialect::Perf,
             strsize: self.strsize(),
@@ -153,6 +155,8 @@ impl Options {
             show_prefix: self.show_prefix,
             describe_fds: self.describe_fds,
             layouts: info.layouts.clone(),
-        }
+        };
+        let spelling = self.spelling;
+        SpelledStyle { style, spelling }
     }
 }

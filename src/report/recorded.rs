@@ -57,6 +57,9 @@ fn lack(options: &Options, held: &Content, machine: Option<Abi>) -> Option<(Stri
         let what = format!("more than {} bytes of a buffer", held.plans.strsize);
         return Some((what, format!("with --strsize {}", options.strsize())));
     }
+    if options.spelling.environment && !held.environment {
+        return Some(("the variables of its execs".into(), "with --env".into()));
+    }
     let needs = Needs::of(options);
     if needs.stacks && !held.stacks {
         return Some(("stacks".into(), "with -k".into()));

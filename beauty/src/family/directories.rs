@@ -52,6 +52,7 @@ struct Entries {
 struct Entry<'a> {
     inode: u64,
     offset: u64,
+    length: u16,
     kind: u8,
     name: &'a [u8],
 }
@@ -71,6 +72,7 @@ impl Entries {
             Some(Entry {
                 inode: unsigned(&record[..word]),
                 offset: unsigned(&record[word..2 * word]),
+                length,
                 kind,
                 name: until_nul(name),
             })
@@ -80,12 +82,13 @@ impl Entries {
 
 impl Entry<'_> {
     fn write(&self, out: &mut dyn Sink) {
-        if !out.shows(Part::Detail) {
+        if !out.shows(Part::Detail) && !out.shows(Part::Unabridged) {
             return out.string(self.name, false);
         }
         out.record(|out| {
             out.field("d_ino").uint(self.inode);
             out.field("d_off").uint(self.offset);
+            out.only(Part::Strace, |out| out.field("d_reclen").uint(self.length));
             out.field("d_type").named(&ENTRY_TYPES, self.kind);
             out.field("d_name").string(self.name, false);
         });
@@ -106,7 +109,12 @@ impl Kind for Entries {
         };
         let count = self.parse(cx.abi(), bytes).count() as u64;
         let cut = cx.result() > Some(bytes.len() as u64);
-        if out.shows(Part::Strace) {
+        if out.shows(Part::Unabridged) {
+            let entries = self.parse(cx.abi(), bytes);
+            out.list_of(entries, count + u64::from(cut), |out, entry| {
+                entry.write(out)
+            });
+        } else if out.shows(Part::Strace) {
             out.address(value);
             out.comment(format_args!(
                 "{count}{} entries",

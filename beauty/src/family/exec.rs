@@ -29,6 +29,7 @@ pub static ROWS: &[Row] = &[
 
 const MAX_WORDS: u32 = 512;
 const MAX_VARIABLES: u32 = 4096;
+const MAX_SHOWN_VARIABLES: u32 = 1024;
 /// The most that is captured of the kernel's copy of the path.
 const LONGEST_NAME: usize = 4095;
 const AT_EMPTY_PATH: u64 = value!(EXEC_AT_FLAGS: AT_EMPTY_PATH);
@@ -129,6 +130,13 @@ fn capture_vector(asm: &mut Asm, vector: Reg, most: u32, then: impl FnOnce(&mut 
     });
 }
 
+fn capture_strings(asm: &mut Asm, vector: Reg, count: Reg, most: u32) {
+    let word = asm.word();
+    asm.each(vector, count, word, most, |asm, slot| {
+        asm.member(slot, 0, word, |asm, text| asm.string(text, MAX_STRING));
+    });
+}
+
 /// The captured pointers, their number, and whether a NULL ended them.
 fn vector<'a>(
     cx: &Context<'a>,
@@ -144,10 +152,7 @@ const ARGV: Arg = &Custom {
     capture: |asm, argv| {
         in_old_memory(asm, |asm| {
             capture_vector(asm, argv, MAX_WORDS, |asm, count| {
-                let word = asm.word();
-                asm.each(argv, count, word, MAX_WORDS, |asm, slot| {
-                    asm.member(slot, 0, word, |asm, text| asm.string(text, MAX_STRING));
-                });
+                capture_strings(asm, argv, count, MAX_WORDS);
             });
         });
     },
@@ -200,14 +205,30 @@ fn write_argv(cx: &Context, address: u64, out: &mut dyn Sink) {
     }
 }
 
-/// The environment often holds secrets, so only its size is captured.
+/// The environment often holds secrets, so only its size is captured unless more is asked for.
 const ENVP: Arg = &Custom {
     capture: |asm, envp| {
         in_old_memory(asm, |asm| {
-            capture_vector(asm, envp, MAX_VARIABLES, |_, _| ())
+            capture_vector(asm, envp, MAX_VARIABLES, |asm, count| {
+                if asm.environment {
+                    capture_strings(asm, envp, count, MAX_SHOWN_VARIABLES);
+                }
+            })
         })
     },
     decode: |cx, address, out| {
+        if cx.spelling.environment
+            && let Some((pointers, count, ended)) = vector(cx, address)
+        {
+            let shown = pointers.take(MAX_SHOWN_VARIABLES as usize);
+            let total = count as u64 + u64::from(!ended);
+            return out.list_of(shown, total, |out, pointer| {
+                match cx.string(When::Entry, pointer) {
+                    Some((variable, cut)) => out.text(Form::Long, variable, cut),
+                    None => out.address(pointer),
+                }
+            });
+        }
         out.address(address);
         let counted = vector(cx, address).and_then(|(_, count, ended)| ended.then_some(count));
         let count = counted.or(kernel_copy(cx).map(|exec| exec.envc as usize));

@@ -50,6 +50,7 @@ fn write_request(abi: Abi, request: u32, out: &mut dyn Sink) {
         .name(number)
         .filter(|_| out.shows(Part::Strace));
     let mut names = former.into_iter().chain(known).peekable();
+    out.stands_for(Leaf::Hex(number));
     match (names.next(), names.peek()) {
         (None, _) => write_unknown(request, out),
         (Some(only), None) => out.symbol(only),

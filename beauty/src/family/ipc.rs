@@ -120,7 +120,7 @@ impl Kind for Message {
             Some(received) if self.0 == When::Exit && out.shows(Part::Native) => received,
             _ => cx.arg(2),
         };
-        let shown = length.min(text.len().min(cx.strsize) as u64);
+        let shown = length.min(text.len().min(cx.text_size) as u64);
         out.record(|out| {
             out.field("mtype").int(cx.long(unsigned(kind)));
             out.field("mtext")

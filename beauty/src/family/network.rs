@@ -29,6 +29,7 @@ const TYPE: Arg = &Scalar(|_, value, out| {
     match SOCKET_TYPES.name(value & SOCK_TYPE_MASK) {
         Some(_) => out.group(Group::Flags, |out| {
             out.named(&SOCKET_TYPES, value & SOCK_TYPE_MASK);
+            out.end_number();
             out.hinted_bits(&SOCKET_FLAGS, value & !SOCK_TYPE_MASK, SOCKET_FLAGS.prefix);
         }),
         None => out.flags(&SOCKET_FLAGS, value),

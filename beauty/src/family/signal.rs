@@ -130,7 +130,7 @@ pub fn signal_name(number: i32) -> Option<&'static str> {
 /// With its `SIG` in every dialect.
 pub fn write_signal_number(number: i32, out: &mut dyn Sink) {
     match signal_name(number) {
-        Some(name) => out.symbol(name),
+        Some(name) => out.symbol_for(name, Leaf::Int(number.into())),
         None => out.int(number),
     }
 }
@@ -138,7 +138,7 @@ pub fn write_signal_number(number: i32, out: &mut dyn Sink) {
 /// For a signal in an `unsigned long`.
 pub fn write_long_signal(number: u64, out: &mut dyn Sink) {
     match SIGNALS.name(number) {
-        Some(name) => out.symbol(name),
+        Some(name) => out.symbol_for(name, Leaf::Uint(number)),
         None => out.uint(number),
     }
 }

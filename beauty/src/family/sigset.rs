@@ -27,9 +27,9 @@ pub fn write_sigset(set: u64, out: &mut dyn Sink) {
             .entries
             .iter()
             .filter(|(number, _)| listed >> (number - 1) & 1 != 0);
-        for (_, name) in members {
+        for &(number, name) in members {
             if out.shows(Part::Strace) {
-                out.symbol(name.trim_start_matches(SIGNALS.prefix));
+                out.symbol_for(name.trim_start_matches(SIGNALS.prefix), Leaf::Uint(number));
             } else {
                 out.leaf(Leaf::Constant(name, SIGNALS.prefix));
             }

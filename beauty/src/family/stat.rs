@@ -1,6 +1,6 @@
 //! The status of files.
 
-use super::timespec::Timespec;
+use super::timespec::{Timespec, comment_date};
 use crate::generated::files::{
     AT_FLAGS, FILE_TYPES, MODE_BITS, STATX_ATTRIBUTES, STATX_MASK, STATX_SYNC_TYPES,
 };
@@ -62,6 +62,35 @@ struct Stat {
     unused: [u64; 3],
 }
 
+impl Stat {
+    /// As `strace -v` has it.
+    fn write_unabridged(&self, is_device: bool, out: &mut dyn Sink) {
+        out.field("st_dev").device(self.dev);
+        out.field("st_ino").uint(self.ino);
+        write_file_mode(self.mode.into(), out.field("st_mode"));
+        out.field("st_nlink").uint(self.nlink);
+        out.field("st_uid").id(self.uid);
+        out.field("st_gid").id(self.gid);
+        out.field("st_blksize").uint(self.blksize);
+        out.field("st_blocks").uint(self.blocks);
+        if is_device {
+            out.field("st_rdev").device(self.rdev);
+        } else {
+            out.field("st_size").uint(self.size);
+        }
+        let names = [
+            ("st_atime", "st_atime_nsec"),
+            ("st_mtime", "st_mtime_nsec"),
+            ("st_ctime", "st_ctime_nsec"),
+        ];
+        for ((seconds, nanoseconds), time) in names.into_iter().zip(self.times) {
+            out.field(seconds).int(time.sec);
+            comment_date(time.sec, time.nsec as u64, 9, out);
+            out.field(nanoseconds).uint(time.nsec as u64);
+        }
+    }
+}
+
 impl Struct for Stat {
     const I386: Layout<Self> = Layout::of::<OldStat32>();
     const AARCH64: Layout<Self> = Layout::of::<GenericStat>();
@@ -69,6 +98,9 @@ impl Struct for Stat {
 
     fn decode(&self, cx: &Context, when: When, out: &mut dyn Sink) {
         let is_device = DEVICE_TYPES.contains(&(u64::from(self.mode) & TYPE_BITS));
+        if out.shows(Part::Unabridged) {
+            return out.record(|out| self.write_unabridged(is_device, out));
+        }
         out.record(|out| {
             write_file_mode(self.mode.into(), out.field("st_mode"));
             if is_device || out.shows(Part::Detail) {
@@ -224,6 +256,7 @@ const STATX_FLAGS: Arg = &Scalar(|_, value, out| {
         if rest == flags {
             out.named(&STATX_SYNC_TYPES, 0u64);
         }
+        out.end_number();
         out.all_bits(&AT_FLAGS, rest);
     });
 });
@@ -250,13 +283,63 @@ struct Statx {
     mnt_id: u64,
 }
 
+const STATX_MOUNT: u64 = value!(STATX_MASK: STATX_MNT_ID) | value!(STATX_MASK: STATX_MNT_ID_UNIQUE);
+
 impl Statx {
     fn has(&self, bits: u64) -> bool {
         u64::from(self.mask) & bits != 0
     }
 
+    /// As `strace -v` has it.
+    fn write_unabridged(&self, cx: &Context, out: &mut dyn Sink) {
+        let number = |out: &mut dyn Sink, name, bits, value: u64| {
+            if self.has(bits) {
+                out.field((name, name)).uint(value);
+            }
+        };
+        out.field("stx_mask").flags(&STATX_MASK, self.mask);
+        out.field("stx_blksize").uint(self.blksize);
+        out.field("stx_attributes")
+            .flags(&STATX_ATTRIBUTES, self.attributes);
+        number(
+            out,
+            "stx_nlink",
+            value!(STATX_MASK: STATX_NLINK),
+            self.nlink.into(),
+        );
+        number(
+            out,
+            "stx_uid",
+            value!(STATX_MASK: STATX_UID),
+            self.uid.into(),
+        );
+        number(
+            out,
+            "stx_gid",
+            value!(STATX_MASK: STATX_GID),
+            self.gid.into(),
+        );
+        if self.has(value!(STATX_MASK: STATX_TYPE) | value!(STATX_MASK: STATX_MODE)) {
+            write_file_mode(self.mode.into(), out.field("stx_mode"));
+        }
+        number(out, "stx_ino", value!(STATX_MASK: STATX_INO), self.ino);
+        number(out, "stx_size", value!(STATX_MASK: STATX_SIZE), self.size);
+        number(
+            out,
+            "stx_blocks",
+            value!(STATX_MASK: STATX_BLOCKS),
+            self.blocks,
+        );
+        out.field("stx_attributes_mask")
+            .flags(&STATX_ATTRIBUTES, self.attributes_mask);
+        self.write_times(cx, out);
+        self.write_devices(out);
+        if self.has(STATX_MOUNT) {
+            out.field("stx_mnt_id").hex(self.mnt_id);
+        }
+    }
+
     fn write_details(&self, cx: &Context, out: &mut dyn Sink) {
-        let mount = value!(STATX_MASK: STATX_MNT_ID) | value!(STATX_MASK: STATX_MNT_ID_UNIQUE);
         let numbers = [
             (
                 "stx_nlink",
@@ -267,21 +350,30 @@ impl Statx {
             ("stx_gid", value!(STATX_MASK: STATX_GID), self.gid.into()),
             ("stx_ino", value!(STATX_MASK: STATX_INO), self.ino),
             ("stx_blocks", value!(STATX_MASK: STATX_BLOCKS), self.blocks),
-            ("stx_mnt_id", mount, self.mnt_id),
+            ("stx_mnt_id", STATX_MOUNT, self.mnt_id),
         ];
         for (name, _, number) in numbers.into_iter().filter(|number| self.has(number.1)) {
             out.field(name).uint(number);
         }
+        self.write_times(cx, out);
+        out.field("stx_blksize").uint(self.blksize);
+        out.field("stx_attributes_mask")
+            .flags(&STATX_ATTRIBUTES, self.attributes_mask);
+        self.write_devices(out);
+    }
+
+    fn write_times(&self, cx: &Context, out: &mut dyn Sink) {
         let names = ["stx_atime", "stx_btime", "stx_ctime", "stx_mtime"];
         let bits = values!(STATX_MASK: STATX_ATIME STATX_BTIME STATX_CTIME STATX_MTIME);
         for ((name, &bit), time) in names.into_iter().zip(bits).zip(self.times) {
             if self.has(bit) {
                 time.decode(cx, When::Exit, out.field(name));
+                comment_date(time.sec, time.nsec as u64, 9, out);
             }
         }
-        out.field("stx_blksize").uint(self.blksize);
-        out.field("stx_attributes_mask")
-            .flags(&STATX_ATTRIBUTES, self.attributes_mask);
+    }
+
+    fn write_devices(&self, out: &mut dyn Sink) {
         let names = [
             "stx_rdev_major",
             "stx_rdev_minor",
@@ -298,6 +390,9 @@ impl Struct for Statx {
     layouts!(Same);
 
     fn decode(&self, cx: &Context, _: When, out: &mut dyn Sink) {
+        if out.shows(Part::Unabridged) {
+            return out.record(|out| self.write_unabridged(cx, out));
+        }
         out.record(|out| {
             out.field("stx_mask").flags(&STATX_MASK, self.mask);
             out.field("stx_attributes")

@@ -6,6 +6,7 @@ use crate::context::Context;
 use crate::plan::asm::Asm;
 use crate::plan::{MAX_STRING, Reg};
 use crate::sink::{AT_FDCWD, Form, Sink};
+use crate::style::Hex;
 
 /// A path that is relative to the working directory.
 pub const PATH: Arg = &Path(None);
@@ -62,7 +63,7 @@ impl Kind for Str {
         };
         let shown = text
             .len()
-            .min(self.0.map_or(cx.strsize, |most| most as usize));
+            .min(self.0.map_or(cx.text_size, |most| most as usize));
         out.string(&text[..shown], cut || shown < text.len());
     }
 }
@@ -115,8 +116,8 @@ impl Kind for Buffer {
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
-        let strsize = self.most.map_or(cx.strsize, |most| most as usize);
-        let cx = &Context { strsize, ..*cx };
+        let text_size = self.most.map_or(cx.text_size, |most| most as usize);
+        let cx = &Context { text_size, ..*cx };
         match self.length.get(cx).filter(|_| cx.has(self.when)) {
             Some(length) => write_buffer(cx, self.when, value, length, self.form, out),
             None => out.address(value),
@@ -133,7 +134,11 @@ pub fn write_buffer(
     form: Form,
     out: &mut dyn Sink,
 ) {
-    match cx.bytes(when, address, length.min(cx.strsize as u64)) {
+    let form = match (form, cx.spelling.hex) {
+        (Form::Quoted, Hex::Buffers) => Form::Data,
+        _ => form,
+    };
+    match cx.bytes(when, address, length.min(cx.text_size as u64)) {
         Some(bytes) => out.text(form, bytes, (bytes.len() as u64) < length),
         None => out.address(address),
     }

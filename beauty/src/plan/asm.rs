@@ -37,6 +37,8 @@ pub struct Asm<'a> {
     pub abi: Abi,
     pub when: When,
     pub options: Options,
+    /// Capture the variables of an exec.
+    pub(crate) environment: bool,
     layouts: &'a Layouts,
     pub(super) wanted: Vec<&'static str>,
     /// Until `finish`, the target of a jump is a label.
@@ -61,6 +63,7 @@ impl<'a> Asm<'a> {
             abi,
             when,
             options,
+            environment: false,
             layouts,
             wanted: Vec::new(),
             steps: Vec::new(),
@@ -82,6 +85,7 @@ impl<'a> Asm<'a> {
     pub(super) fn fragment(&mut self, build: impl FnOnce(&mut Self)) -> Vec<Step> {
         let mut inner = Asm::new(self.abi, self.when, self.options, self.layouts);
         (inner.temps, inner.flags) = (self.temps, self.flags);
+        inner.environment = self.environment;
         inner.if_useful(build);
         self.wanted.append(&mut inner.wanted);
         inner.finish()

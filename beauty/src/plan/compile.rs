@@ -15,8 +15,21 @@ pub fn compile(
     layouts: &Layouts,
     steps: &mut Vec<Step>,
 ) -> Plan {
-    let [entry, exit] = [When::Entry, When::Exit]
-        .map(|when| link(assemble(syscall, when, *options, layouts).finish(), steps));
+    compile_with_environment(syscall, options, false, layouts, steps)
+}
+
+/// The same, and with `environment` the plan of an exec also captures its variables.
+pub fn compile_with_environment(
+    syscall: &'static Syscall,
+    options: &Options,
+    environment: bool,
+    layouts: &Layouts,
+    steps: &mut Vec<Step>,
+) -> Plan {
+    let [entry, exit] = [When::Entry, When::Exit].map(|when| {
+        let run = assemble(syscall, when, *options, environment, layouts);
+        link(run.finish(), steps)
+    });
     Plan { entry, exit }
 }
 
@@ -25,15 +38,22 @@ pub fn wanted_structs() -> Vec<&'static str> {
     let (options, layouts) = (Options::default(), Layouts::default());
     let mut names: Vec<_> = syscalls(Abi::X86_64)
         .flat_map(|syscall| [When::Entry, When::Exit].map(|when| (syscall, when)))
-        .flat_map(|(syscall, when)| assemble(syscall, when, options, &layouts).wanted)
+        .flat_map(|(syscall, when)| assemble(syscall, when, options, false, &layouts).wanted)
         .collect();
     names.sort_unstable();
     names.dedup();
     names
 }
 
-fn assemble<'a>(syscall: &Syscall, when: When, options: Options, layouts: &'a Layouts) -> Asm<'a> {
+fn assemble<'a>(
+    syscall: &Syscall,
+    when: When,
+    options: Options,
+    environment: bool,
+    layouts: &'a Layouts,
+) -> Asm<'a> {
     let mut asm = Asm::new(syscall.abi, when, options, layouts);
+    asm.environment = environment;
     for argument in &syscall.arguments {
         asm.if_useful(|asm| argument.kind.capture(asm, Reg::arg(argument.index)));
     }

@@ -6,5 +6,5 @@ mod control;
 mod step;
 
 pub use asm::Options;
-pub use compile::{compile, wanted_structs};
+pub use compile::{compile, compile_with_environment, wanted_structs};
 pub use step::*;

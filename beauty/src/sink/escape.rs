@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::cursor::DIGITS;
 use super::{Form, Text};
+use crate::style::Hex;
 
 /// What stays as it is, besides printable ASCII.
 #[derive(Clone, Copy)]
@@ -63,13 +64,29 @@ impl Escaper {
         }
     }
 
+    /// Escapes with as much hex as `hex` asks for.
+    pub fn push_in(self, hex: Hex, out: &mut Vec<u8>, bytes: &[u8]) {
+        let is_ascii = |byte| matches!(byte, b' '..=b'~' | b'\t'..=b'\r');
+        match hex {
+            Hex::Always => push_hex_escapes(out, bytes),
+            Hex::UnlessAscii if !all(bytes, is_ascii) => push_hex_escapes(out, bytes),
+            Hex::Escapes => {
+                for &byte in bytes {
+                    if self.keeps(byte) || matches!(byte, b'"' | b'\\' | b'\t'..=b'\r') {
+                        self.push(out, &[byte]);
+                    } else {
+                        push_hex_escapes(out, &[byte]);
+                    }
+                }
+            }
+            _ => self.push(out, bytes),
+        }
+    }
+
     pub fn push_quoted(self, out: &mut Vec<u8>, text: Text) {
         out.push(b'"');
-        if text.form == Form::Binary {
-            for &byte in text.bytes {
-                out.extend_from_slice(b"\\x");
-                out.extend_from_slice(&hex_pair(byte));
-            }
+        if matches!(text.form, Form::Binary | Form::Data) {
+            push_hex_escapes(out, text.bytes);
         } else {
             self.push(out, text.bytes);
         }
@@ -88,6 +105,13 @@ fn push_escape(out: &mut Vec<u8>, byte: u8, digit_follows: bool) {
         0..0o10 if !digit_follows => out.extend_from_slice(&[b'\\', low]),
         0..0o100 if !digit_follows => out.extend_from_slice(&[b'\\', middle, low]),
         _ => out.extend_from_slice(&[b'\\', high, middle, low]),
+    }
+}
+
+fn push_hex_escapes(out: &mut Vec<u8>, bytes: &[u8]) {
+    for &byte in bytes {
+        out.extend_from_slice(b"\\x");
+        out.extend_from_slice(&hex_pair(byte));
     }
 }
 

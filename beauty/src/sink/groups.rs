@@ -96,9 +96,9 @@ impl dyn Sink + '_ {
         }
     }
 
-    /// Fields that JSON has, and that are `...` in text.
+    /// Fields that JSON has, and that are `...` in text unless that is unabridged.
     pub fn abridged(&mut self, write: impl FnOnce(&mut Self)) {
-        if self.shows(Part::Detail) {
+        if self.shows(Part::Detail) || self.shows(Part::Unabridged) {
             write(self);
         } else {
             self.more();

@@ -1,7 +1,7 @@
 //! JSON, with descriptors and tasks as numbers, and their descriptions apart.
 
 use super::cursor::{Cursor, push_decimal, push_hex};
-use super::{FdRole, Frame, Group, Key, Leaf, Part, Sink, descriptor};
+use super::{FdRole, Form, Frame, Group, Key, Leaf, Part, Sink, descriptor};
 use crate::call::{Snapshot, When};
 use crate::descriptor::Descriptor;
 use crate::json::{Object, Value};
@@ -178,10 +178,13 @@ impl Sink for JsonSink<'_, '_> {
             Leaf::Bool(on) => Value::at_end_of(out).boolean(on),
             Leaf::Address(0) => Value::at_end_of(out).text("0x0"),
             Leaf::Address(address) => Value::at_end_of(out).word(|out| push_hex(out, address)),
-            Leaf::Constant(name, _) => {
+            Leaf::Constant(name, _) | Leaf::Named(name, ..) => {
                 Value::at_end_of(out).word(|out| out.extend_from_slice(name.as_bytes()))
             }
             Leaf::Word(words) => Value::at_end_of(out).formatted(words),
+            Leaf::String(text) if text.form == Form::Data => {
+                Value::at_end_of(out).hex_bytes(text.bytes, text.cut)
+            }
             Leaf::String(text) => push_bytes(out, text.bytes, text.cut),
             Leaf::Fd(fd, role) => self.fd(fd, role),
             Leaf::Pid(pid) => {

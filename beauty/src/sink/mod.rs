@@ -8,6 +8,7 @@ pub mod descriptor;
 pub mod escape;
 mod groups;
 pub mod json;
+pub mod numbers;
 pub mod perf;
 mod remarks;
 pub mod strace;
@@ -35,6 +36,10 @@ pub trait Sink {
     fn shows(&self, part: Part) -> bool;
     /// Whether it has written [`MAX_LINE`] bytes. Every loop of a decoder ends once it has.
     fn is_full(&self) -> bool;
+    /// Says that the next value is a name for `number`, which `strace -X` shows in its place.
+    fn stands_for(&mut self, _number: Leaf) {}
+    /// Inside [`Group::Flags`]: `strace -X` gives the flags so far a number of their own.
+    fn end_number(&mut self) {}
 }
 
 /// The name of a field or an argument: a C identifier. `"port"`, or `("port", "sin_port")`.
@@ -70,6 +75,8 @@ pub enum Part {
     Strace,
     /// A field that is zero: all but perf without `show_zeros`.
     Zero,
+    /// What strace adds under `-v`.
+    Unabridged,
 }
 
 #[derive(Clone, Copy)]
@@ -83,6 +90,8 @@ pub enum Leaf<'a> {
     Address(u64),
     /// A constant's full name, and its table's prefix. Neither needs escaping.
     Constant(&'a str, &'a str),
+    /// The same, with its value.
+    Named(&'a str, &'a str, u64),
     /// A value without a name, and the prefix that a name would have had.
     Unknown(u64, &'a str),
     /// Text with no quotes; a string in JSON.
@@ -110,6 +119,8 @@ pub enum Form {
     Long,
     /// Every byte is `\xNN` in text.
     Binary,
+    /// The same, and in hex in JSON too.
+    Data,
     /// perf gives it no quotes. One that starts with NUL is an abstract socket name: `@name`.
     Bare,
 }

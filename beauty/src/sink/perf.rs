@@ -130,7 +130,9 @@ impl Sink for PerfSink<'_> {
             Leaf::Hex(value) | Leaf::Unknown(value, _) => push_hex(out, value),
             Leaf::Octal(value) => push_octal(out, value),
             Leaf::Address(address) => push_address(out, address),
-            Leaf::Constant(name, prefix) => self.constant(name, prefix),
+            Leaf::Constant(name, prefix) | Leaf::Named(name, prefix, _) => {
+                self.constant(name, prefix)
+            }
             Leaf::Word(words) => push_word(out, words),
             Leaf::String(text) => self.paint(STRING_COLOR, |out| push_string(out, text)),
             Leaf::Fd(fd, role) => self.fd(fd, role),
@@ -162,7 +164,7 @@ impl Sink for PerfSink<'_> {
         match part {
             Part::Text | Part::Native => true,
             Part::Zero => self.style.show_zeros,
-            Part::Detail | Part::Strace => false,
+            Part::Detail | Part::Strace | Part::Unabridged => false,
         }
     }
 }

@@ -5,7 +5,7 @@ use super::descriptor::{self, AT_FDCWD};
 use super::escape::{Escaper, push_word};
 use super::{FdRole, Form, Frame, Group, Key, Leaf, Part, Sink, Text};
 use crate::call::Snapshot;
-use crate::style::Style;
+use crate::style::{Hex, StyleRef};
 
 const ESCAPER: Escaper = Escaper {
     unicode: false,
@@ -13,13 +13,13 @@ const ESCAPER: Escaper = Escaper {
 };
 
 pub struct StraceSink<'a> {
-    cursor: Cursor<'a>,
-    style: &'a Style,
+    pub(super) cursor: Cursor<'a>,
+    style: &'a StyleRef<'a>,
     snapshot: &'a dyn Snapshot,
 }
 
 impl<'a> StraceSink<'a> {
-    pub fn new(snapshot: &'a dyn Snapshot, style: &'a Style, out: &'a mut Vec<u8>) -> Self {
+    pub fn new(snapshot: &'a dyn Snapshot, style: &'a StyleRef<'a>, out: &'a mut Vec<u8>) -> Self {
         StraceSink {
             cursor: Cursor::new(out),
             style,
@@ -39,7 +39,16 @@ impl<'a> StraceSink<'a> {
             }
             _ => {}
         }
-        ESCAPER.push_quoted(self.cursor.out, text);
+        match (self.style.spelling.hex, text.form) {
+            (Hex::Never, _) | (_, Form::Binary | Form::Data) => {
+                ESCAPER.push_quoted(self.cursor.out, text);
+            }
+            (hex, _) => {
+                self.cursor.push("\"");
+                ESCAPER.push_in(hex, self.cursor.out, text.bytes);
+                self.cursor.push(if text.cut { "\"..." } else { "\"" });
+            }
+        }
     }
 
     fn fd(&mut self, fd: i32, role: FdRole) {
@@ -88,7 +97,7 @@ impl Sink for StraceSink<'_> {
             Leaf::Hex(value) => push_hex(out, value),
             Leaf::Octal(value) => push_octal(out, value),
             Leaf::Address(address) => push_address(out, address),
-            Leaf::Constant(name, _) => self.cursor.push(name),
+            Leaf::Constant(name, _) | Leaf::Named(name, ..) => self.cursor.push(name),
             Leaf::Unknown(value, prefix) => self.unknown(value, prefix),
             Leaf::Word(words) => push_word(out, words),
             Leaf::String(text) => self.string(text),
@@ -113,5 +122,6 @@ impl Sink for StraceSink<'_> {
 
     fn shows(&self, part: Part) -> bool {
         matches!(part, Part::Text | Part::Strace | Part::Zero)
+            || (part == Part::Unabridged && self.style.spelling.unabridged)
     }
 }

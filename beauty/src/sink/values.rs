@@ -57,6 +57,18 @@ impl dyn Sink + '_ {
         self.leaf(Leaf::Constant(name, ""));
     }
 
+    /// The same, where the number that it names is known.
+    pub fn symbol_for(&mut self, name: &str, number: Leaf) {
+        self.stands_for(number);
+        self.symbol(name);
+    }
+
+    /// Says that the next value spells these bytes, which are in network order.
+    pub fn stands_for_bytes(&mut self, bytes: &[u8]) {
+        let (cut, form) = (false, Form::Binary);
+        self.stands_for(Leaf::String(Text { bytes, cut, form }));
+    }
+
     /// Text with no quotes: `out.word(format_args!("{n}*1024"))`. Slower than the other values.
     pub fn word(&mut self, words: fmt::Arguments) {
         self.leaf(Leaf::Word(words));
@@ -80,6 +92,7 @@ impl dyn Sink + '_ {
     pub fn device(&mut self, device: u64) {
         let major = (device >> 8 & 0xfff) | (device >> 32 & 0xffff_f000);
         let minor = (device & 0xff) | (device >> 12 & 0xffff_ff00);
+        self.stands_for(Leaf::Hex(device));
         self.group(Group::Macro("makedev"), |out| {
             out.hex(major);
             out.hex(minor);
@@ -95,17 +108,19 @@ impl dyn Sink + '_ {
     /// a `?`. An empty hint gives no remark.
     pub fn named_or(&mut self, table: &Table, value: u64, hint: &str) {
         self.leaf(match table.name(value) {
-            Some(name) => Leaf::Constant(name, table.prefix),
+            Some(name) => Leaf::Named(name, table.prefix, value),
             None => Leaf::Unknown(value, hint),
         });
     }
 
     /// One of a table's values, or else a decimal number.
     pub fn named_or_int(&mut self, table: &Table, value: i32) {
-        self.leaf(match table.name(u64::from(value as u32)) {
-            Some(name) => Leaf::Constant(name, table.prefix),
-            None => Leaf::Int(value.into()),
-        });
+        if let Some(name) = table.name(u64::from(value as u32)) {
+            self.stands_for(Leaf::Int(value.into()));
+            self.leaf(Leaf::Constant(name, table.prefix));
+        } else {
+            self.int(value);
+        }
     }
 
     pub fn flags(&mut self, table: &Table, value: impl Into<u64>) {
@@ -137,7 +152,7 @@ impl dyn Sink + '_ {
                 break;
             }
             if bits != 0 && value & bits == bits {
-                self.leaf(Leaf::Constant(name, table.prefix));
+                self.leaf(Leaf::Named(name, table.prefix, bits));
                 value &= !bits;
             }
         }

@@ -50,7 +50,7 @@ impl Sink for VisitorSink<'_> {
             | Leaf::Unknown(number, _) => Value::Uint(number),
             Leaf::Bool(on) => Value::Bool(on),
             Leaf::Address(address) => Value::Address(address),
-            Leaf::Constant(name, _) => Value::Constant(name),
+            Leaf::Constant(name, _) | Leaf::Named(name, ..) => Value::Constant(name),
             Leaf::Word(words) => {
                 // Writing to a string cannot fail.
                 let _ = word.write_fmt(words);

@@ -8,7 +8,7 @@ mod lineage;
 use anyhow::Result;
 use regex::bytes::Regex;
 use rtrace_beauty::abi::Call;
-use rtrace_beauty::{Dialect, Style};
+use rtrace_beauty::{Dialect, SpelledStyle, Style};
 
 use super::needs::Needs;
 use super::write::call::whole_call;
@@ -58,10 +58,13 @@ impl Filter {
             paths: Patterns::new(&options.paths)?.map(|patterns| (patterns, Resolver::default())),
             grep: options.grep.clone().map(|regex| Grep {
                 regex,
-                style: Style {
-                    color: false,
-                    dialect,
-                    ..options.style(info)
+                style: SpelledStyle {
+                    style: Style {
+                        color: false,
+                        dialect,
+                        ..options.style(info).style
+                    },
+                    spelling: options.spelling,
                 },
                 text: Vec::new(),
             }),
@@ -123,7 +126,7 @@ fn has_outcome(call: &Call, outcome: &Outcome) -> bool {
 
 struct Grep {
     regex: Regex,
-    style: Style,
+    style: SpelledStyle,
     text: Vec<u8>,
 }
 

@@ -24,7 +24,7 @@ pub const VIEW: ViewKind = ViewKind {
         stacks: true,
         ..Needs::default()
     },
-    start: |options, info, _| Box::new(Folded::new(options, options.style(info))),
+    start: |options, info, _| Box::new(Folded::new(options, options.style(info).style)),
 };
 
 pub struct Folded {

@@ -1,7 +1,7 @@
 //! JSON Lines: an object for each event.
 
 use rtrace_beauty::json::{self, Object, Value};
-use rtrace_beauty::{Style, write_signal};
+use rtrace_beauty::{SpelledStyle, write_signal};
 
 use super::signals_and_exits::choose_for;
 use super::{View, ViewKind};
@@ -27,7 +27,7 @@ pub const VIEW: ViewKind = ViewKind {
 };
 
 struct JsonLines {
-    style: Style,
+    style: SpelledStyle,
     clock: Clock,
     options: Options,
 }

@@ -1,6 +1,6 @@
 //! The perf and strace formats: a line for each event.
 
-use rtrace_beauty::{Dialect, Style, write_call, write_result, write_signal};
+use rtrace_beauty::{Dialect, SpelledStyle, write_call, write_result, write_signal};
 
 use super::signals_and_exits::choose_for;
 use super::{View, ViewKind};
@@ -32,7 +32,7 @@ const PERF_RESULT_COLUMN: usize = 70;
 const STRACE_RESULT_COLUMN: usize = 40;
 
 pub struct Lines {
-    style: Style,
+    style: SpelledStyle,
     clock: Clock,
     options: Options,
     last_task: TaskLabel,
@@ -47,7 +47,7 @@ struct TaskLabel {
 }
 
 impl TaskLabel {
-    fn of(&mut self, stamp: &Stamp, style: &Style) -> &[u8] {
+    fn of(&mut self, stamp: &Stamp, style: &SpelledStyle) -> &[u8] {
         if self.tid != stamp.tid || self.comm != stamp.comm || self.text.is_empty() {
             self.tid = stamp.tid;
             stamp.comm.clone_into(&mut self.comm);
@@ -63,7 +63,7 @@ impl TaskLabel {
 }
 
 impl Lines {
-    pub fn new(options: &Options, style: Style, clock: Clock) -> Lines {
+    pub fn new(options: &Options, style: SpelledStyle, clock: Clock) -> Lines {
         Lines {
             style,
             clock,

@@ -3,7 +3,7 @@
 use std::io;
 
 use rtrace_beauty::json::{self, Object};
-use rtrace_beauty::{Style, write_signal};
+use rtrace_beauty::{SpelledStyle, write_signal};
 use rustc_hash::FxHashMap;
 
 use super::signals_and_exits::choose_for;
@@ -45,7 +45,7 @@ const MAX_NAMES: usize = 100_000;
 
 pub struct Perfetto {
     options: Options,
-    style: Style,
+    style: SpelledStyle,
     clock: Clock,
     /// The time of the last call, which is where a loss is shown.
     latest: u64,
@@ -56,7 +56,12 @@ pub struct Perfetto {
 }
 
 impl Perfetto {
-    pub fn new(options: &Options, style: Style, clock: Clock, out: &mut Vec<u8>) -> Perfetto {
+    pub fn new(
+        options: &Options,
+        style: SpelledStyle,
+        clock: Clock,
+        out: &mut Vec<u8>,
+    ) -> Perfetto {
         out.text(OPENING);
         Perfetto {
             options: options.clone(),
@@ -151,7 +156,7 @@ impl Perfetto {
         name: &str,
         stamp: &Stamp,
         out: &mut Vec<u8>,
-        write_args: impl FnOnce(&Style, &mut Object),
+        write_args: impl FnOnce(&SpelledStyle, &mut Object),
     ) {
         self.clock.start.get_or_insert(stamp.time);
         self.name_track(stamp, out);

@@ -2,7 +2,7 @@
 
 use rtrace_beauty::abi::Call;
 use rtrace_beauty::json::Object;
-use rtrace_beauty::{Style, errno_name, syscall, write_call, write_result};
+use rtrace_beauty::{SpelledStyle, errno_name, syscall, write_call, write_result};
 
 use super::stack::Stack;
 use super::text::Append;
@@ -26,7 +26,7 @@ pub fn errno_word(errno: u16, out: &mut Vec<u8>) {
 }
 
 /// `name(args) = result`, with no padding.
-pub fn whole_call(event: &CallEvent, style: &Style, out: &mut Vec<u8>) {
+pub fn whole_call(event: &CallEvent, style: &SpelledStyle, out: &mut Vec<u8>) {
     write_call(&event.call, style, out);
     write_result(&event.call, style, out.text(" = "));
     write_injection(event, out);
@@ -55,7 +55,7 @@ pub fn write_task_members(stamp: &Stamp, object: &mut Object) {
 pub fn write_call_members(
     event: &CallEvent,
     options: &Options,
-    style: &Style,
+    style: &SpelledStyle,
     object: &mut Object,
 ) {
     let call = &event.call;

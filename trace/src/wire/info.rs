@@ -15,6 +15,8 @@ pub struct Content {
     pub plans: plan::Options,
     /// Describe sockets, pipes and the like, not only files.
     pub describe_all: bool,
+    /// The variables of each exec.
+    pub environment: bool,
     pub stacks: bool,
     pub why: bool,
     /// False under `--no-inherit`.

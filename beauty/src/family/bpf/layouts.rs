@@ -14,7 +14,7 @@ const LOG: Arg = &Custom {
     capture: |asm, log| asm.at_exit(|asm| asm.string(log, asm.options.strsize)),
     decode: |cx, log, out| match cx.string(When::Exit, log) {
         Some((text, cut)) => {
-            let shown = &text[..text.len().min(cx.strsize)];
+            let shown = &text[..text.len().min(cx.text_size)];
             out.string(shown, cut || shown.len() < text.len());
         }
         None => out.address(log),

@@ -31,6 +31,7 @@ fn write_output_modes(mut bits: u64, out: &mut dyn Sink) {
     for field in DELAYS {
         if bits & mask(field) != 0 || out.shows(Part::Zero) {
             out.named(field, bits & mask(field));
+            out.end_number();
         }
         bits &= !mask(field);
     }
@@ -40,6 +41,7 @@ fn write_output_modes(mut bits: u64, out: &mut dyn Sink) {
 fn write_control_modes(bits: u64, out: &mut dyn Sink) {
     let (speed, size) = (mask(&SPEEDS), mask(&CHARACTER_SIZES));
     out.named(&SPEEDS, bits & speed);
+    out.end_number();
     if let Some(name) = SPEEDS
         .name(bits >> IBSHIFT & speed)
         .filter(|&name| name != "B0")
@@ -47,11 +49,25 @@ fn write_control_modes(bits: u64, out: &mut dyn Sink) {
         out.word(format_args!("{name}<<IBSHIFT"));
     }
     out.named(&CHARACTER_SIZES, bits & size);
+    out.end_number();
     write_modes(
         &CONTROL_MODES,
         bits & !(speed | speed << IBSHIFT | size),
         out,
     );
+}
+
+fn write_named_characters(discipline: u8, codes: &[u8], out: &mut dyn Sink) {
+    out.field("c_line").named(&LINE_DISCIPLINES, discipline);
+    out.field("c_cc").list(|out| {
+        for (index, &code) in (0..).zip(codes) {
+            out.group(Group::Joined, |out| {
+                out.boxed(|out| out.named_or_int(&CONTROL_CHARACTERS, index));
+                out.symbol("=");
+                out.hex(code);
+            });
+        }
+    });
 }
 
 /// `rest` is the line discipline and the control characters; `speeds` are those of a `termios2`.
@@ -67,9 +83,13 @@ fn write_termios(modes: [u32; 4], rest: &[u8], speeds: Option<[u32; 2]>, out: &m
         out.field("c_lflag")
             .group(Group::Flags, |out| write_modes(&LOCAL_MODES, local, out));
         out.abridged(|out| {
-            out.field("c_line").uint(rest[0]);
-            out.field("c_cc")
-                .list(|out| rest[1..].iter().for_each(|&code| out.uint(code)));
+            if out.shows(Part::Strace) {
+                write_named_characters(rest[0], &rest[1..], out);
+            } else {
+                out.field("c_line").uint(rest[0]);
+                out.field("c_cc")
+                    .list(|out| rest[1..].iter().for_each(|&code| out.uint(code)));
+            }
             if let Some([input, output]) = speeds {
                 out.field("c_ispeed").uint(input);
                 out.field("c_ospeed").uint(output);

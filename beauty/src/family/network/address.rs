@@ -260,6 +260,7 @@ fn algorithm(data: &[u8], out: &mut dyn Sink) {
 }
 
 fn port(port: u16, out: &mut dyn Sink) {
+    out.stands_for_bytes(&port.to_be_bytes());
     out.group(Group::Converted("htons"), |out| out.uint(port));
 }
 
@@ -290,6 +291,7 @@ fn write_ip(address: impl Display, out: &mut dyn Sink) {
 }
 
 pub fn write_ipv4(address: [u8; 4], out: &mut dyn Sink) {
+    out.stands_for_bytes(&address);
     out.group(Group::Converted("inet_addr"), |out| {
         write_ip(Ipv4Addr::from(address), out)
     });

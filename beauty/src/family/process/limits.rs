@@ -14,8 +14,9 @@ impl Limits {
             for (key, limit) in ["rlim_cur", "rlim_max"].into_iter().zip(self.0) {
                 out.field(key);
                 if limit == infinity {
-                    out.symbol(name);
+                    out.symbol_for(name, Leaf::Uint(limit));
                 } else if limit > 1024 && limit % 1024 == 0 && out.shows(Part::Strace) {
+                    out.stands_for(Leaf::Uint(limit));
                     out.word(format_args!("{}*1024", limit / 1024));
                 } else {
                     out.uint(limit);

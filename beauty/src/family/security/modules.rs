@@ -31,7 +31,7 @@ impl Header {
                 return;
             }
             let (form, shown) = match out.shows(Part::Strace) {
-                true => (Form::Binary, &text[..text.len().min(cx.strsize)]),
+                true => (Form::Binary, &text[..text.len().min(cx.text_size)]),
                 false => (Form::Quoted, text),
             };
             out.field("ctx")

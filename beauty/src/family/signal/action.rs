@@ -5,9 +5,9 @@ use crate::generated::signal::{ACTION_FLAGS, STACK_FLAGS};
 use crate::prelude::*;
 
 pub const HANDLER: Arg = &Always(&Scalar(|cx, handler, out| match cx.long(handler) {
-    -1 => out.symbol("SIG_ERR"),
-    0 => out.symbol("SIG_DFL"),
-    1 => out.symbol("SIG_IGN"),
+    -1 => out.leaf(Leaf::Named("SIG_ERR", "", handler)),
+    0 => out.leaf(Leaf::Named("SIG_DFL", "", handler)),
+    1 => out.leaf(Leaf::Named("SIG_IGN", "", handler)),
     _ => out.address(handler),
 }));
 

@@ -90,7 +90,7 @@ pub fn write_siginfo(cx: &Context, siginfo: &[u8; 48], out: &mut dyn Sink) {
         let key = u64::from(code as u32);
         let name = SENDERS.name(key).or(codes(signal).name(key));
         match name {
-            Some(name) => out.field("si_code").symbol(name),
+            Some(name) => out.field("si_code").leaf(Leaf::Named(name, "", key)),
             None => out.field("si_code").hex(key),
         }
         if error != 0 {
@@ -120,7 +120,7 @@ pub fn write_siginfo(cx: &Context, siginfo: &[u8; 48], out: &mut dyn Sink) {
 
 pub fn write_errno(error: u32, out: &mut dyn Sink) {
     match u16::try_from(error).ok().and_then(errno_name) {
-        Some(name) => out.symbol(name),
+        Some(name) => out.symbol_for(name, Leaf::Uint(error.into())),
         None => out.uint(error),
     }
 }

@@ -35,7 +35,7 @@ pub const VIEW: ViewKind = ViewKind {
     },
     start: |options, info, _| {
         let summary = options.summary.unwrap_or_default();
-        Box::new(Summary::new(summary, options, options.style(info)))
+        Box::new(Summary::new(summary, options, options.style(info).style))
     },
 };
 

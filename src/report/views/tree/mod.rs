@@ -17,7 +17,12 @@ use crate::wire::Loss;
 pub const VIEW: ViewKind = ViewKind {
     is_chosen: |options| options.tree,
     needs: |_| Needs::default(),
-    start: |options, info, _| Box::new(Tree::new(options.style(info), options.summary.is_none())),
+    start: |options, info, _| {
+        Box::new(Tree::new(
+            options.style(info).style,
+            options.summary.is_none(),
+        ))
+    },
 };
 
 const MAX_PROCESSES: usize = 200_000;

@@ -37,7 +37,7 @@ pub struct Capture {
 }
 
 /// In the order of their bits.
-fn switches(content: &mut Content) -> [&mut bool; 8] {
+fn switches(content: &mut Content) -> [&mut bool; 9] {
     [
         &mut content.plans.memory,
         &mut content.plans.paths,
@@ -47,6 +47,7 @@ fn switches(content: &mut Content) -> [&mut bool; 8] {
         &mut content.stacks,
         &mut content.why,
         &mut content.children,
+        &mut content.environment,
     ]
 }
 
@@ -82,6 +83,7 @@ impl Capture {
                 ..Default::default()
             },
             describe_all: false,
+            environment: false,
             stacks: false,
             why: false,
             children: false,

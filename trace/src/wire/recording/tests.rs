@@ -19,6 +19,7 @@ fn info() -> StreamInfo {
                 fd_arrays: false,
             },
             describe_all: true,
+            environment: false,
             stacks: false,
             why: false,
             children: true,
