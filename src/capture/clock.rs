@@ -8,7 +8,11 @@ use nix::time::{ClockId, clock_gettime};
 const SECOND: i64 = 1_000_000_000;
 
 static NAMESPACE_OFFSET: LazyLock<i64> = LazyLock::new(|| {
-    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    monotonic_offset(&fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default())
+});
+
+/// In nanoseconds, from the text of a task's `timens_offsets`.
+pub fn monotonic_offset(offsets: &str) -> i64 {
     let monotonic = offsets
         .lines()
         .find_map(|line| line.strip_prefix("monotonic"))
@@ -20,7 +24,7 @@ static NAMESPACE_OFFSET: LazyLock<i64> = LazyLock::new(|| {
         .zip([SECOND, 1])
         .map(|(number, unit)| number * unit)
         .sum()
-});
+}
 
 fn read(clock: ClockId) -> i64 {
     clock_gettime(clock).map_or(0, |time| time.tv_sec() * SECOND + time.tv_nsec())

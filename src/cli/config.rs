@@ -18,7 +18,7 @@ use crate::capture::{Backend, Request, Targets};
 use crate::notice::notice;
 use crate::output::Destination;
 use crate::process::{Command, Identity};
-use crate::report::{self, Format, GroupBy, SummaryOptions, WhyOptions};
+use crate::report::{self, Format, Frames, GroupBy, SummaryOptions, WhyOptions};
 use crate::select::{
     Events, FIRST_HIGH_NUMBER, HighNumbers, Outcome, Selection, bad_regex, unpadded,
 };
@@ -243,6 +243,7 @@ fn check_recordable(
         ),
         (report.tree, "--tree"),
         (output.hex, "--hex"),
+        (flags.cause.frames.is_some(), "--frames"),
         (!filter.path.is_empty(), "-P"),
         (filter.grep.is_some(), "--grep"),
         (filter.max_events.is_some(), "--max-events"),
@@ -395,8 +396,13 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         stacks: cause.stacks
             || cause.call_graph.is_some()
             || cause.max_stack.is_some()
+            || cause.frames.is_some()
             || report.by == Some(GroupBy::Stack),
         max_stack: cause.max_stack.unwrap_or(DEFAULT_MAX_STACK) as usize,
+        frames: cause.frames.unwrap_or(match format {
+            Format::Perf if destination.is_terminal() => Frames::Own,
+            _ => Frames::All,
+        }),
         why: (cause.why || cause.branches).then_some(WhyOptions {
             branches: cause.branches,
         }),

@@ -7,7 +7,7 @@ use clap::{Args, Parser, ValueEnum, ValueHint};
 
 use super::values::{self, List, Tidy, choice};
 use crate::capture::Backend;
-use crate::report::{Format, GroupBy};
+use crate::report::{Format, Frames, GroupBy};
 use crate::why::Engine;
 
 pub const EXAMPLES: &str = "Examples:
@@ -200,6 +200,9 @@ pub struct CauseFlags {
     /// As -k, with N frames at most (default 1024)
     #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u32).range(1..)))]
     pub max_stack: Option<u32>,
+    /// As -k: own (default on a terminal) or all
+    #[arg(long, value_name = "WHICH", value_parser = choice::<Frames>())]
+    pub frames: Option<Frames>,
     /// Show the kernel's path to a failure
     #[arg(long)]
     pub why: bool,

@@ -7,7 +7,8 @@ use rtrace_beauty::Layouts;
 
 use super::replay::Input;
 use crate::report::{
-    Format, GroupBy, Options, Report, SummaryOptions, WhyOptions, check, content_for_recording,
+    Format, Frames, GroupBy, Options, Report, SummaryOptions, WhyOptions, check,
+    content_for_recording,
 };
 use crate::wire::StreamInfo;
 
@@ -33,6 +34,7 @@ pub fn fuzz(data: &[u8], inspect: fn(&[u8], bool)) {
         name: String::new(),
         input,
         size: None,
+        read_again: None,
     }
     .print(&options, out(), None);
     let info = StreamInfo {
@@ -63,6 +65,7 @@ fn choose([form, switches]: [u8; 2]) -> Options {
         wall_clock: on(1),
         describe_fds: on(2),
         stacks: on(3),
+        frames: if on(0) { Frames::All } else { Frames::Own },
         children: !on(4),
         paths: Vec::from_iter(on(5).then(|| "/etc".into())),
         grep: on(6).then(|| Regex::new("= ").ok()).flatten(),

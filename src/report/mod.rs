@@ -1,6 +1,7 @@
 //! Turns records into output: each passes the timeline and the filters, and then goes to the views.
 
 mod filter;
+mod late_names;
 mod needs;
 mod options;
 mod recorded;
@@ -16,8 +17,10 @@ use anyhow::{Result, ensure};
 use crate::notice::notice;
 use crate::select::Patterns;
 use crate::timeline::{Event, THREAD_MEMORY, Timeline};
-use crate::wire::{Loss, StreamInfo, records};
+use crate::wire::{Loss, Record, StreamInfo, kind, records};
 use filter::Filter;
+use late_names::LateNames;
+use needs::Needs;
 pub use needs::{content, content_for_recording};
 pub use options::*;
 pub use recorded::options_for_recording;
@@ -41,12 +44,22 @@ pub fn check(options: &Options) -> Result<()> {
     Patterns::new(&options.paths).map(drop)
 }
 
+/// Gives its argument every record of the stream, from the start.
+pub type ReadAgain = Box<dyn FnOnce(&mut dyn FnMut(&Record))>;
+
 pub struct Report {
     timeline: Timeline,
     filter: Filter,
     views: Vec<Box<dyn View>>,
     out: Output,
     loss: Loss,
+    late_names: LateNames,
+    read_again: Option<ReadAgain>,
+    /// `late_names` has those of the whole stream, so frames are named as they come.
+    has_read_ahead: bool,
+    /// Lines are printed with their stacks, and the user has not heard that names came too late.
+    must_explain_late_names: bool,
+    shows_stacks: bool,
 }
 
 impl Report {
@@ -61,7 +74,39 @@ impl Report {
                 .collect(),
             out,
             loss: Loss::default(),
+            late_names: LateNames::default(),
+            read_again: None,
+            has_read_ahead: false,
+            must_explain_late_names: options.shows_calls() && options.stacks,
+            shows_stacks: Needs::of(options).stacks,
         })
+    }
+
+    /// Lets each line have the names that come later in the stream.
+    pub fn may_read_again(&mut self, read_again: ReadAgain) {
+        self.read_again = Some(read_again);
+    }
+
+    #[cold]
+    fn take_late_names(&mut self, record: &Record) {
+        if !self.shows_stacks || self.has_read_ahead {
+            return;
+        }
+        if let Some(read_again) = self.read_again.take() {
+            self.has_read_ahead = true;
+            return read_again(&mut |record| {
+                if record.head.kind == kind::LATE_NAMES {
+                    self.late_names.add(record);
+                }
+            });
+        }
+        self.late_names.add(record);
+        if !self.late_names.is_empty() && std::mem::take(&mut self.must_explain_late_names) {
+            notice(
+                "the JVM named its methods only as it exited, too late for these lines; \
+                 use --record FILE and then -i FILE, or --by stack",
+            );
+        }
     }
 
     /// Takes whole records. A failure to write comes back as an [`std::io::Error`].
@@ -71,7 +116,14 @@ impl Report {
             if self.filter.has_enough() {
                 break;
             }
-            let record = record?;
+            let mut record = record?;
+            let named;
+            if record.head.kind == kind::LATE_NAMES {
+                self.take_late_names(&record);
+            } else if self.has_read_ahead && record.head.kind == kind::FRAMES {
+                named = self.late_names.name_record(&record);
+                record.bytes = named.as_deref().unwrap_or(record.bytes);
+            }
             if !self.filter.admits(&record) {
                 continue;
             }
@@ -110,6 +162,7 @@ impl Report {
     /// Prints what had to wait for the end, and returns the total loss.
     pub fn finish(mut self) -> Result<Loss> {
         for view in &mut self.views {
+            view.name_late(&self.late_names);
             view.finish(self.loss, &mut self.out)?;
         }
         self.flush()?;

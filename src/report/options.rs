@@ -26,6 +26,13 @@ pub enum GroupBy {
     Stack,
 }
 
+/// Which frames of a stack are shown one by one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Frames {
+    Own,
+    All,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SummaryOptions {
     pub by: GroupBy,
@@ -73,6 +80,7 @@ pub struct Options {
     /// Show the stack under each call.
     pub stacks: bool,
     pub max_stack: usize,
+    pub frames: Frames,
     pub why: Option<WhyOptions>,
     /// Failure reports are not pruned. A recording brings its reports without `--why`.
     pub verbose: bool,
@@ -104,6 +112,7 @@ impl Default for Options {
             tree: false,
             stacks: false,
             max_stack: usize::MAX,
+            frames: Frames::All,
             why: None,
             verbose: false,
         }

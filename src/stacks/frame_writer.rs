@@ -87,9 +87,13 @@ impl<'a> FrameWriter<'a> {
         let unknown = [Source::default()];
         let (kind, sources) = match &native.place {
             Place::Binary(site) => (FrameKind::Native, site.sources.as_slice()),
-            Place::Jit(source) => (FrameKind::Jit, std::slice::from_ref(source)),
+            Place::Jit(name) => (FrameKind::Jit, std::slice::from_ref(&name.source)),
             Place::Unnamed if native.module.is_none() => (FrameKind::Jit, unknown.as_slice()),
             Place::Unnamed => (FrameKind::Native, unknown.as_slice()),
+        };
+        let (guessed, late_id) = match &native.place {
+            Place::Jit(name) => (name.is_guess, name.late_id),
+            _ => (false, 0),
         };
         let module = native.module.unwrap_or_default().as_bytes();
         for (index, source) in sources.iter().enumerate() {
@@ -97,6 +101,8 @@ impl<'a> FrameWriter<'a> {
                 module,
                 offset: native.offset,
                 inlined: index + 1 < sources.len(),
+                guessed,
+                late_id,
                 ..frame(kind, source)
             });
         }
@@ -117,12 +123,9 @@ fn frame(kind: FrameKind, source: &Source) -> Frame<'_> {
     let [function, file] =
         [&source.function, &source.file].map(|name| name.as_deref().unwrap_or_default().as_bytes());
     Frame {
-        kind,
         function,
         file,
         line: source.line.unwrap_or(0),
-        module: b"",
-        offset: 0,
-        inlined: false,
+        ..Frame::unknown(kind)
     }
 }

@@ -27,6 +27,7 @@ use crate::wire::{Head, Record, flag, kind, push_blob};
 use blocked::BlockedThreads;
 use files::Unreadable;
 use frame_writer::FrameWriter;
+use jit::Jvms;
 use memory::Memory;
 use native::Binaries;
 use probe::Probe;
@@ -64,6 +65,7 @@ pub struct Stacks {
     binaries: Binaries,
     codes: CodeObjects,
     blocked: BlockedThreads,
+    jvms: Jvms,
     /// Each notice is given once.
     told: FxHashSet<String>,
     /// How many more of Node's JavaScript frames have had no name than have had one.
@@ -84,6 +86,7 @@ impl Stacks {
             binaries,
             codes,
             blocked,
+            jvms: Jvms::default(),
             told,
             unnamed_surplus: 0,
             frames,
@@ -130,6 +133,11 @@ impl Stacks {
         })
     }
 
+    fn push_frames(&mut self, head: Head, out: &mut Vec<u8>) {
+        self.jvms.announce(head, out);
+        push_blob(out, head, kind::FRAMES, &self.frames);
+    }
+
     /// `own_codes` is for Python frames that did not come in a record.
     fn name_frames(
         &mut self,
@@ -148,7 +156,7 @@ impl Stacks {
         else {
             return writer.write(&[], stack, Some(Cut::MappingsLost));
         };
-        let (natives, cut) = Unwinder {
+        let (mut natives, cut) = Unwinder {
             process,
             binaries: &mut self.binaries,
             stack,
@@ -159,6 +167,7 @@ impl Stacks {
             },
         }
         .run();
+        self.jvms.number(process, &mut natives);
         writer.write(&natives, stack, cut);
         if process.is_node {
             for frame in &natives {
@@ -189,6 +198,7 @@ impl Companion for Stacks {
     fn rewrite(&mut self, record: &Record, out: &mut Vec<u8>) {
         self.processes.advance(record.head.time);
         if record.head.kind == kind::EXIT && record.head.has(flag::LAST_THREAD) {
+            self.jvms.push_names(record.head, out);
             self.processes.forget(record.head.pid);
         }
         match record.head.kind {
@@ -197,12 +207,12 @@ impl Companion for Stacks {
             records::STACK => {
                 if let Some(stack) = RawStack::parse(record) {
                     self.name_frames(&stack, record.head.time, self.options.unwind, None);
-                    push_blob(out, record.head, kind::FRAMES, &self.frames);
+                    self.push_frames(record.head, out);
                 }
             }
             kind::PENDING => {
                 if self.name_frames_in_progress(&record.head).is_some() {
-                    push_blob(out, record.head, kind::FRAMES, &self.frames);
+                    self.push_frames(record.head, out);
                 }
                 out.extend_from_slice(record.bytes);
             }
@@ -216,6 +226,7 @@ impl Companion for Stacks {
     }
 
     fn finish(&mut self) {
+        self.jvms.finish();
         if self.unnamed_surplus > 0 && !self.told.contains(NODE_ADVICE) {
             notice(NODE_ADVICE);
         }

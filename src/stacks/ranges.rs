@@ -25,6 +25,11 @@ impl<T: Clone> RangeMap<T> {
         (address < *end).then_some(value)
     }
 
+    pub(super) fn overlaps(&self, range: &Range<u64>) -> bool {
+        let last = self.by_start.range(..range.end).next_back();
+        last.is_some_and(|(_, (end, _))| *end > range.start)
+    }
+
     pub(super) fn insert(&mut self, range: Range<u64>, value: T) {
         self.remove(range.clone());
         if !range.is_empty() && self.by_start.len() < MAX_RANGES {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::frame::Source;
+use super::jit::Name;
 use super::native::registers::{Registers, StackMemory};
 use super::native::{Binaries, Site};
 use super::records::{RawStack, stack_flag};
@@ -43,7 +43,7 @@ impl Cut {
 
 pub(super) enum Place {
     Binary(Rc<Site>),
-    Jit(Source),
+    Jit(Name),
     /// Anonymous memory that no JIT file describes, or a file that cannot be read.
     Unnamed,
 }
@@ -62,7 +62,7 @@ impl NativeFrame<'_> {
     pub(super) fn function(&self) -> Option<&str> {
         match &self.place {
             Place::Binary(site) => site.function(),
-            Place::Jit(source) => source.function.as_deref(),
+            Place::Jit(name) => name.source.function.as_deref(),
             Place::Unnamed => None,
         }
     }
@@ -168,7 +168,7 @@ impl<'a> Unwinder<'a, '_> {
         let compiled = || {
             self.process
                 .jit
-                .source(address, self.time, self.process.root.as_deref())
+                .name(address, self.time, self.process.root.as_deref())
                 .map(Place::Jit)
         };
         let (place, module, offset) = match code {

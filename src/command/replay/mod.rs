@@ -6,7 +6,7 @@ mod progress;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -15,9 +15,9 @@ use super::loss::report_loss;
 use crate::notice::notice;
 use crate::output::{Destination, write_in_background};
 use crate::process::signals;
-use crate::report::{Flow, Format, Options, Report, options_for_recording};
+use crate::report::{Flow, Format, Options, ReadAgain, Report, options_for_recording};
 use crate::wire::recording::{ReadError, Reader};
-use crate::wire::{Loss, Malformed};
+use crate::wire::{Loss, Malformed, records};
 use batches::{Batches, with_batches};
 use progress::Progress;
 
@@ -47,7 +47,28 @@ fn replay(path: &Path, options: &Options, out: Box<dyn Write>, into_file: bool) 
         interrupt::survive_the_first().context("cannot handle Ctrl-C")?;
     }
     let progress = Progress::new(size, into_file || !options.shows_calls());
-    Input { name, input, size }.print(options, out, progress)
+    let read_again = size.and_then(|_| second_reading(&input));
+    Input {
+        name,
+        input,
+        size,
+        read_again,
+    }
+    .print(options, out, progress)
+}
+
+/// The first reading reports any damage, so this one just stops there.
+fn second_reading(input: &File) -> Option<ReadAgain> {
+    // Unlike a copy of the descriptor, this has a position of its own.
+    let file = File::open(format!("/proc/self/fd/{}", input.as_raw_fd())).ok()?;
+    Some(Box::new(|each| {
+        let Ok((mut reader, _)) = Reader::open(file) else {
+            return;
+        };
+        while let Ok(Some(batch)) = reader.next_batch() {
+            records(batch).flatten().for_each(|record| each(&record));
+        }
+    }))
 }
 
 pub struct Input<R> {
@@ -55,6 +76,7 @@ pub struct Input<R> {
     pub input: R,
     /// `None` for a pipe.
     pub size: Option<u64>,
+    pub read_again: Option<ReadAgain>,
 }
 
 enum End {
@@ -71,11 +93,19 @@ impl<R: Read + Send> Input<R> {
         out: Box<dyn Write>,
         progress: Option<Progress>,
     ) -> Result<Loss> {
-        let Input { name, input, size } = self;
+        let Input {
+            name,
+            input,
+            size,
+            read_again,
+        } = self;
         let (mut reader, info) = Reader::open(input).map_err(|error| anyhow!("{name} {error}"))?;
         let options = options_for_recording(options, &info)
             .map_err(|lack| anyhow!("{name} did not capture {lack}"))?;
         let mut report = Report::new(&options, &info, out)?;
+        if let Some(read_again) = read_again {
+            report.may_read_again(read_again);
+        }
         let is_pipe = size.is_none();
         let end = with_batches(&mut reader, is_pipe, |batches| {
             feed(batches, &mut report, is_pipe, progress)

@@ -7,12 +7,14 @@ use rtrace_beauty::Style;
 use super::summary::Table;
 use super::unfinished::Unfinished;
 use super::{View, ViewKind};
+use crate::report::late_names::LateNames;
 use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
 use crate::report::write::call::syscall_name;
-use crate::report::write::stack::Stack;
+use crate::report::write::folding::Entry;
+use crate::report::write::stack::{Stack, write_guess_mark};
 use crate::report::write::text::Append;
-use crate::report::{Format, Options};
+use crate::report::{Format, Frames, Options};
 use crate::timeline::Event;
 use crate::wire::Loss;
 use crate::wire::frames::{Frame, FrameKind};
@@ -30,7 +32,10 @@ pub const VIEW: ViewKind = ViewKind {
 pub struct Folded {
     style: Style,
     max_stack: usize,
+    frames: Frames,
     table: Table,
+    /// The rows whose frames may yet get names, each under `comm\0syscall\0frames`.
+    waiting: Table,
     key: Vec<u8>,
     /// Keys, and times so far.
     unfinished: Unfinished<u64>,
@@ -41,10 +46,34 @@ impl Folded {
         Folded {
             style,
             max_stack: options.max_stack,
+            frames: options.frames,
             table: Table::default(),
+            waiting: Table::default(),
             key: Vec::new(),
             unfinished: Unfinished::default(),
         }
+    }
+
+    /// Returns whether any frame may yet get a name.
+    fn make_key(&mut self, comm: &[u8], syscall: impl FnOnce(&mut Vec<u8>), blob: &[u8]) -> bool {
+        self.key.clear();
+        self.prepend(|_, out| syscall(out));
+        let stack = Stack {
+            blob,
+            max_frames: self.max_stack,
+        };
+        for entry in stack.entries(self.frames) {
+            self.prepend(|style, out| match entry {
+                Entry::Frame(frame) => write_name(&frame, style, out),
+                Entry::Folded(run) => {
+                    run.write_libraries(style, out.text("["));
+                    out.text("]");
+                }
+            });
+        }
+        self.prepend(|style, out| _ = out.escaped(comm, style));
+        self.key.reverse();
+        stack.frames().any(|frame| frame.late_id != 0)
     }
 
     /// Frames come innermost first, so the key is built back to front and then reversed.
@@ -71,28 +100,40 @@ fn write_name(frame: &Frame, style: &Style, out: &mut Vec<u8>) {
         (_, [], Some(module)) => out.text("[").escaped(module, style).text("]"),
         (_, function, _) => out.escaped(function, style),
     };
+    write_guess_mark(frame, out);
 }
 
 impl View for Folded {
     fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
         self.unfinished.update(event);
         let Event::Call(event) = event else { return };
-        self.key.clear();
-        self.prepend(|_, out| syscall_name(&event.call, out));
-        for frame in Stack::of(event, Some(self.max_stack))
-            .into_iter()
-            .flat_map(Stack::frames)
-        {
-            self.prepend(|style, out| write_name(&frame, style, out));
-        }
-        self.prepend(|style, out| _ = out.escaped(event.stamp.comm, style));
-        self.key.reverse();
+        let (comm, blob) = (event.stamp.comm, event.frames.unwrap_or_default());
+        let must_wait = self.make_key(comm, |out| syscall_name(&event.call, out), blob);
         if event.in_progress {
             self.unfinished
                 .keep(&event.stamp, &self.key, event.known_time);
+        } else if must_wait {
+            let mut key = [comm, b"\0"].concat();
+            syscall_name(&event.call, &mut key);
+            key.text("\0").extend_from_slice(blob);
+            self.waiting.row(&key).add_time(event.known_time);
         } else {
             self.table.row(&self.key).add_time(event.known_time);
         }
+    }
+
+    fn name_late(&mut self, names: &LateNames) {
+        for (key, stats) in self.waiting.take_rows() {
+            let mut parts = key.splitn(3, |&byte| byte == 0);
+            let [comm, syscall, blob] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+            let mut named = Vec::new();
+            names.name_frames(blob, &mut named);
+            self.make_key(comm, |out| out.extend_from_slice(syscall), &named);
+            self.table.row(&self.key).merge(stats);
+        }
+        self.table
+            .overflow
+            .merge(std::mem::take(&mut self.waiting.overflow));
     }
 
     fn pass_over(&mut self, event: &Event) {

@@ -128,7 +128,7 @@ impl Lines {
             } else {
                 "            "
             };
-            stack.write_lines(indent, &self.style, out);
+            stack.write_lines(self.options.frames, indent, &self.style, out);
         }
         write_why_lines(event, &self.options, out);
     }

@@ -10,6 +10,7 @@ mod tree;
 mod unfinished;
 
 use super::Options;
+use super::late_names::LateNames;
 use super::needs::Needs;
 use super::write::buffer::Output;
 use crate::timeline::Event;
@@ -39,6 +40,9 @@ pub trait View {
 
     /// Takes an event that is not shown, which may end a call that was shown while in progress.
     fn pass_over(&mut self, _event: &Event) {}
+
+    /// Called once, before `finish`, with any names that came after their frames.
+    fn name_late(&mut self, _names: &LateNames) {}
 
     /// Says what could not be said before the end. `loss` is that of the whole stream.
     fn finish(&mut self, _loss: Loss, _out: &mut Output) -> std::io::Result<()> {

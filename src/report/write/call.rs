@@ -71,7 +71,7 @@ pub fn write_call_members(
         object.member("abi").text(call.abi.name());
     }
     if let Some(stack) = Stack::of(event, options.stack_limit()) {
-        stack.write_members(object);
+        stack.write_members(options.frames, object);
     }
     write_why_member(event, options, object);
 }

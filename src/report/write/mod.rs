@@ -3,7 +3,9 @@
 pub mod buffer;
 pub mod call;
 pub mod clock;
+pub mod folding;
 pub mod loss;
+mod ownership;
 pub mod stack;
 pub mod status;
 pub mod text;

@@ -3,18 +3,15 @@
 use rtrace_beauty::Style;
 use rtrace_beauty::json::{Object, Value};
 
+use super::folding::{Entry, Run, fold};
 use super::text::Append;
+use crate::report::Frames;
 use crate::timeline::CallEvent;
 use crate::wire::frames::{Frame, FrameKind, frames};
 
 const TOO_DEEP: Frame = Frame {
-    kind: FrameKind::Cut,
     function: b"--max-stack reached",
-    file: b"",
-    line: 0,
-    module: b"",
-    offset: 0,
-    inlined: false,
+    ..Frame::unknown(FrameKind::Cut)
 };
 
 #[derive(Clone, Copy)]
@@ -42,38 +39,71 @@ impl<'a> Stack<'a> {
         })
     }
 
-    pub fn write_lines(self, indent: &str, style: &Style, out: &mut Vec<u8>) {
-        for frame in self.frames() {
-            write_frame(&frame, style, out.text(indent));
+    pub fn entries(self, shown: Frames) -> impl Iterator<Item = Entry<'a>> {
+        let (folded, whole) = match shown {
+            Frames::Own => (fold(self.frames()), None),
+            Frames::All => (Vec::new(), Some(self.frames().map(Entry::Frame))),
+        };
+        whole.into_iter().flatten().chain(folded)
+    }
+
+    pub fn write_lines(self, shown: Frames, indent: &str, style: &Style, out: &mut Vec<u8>) {
+        for entry in self.entries(shown) {
+            match entry {
+                Entry::Frame(frame) => write_frame(&frame, style, out.text(indent)),
+                Entry::Folded(run) => {
+                    let noun = if run.count == 1 {
+                        " frame in "
+                    } else {
+                        " frames in "
+                    };
+                    run.write_libraries(
+                        style,
+                        out.text(indent).text("[").number(run.count).text(noun),
+                    );
+                    out.text("]");
+                }
+            }
             out.text("\n");
         }
     }
 
     /// The member `stack` and, if it is not whole, `stack_cut`.
-    pub fn write_members(self, object: &mut Object) {
+    pub fn write_members(self, shown: Frames, object: &mut Object) {
         let mut cut = None;
-        let frames = self.frames().filter_map(|frame| match frame.kind {
-            FrameKind::Native => Some(("native", frame)),
-            FrameKind::Python => Some(("python", frame)),
-            FrameKind::Jit => Some(("jit", frame)),
-            FrameKind::Cut => {
+        let entries = self.entries(shown).filter(|entry| match entry {
+            Entry::Frame(frame) if frame.kind == FrameKind::Cut => {
                 cut.get_or_insert(frame.function);
-                None
+                false
             }
+            _ => true,
         });
-        object
-            .member("stack")
-            .array(frames, |value, (kind, frame)| {
-                value.object(|object| write_frame_members(kind, &frame, object));
+        object.member("stack").array(entries, |value, entry| {
+            value.object(|object| match &entry {
+                Entry::Frame(frame) => write_frame_members(frame, object),
+                Entry::Folded(run) => write_run_members(run, object),
             });
+        });
         if let Some(reason) = cut {
             object.member("stack_cut").bytes(reason);
         }
     }
 }
 
-fn write_frame_members(kind: &str, frame: &Frame, object: &mut Object) {
-    object.member("kind").text(kind);
+fn write_run_members(run: &Run, object: &mut Object) {
+    object.member("kind").text("folded");
+    object.member("count").number(run.count as u64);
+    object
+        .member("libraries")
+        .array(run.libraries(), |value, name| value.bytes(name.as_bytes()));
+}
+
+fn write_frame_members(frame: &Frame, object: &mut Object) {
+    object.member("kind").text(match frame.kind {
+        FrameKind::Python => "python",
+        FrameKind::Jit => "jit",
+        FrameKind::Native | FrameKind::Cut => "native",
+    });
     for (member, name) in [
         ("function", frame.function),
         ("file", frame.file),
@@ -91,6 +121,9 @@ fn write_frame_members(kind: &str, frame: &Frame, object: &mut Object) {
         offset => object.member("offset").word(|out| _ = out.hex(offset)),
     }
     object.member("inlined").boolean(frame.inlined);
+    if frame.guessed {
+        object.member("guessed").boolean(true);
+    }
 }
 
 /// `function file:line`, or `function module+offset` where the file is not known.
@@ -112,6 +145,13 @@ fn write_frame(frame: &Frame, style: &Style, out: &mut Vec<u8>) {
     }
     if frame.inlined {
         out.text(" (inlined)");
+    }
+    write_guess_mark(frame, out);
+}
+
+pub fn write_guess_mark(frame: &Frame, out: &mut Vec<u8>) {
+    if frame.guessed {
+        out.text(" (guessed)");
     }
 }
 

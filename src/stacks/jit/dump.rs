@@ -1,10 +1,12 @@
 //! A jitdump file, replayed up to the time of each stack, so that a reused address is named right.
 
 use std::fs::File;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::StdioBuffers;
+use super::description::Description;
 use super::lines::{self, Line};
 use crate::capture::clock::now;
 use crate::stacks::files::{MappedFile, Unreadable, read_at, split_at_nul, value_at};
@@ -36,11 +38,24 @@ const MAX_LINES_SIZE: u64 = 256 << 20;
 struct Function {
     source: Source,
     lines: Vec<Line>,
+    /// The id of the process that compiled it, unless that one began the file.
+    other_writer: Option<u32>,
+}
+
+/// A function at one address.
+#[derive(Clone)]
+struct Placed {
+    function: Rc<Function>,
+    start: u64,
+    written: RangeInclusive<u64>,
+    replaced_another: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Format {
-    has_times: bool,
+    /// How far the times are ahead of the kernel's, if rtrace can use them.
+    clock_offset: Option<i64>,
+    pid: u32,
     is_v8: bool,
 }
 
@@ -92,8 +107,9 @@ impl Contents {
     }
 }
 
-pub(in crate::stacks) struct JitDump {
+pub(super) struct JitDump {
     contents: Contents,
+    clock_offset: Option<i64>,
     format: Option<Format>,
     /// The offset of the next record, and a time before which it does not apply.
     next: u64,
@@ -101,12 +117,15 @@ pub(in crate::stacks) struct JitDump {
     /// A function's lines come before the function, with its address.
     pending_lines: Option<Vec<u8>>,
     lines_size: u64,
-    /// With the address at which each starts.
-    functions: RangeMap<(u64, Rc<Function>)>,
+    functions: RangeMap<Placed>,
 }
 
 impl JitDump {
-    pub(in crate::stacks) fn new(mapped: Arc<MappedFile>, buffers: Option<StdioBuffers>) -> Self {
+    pub(super) fn new(
+        mapped: Arc<MappedFile>,
+        buffers: Option<StdioBuffers>,
+        clock_offset: Option<i64>,
+    ) -> Self {
         Self {
             contents: Contents {
                 mapped,
@@ -115,6 +134,7 @@ impl JitDump {
                 tail: Vec::new(),
                 checked: 0,
             },
+            clock_offset,
             format: None,
             next: 0,
             next_time: 0,
@@ -124,9 +144,15 @@ impl JitDump {
         }
     }
 
-    pub(super) fn source(&mut self, address: u64, time: u64) -> Option<Source> {
+    /// Also gives the id of the process that wrote it, unless that one began the file.
+    pub(super) fn describe(
+        &mut self,
+        address: u64,
+        time: u64,
+    ) -> Option<(Description, Option<u32>)> {
         while self.apply_next(time).is_some() {}
-        let (start, function) = self.functions.get(address)?;
+        let placed = self.functions.get(address)?;
+        let (start, function) = (placed.start, &placed.function);
         let mut source = function.source.clone();
         if let Some(line) = function.lines[..function
             .lines
@@ -135,7 +161,12 @@ impl JitDump {
         {
             (source.file, source.line) = (Some(line.file.clone()), Some(line.number));
         }
-        Some(source)
+        let description = Description {
+            source,
+            written: placed.written.clone(),
+            replaced_another: placed.replaced_another,
+        };
+        Some((description, function.other_writer))
     }
 
     fn read_format(&mut self, time: u64) -> Option<Format> {
@@ -143,11 +174,13 @@ impl JitDump {
             .reaches(FILE_HEADER_SIZE, time)
             .then_some(())?;
         let header = self.contents.read(0, FILE_HEADER_SIZE)?;
-        let [magic, _version, size, _machine, padding]: [u32; 5] = value_at(&header, 0)?;
+        let [magic, _version, size, _machine, padding, pid]: [u32; 6] = value_at(&header, 0)?;
         (magic == MAGIC).then_some(())?;
         self.next = size.into();
+        let has_times = value_at::<u64>(&header, FLAGS_OFFSET)? & FLAG_ARCH_TIMESTAMP == 0;
         self.format = Some(Format {
-            has_times: value_at::<u64>(&header, FLAGS_OFFSET)? & FLAG_ARCH_TIMESTAMP == 0,
+            clock_offset: self.clock_offset.filter(|_| has_times),
+            pid,
             is_v8: padding == V8_PADDING,
         });
         self.format
@@ -160,8 +193,11 @@ impl JitDump {
         (self.next_time <= time && self.contents.reaches(body_offset, time)).then_some(())?;
         let header = self.contents.read(self.next, RECORD_HEADER_SIZE)?;
         let [kind, size]: [u32; 2] = value_at(&header, 0)?;
-        let written: u64 = value_at(&header, size_of::<[u32; 2]>())?;
-        if format.has_times && written > time {
+        let stated: u64 = value_at(&header, size_of::<[u32; 2]>())?;
+        let exact = format
+            .clock_offset
+            .map(|offset| stated.saturating_sub_signed(offset));
+        if let Some(written) = exact.filter(|&written| written > time) {
             // The buffer may have been read in the middle of a write, so only a flushed time is kept.
             if body_offset <= self.contents.flushed {
                 self.next_time = written;
@@ -173,9 +209,10 @@ impl JitDump {
             .reaches(body_offset + body_size, time)
             .then_some(())?;
         let body = |limit: u64| self.contents.read(body_offset, body_size.min(limit));
+        let written = exact.map_or(0..=self.contents.checked, |exact| exact..=exact);
         match kind {
-            CODE_LOAD => self.load(&body(MAX_LOAD_READ)?, format),
-            CODE_MOVE => self.relocate(&body(MAX_LOAD_READ)?),
+            CODE_LOAD => self.load(&body(MAX_LOAD_READ)?, format, written),
+            CODE_MOVE => self.relocate(&body(MAX_LOAD_READ)?, written),
             DEBUG_INFO if body_size <= MAX_DEBUG_INFO_SIZE && self.lines_size < MAX_LINES_SIZE => {
                 self.pending_lines = Some(body(body_size)?);
                 self.lines_size += body_size;
@@ -187,7 +224,7 @@ impl JitDump {
         Some(())
     }
 
-    fn load(&mut self, body: &[u8], format: Format) -> Option<()> {
+    fn load(&mut self, body: &[u8], format: Format, written: RangeInclusive<u64>) -> Option<()> {
         let [_ids, _mapping, start, size, _index]: [u64; 5] = value_at(body, 0)?;
         let name = &body[NAME_OFFSET..];
         let name = split_at_nul(name).map_or(name, |(name, _)| name);
@@ -203,19 +240,40 @@ impl JitDump {
             }
         });
         let lines = lines.unwrap_or_default();
-        self.functions.insert(
-            start..start.checked_add(size)?,
-            (start, Rc::new(Function { source, lines })),
-        );
-        Some(())
+        let function = Function {
+            source,
+            lines,
+            // A writer that does not fill in the id leaves it 0.
+            other_writer: value_at(body, 0).filter(|&pid| pid != format.pid && pid != 0),
+        };
+        self.place(Rc::new(function), start, size, written)
     }
 
-    fn relocate(&mut self, body: &[u8]) -> Option<()> {
+    fn relocate(&mut self, body: &[u8], written: RangeInclusive<u64>) -> Option<()> {
         let [_ids, _mapping, from, to, size]: [u64; 5] = value_at(body, 0)?;
-        let function = self.functions.get(from)?.1.clone();
+        let function = self.functions.get(from)?.function.clone();
         self.functions.remove(from..from.checked_add(size)?);
-        self.functions
-            .insert(to..to.checked_add(size)?, (to, function));
+        self.place(function, to, size, written)
+    }
+
+    fn place(
+        &mut self,
+        function: Rc<Function>,
+        start: u64,
+        size: u64,
+        written: RangeInclusive<u64>,
+    ) -> Option<()> {
+        let range = start..start.checked_add(size)?;
+        let replaced_another = self.functions.overlaps(&range);
+        self.functions.insert(
+            range,
+            Placed {
+                function,
+                start,
+                written,
+                replaced_another,
+            },
+        );
         Some(())
     }
 }

@@ -1,6 +1,7 @@
 use std::io::Write;
 
 use super::*;
+use crate::stacks::jit::Certainty;
 
 fn record(kind: u32, time: u64, words: &[u64], rest: &[u8]) -> Vec<u8> {
     let size = (16 + words.len() * 8 + rest.len()) as u32;
@@ -46,11 +47,11 @@ fn open(bytes: &[u8]) -> (JitDump, File) {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes).unwrap();
     let mapped = MappedFile::already_open("jit-1.dump".as_ref(), file.try_clone().unwrap());
-    (JitDump::new(Arc::new(mapped), None), file)
+    (JitDump::new(Arc::new(mapped), None, Some(0)), file)
 }
 
 fn at(dump: &mut JitDump, address: u64, time: u64) -> String {
-    match dump.source(address, time) {
+    match dump.describe(address, time).map(|found| found.0.source) {
         Some(Source {
             function: Some(name),
             file: Some(file),
@@ -85,6 +86,29 @@ fn an_address_is_named_by_what_was_there_at_the_time() {
     assert_eq!(at(&mut dump, 0x110, 20), "none");
     assert_eq!(at(&mut dump, 0x210, 29), "first a.js:9");
     assert_eq!(at(&mut dump, 0x210, 30), "second");
+}
+
+#[test]
+fn times_are_those_of_the_writers_clock() {
+    for (offset, second_begins) in [(5, 25), (-100, 130)] {
+        let (mut dump, _file) = open(&history());
+        dump.clock_offset = Some(offset);
+        assert_eq!(at(&mut dump, 0x210, second_begins - 1), "first a.js:9");
+        assert_eq!(at(&mut dump, 0x210, second_begins), "second");
+    }
+}
+
+#[test]
+fn without_its_clock_a_reused_address_has_only_a_guess() {
+    let records = [
+        load(10, 0x100, "only"),
+        load(20, 0x200, "first"),
+        load(30, 0x200, "second"),
+    ];
+    let (mut dump, _file) = open(&with_header(&records));
+    dump.clock_offset = None;
+    let found = [0x100, 0x200].map(|at| dump.describe(at, 25).unwrap().0.certainty(25, None));
+    assert_eq!(found, [Certainty::Fact, Certainty::Guess].map(Some));
 }
 
 #[test]

@@ -1,48 +1,149 @@
 //! Names for code that a process compiled while running, from the files that it writes for perf.
 
+mod clock;
+mod description;
 mod dump;
+mod java;
 mod lines;
 mod perf_map;
 mod unflushed;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::files::Root;
+use super::files::{MappedFile, Root};
 use super::frame::{Source, text};
-pub(super) use dump::JitDump;
+use super::ranges::RangeMap;
+pub(super) use clock::clock_offset;
+use description::{Certainty, Description};
+use dump::JitDump;
+pub(super) use java::Jvms;
 use perf_map::PerfMap;
 pub(super) use unflushed::StdioBuffers;
 
+/// What is known of a frame of compiled code.
+#[derive(Default)]
+pub(super) struct Name {
+    pub source: Source,
+    /// Other code may have been at the address when the stack was taken.
+    pub is_guess: bool,
+    /// As in [`crate::wire::frames::Frame`].
+    pub late_id: u32,
+}
+
+/// A file that a process writes, or that an ancestor wrote.
+struct Shared<T> {
+    file: Rc<RefCell<T>>,
+    /// When the process's code parted from that of the file's first writer, if it has.
+    forked: Option<u64>,
+}
+
+impl<T> Shared<T> {
+    fn own(file: T) -> Self {
+        Self {
+            file: Rc::new(RefCell::new(file)),
+            forked: None,
+        }
+    }
+
+    fn for_child(&self, forked: u64) -> Self {
+        Self {
+            file: self.file.clone(),
+            forked: self.forked.or(Some(forked)),
+        }
+    }
+}
+
 /// A forked child runs its parent's code, so it shares its parent's files until it has its own.
 pub(super) struct Jit {
-    dump: Option<Rc<RefCell<JitDump>>>,
-    map: Rc<RefCell<PerfMap>>,
-    inherited_map: Option<Rc<RefCell<PerfMap>>>,
+    inner_pid: u32,
+    dump: Option<Shared<JitDump>>,
+    map: Shared<PerfMap>,
+    inherited_map: Option<Shared<PerfMap>>,
+    /// When each range last stopped holding code. A child shares this until either changes it.
+    unmapped: Rc<RangeMap<u64>>,
+    is_jvm: bool,
+    /// A child that a JVM forks only to start a program has not, and writes no map.
+    has_loaded_jvm: bool,
+    /// That of [`clock_offset`], as the process last mapped a jitdump.
+    pub clock_offset: Option<i64>,
 }
 
 impl Jit {
     pub(super) fn new(inner_pid: u32, started: u64, parent: Option<&Self>) -> Self {
         Self {
-            dump: parent.and_then(|parent| parent.dump.clone()),
-            map: Rc::new(RefCell::new(PerfMap::new(inner_pid, started))),
-            inherited_map: parent.map(|parent| parent.map.clone()),
+            inner_pid,
+            dump: parent.and_then(|parent| Some(parent.dump.as_ref()?.for_child(started))),
+            map: Shared::own(PerfMap::new(inner_pid, started)),
+            inherited_map: parent.map(|parent| parent.map.for_child(started)),
+            unmapped: parent
+                .map(|parent| parent.unmapped.clone())
+                .unwrap_or_default(),
+            is_jvm: parent.is_some_and(|parent| parent.is_jvm),
+            has_loaded_jvm: false,
+            clock_offset: None,
         }
     }
 
-    pub(super) fn set_dump(&mut self, dump: JitDump) {
-        self.dump = Some(Rc::new(RefCell::new(dump)));
+    pub(super) fn set_dump(&mut self, file: Arc<MappedFile>, buffers: Option<StdioBuffers>) {
+        self.dump = Some(Shared::own(JitDump::new(file, buffers, self.clock_offset)));
+    }
+
+    pub(super) fn note_jvm(&mut self) {
+        (self.is_jvm, self.has_loaded_jvm) = (true, true);
+    }
+
+    fn map_of_jvm(&self) -> Option<&Rc<RefCell<PerfMap>>> {
+        self.has_loaded_jvm.then_some(&self.map.file)
     }
 
     /// What was at `address` at `time`.
-    pub(super) fn source(&self, address: u64, time: u64, root: Option<&Root>) -> Option<Source> {
-        let dumped = self
-            .dump
-            .as_ref()
-            .and_then(|dump| dump.borrow_mut().source(address, time));
-        let mut maps = std::iter::once(&self.map).chain(&self.inherited_map);
-        dumped.or_else(|| maps.find_map(|map| map.borrow_mut().source(address, time, root)))
+    pub(super) fn name(&self, address: u64, time: u64, root: Option<&Root>) -> Option<Name> {
+        let unmapped = self.unmapped.get(address).copied();
+        // What a parent describes after the fork is not in its child.
+        let judge = |described: Description, forked: Option<u64>| {
+            let certainty = described.certainty(forked.unwrap_or(time), unmapped)?;
+            Some(Name {
+                source: described.source,
+                is_guess: certainty == Certainty::Guess,
+                late_id: 0,
+            })
+        };
+        let dumped = self.dump.as_ref().and_then(|shared| {
+            let mut dump = shared.file.borrow_mut();
+            let (described, writer) = dump.describe(address, time)?;
+            // A child may go on writing to its parent's file.
+            match writer {
+                None => judge(described, shared.forked),
+                Some(pid) => judge(described, None).filter(|_| pid == self.inner_pid),
+            }
+        });
+        let mapped = |shared: &Shared<PerfMap>| {
+            let mut name = judge(
+                shared.file.borrow_mut().describe(address, time, root)?,
+                shared.forked,
+            )?;
+            name.is_guess |= self.is_jvm
+                && !name
+                    .source
+                    .function
+                    .as_deref()
+                    .is_some_and(outlasts_methods);
+            Some(name)
+        };
+        dumped.or_else(|| {
+            std::iter::once(&self.map)
+                .chain(&self.inherited_map)
+                .find_map(mapped)
+        })
     }
+}
+
+/// A JVM's perf map lists its code at one moment, and a method's address may have held another
+/// method before or since. The interpreter and these stubs are made at start-up, and never freed.
+fn outlasts_methods(name: &str) -> bool {
+    name == "Interpreter" || name.starts_with("StubRoutines")
 }
 
 /// V8 writes `JS:~name file:line:column`, with the place where the function begins. Any other

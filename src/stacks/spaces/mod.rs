@@ -50,6 +50,8 @@ enum Step {
     Root(SharedRoot),
     Map(Region),
     Python(Interpreter),
+    /// How far the clock of the jitdump that is mapped next is ahead, if that is known.
+    Clock(Option<i64>),
     Notice(String),
     /// The watcher could not read this file, so frames may be missing.
     Unreadable(Box<(PathBuf, Unreadable)>),

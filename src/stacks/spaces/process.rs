@@ -12,7 +12,7 @@ use super::{Region, Step, Update};
 use crate::stacks::files::elf::Elf;
 use crate::stacks::files::{MappedFile, SharedRoot};
 use crate::stacks::frame::text;
-use crate::stacks::jit::{Jit, JitDump, StdioBuffers};
+use crate::stacks::jit::{Jit, StdioBuffers};
 use crate::stacks::native::{Binaries, Binary};
 use crate::stacks::python::Interpreter;
 use crate::stacks::ranges::RangeMap;
@@ -68,7 +68,7 @@ pub(in crate::stacks) struct Process {
     pub jit: Jit,
     pub interpreter: Option<Interpreter>,
     pub is_node: bool,
-    pid: u32,
+    pub pid: u32,
     changed: u64,
     /// A child shares this with its parent until either changes it. `None` is anonymous memory.
     mappings: Rc<RangeMap<Option<Rc<FileMapping>>>>,
@@ -126,6 +126,9 @@ impl Process {
         });
         if let Some(mapping) = &mapping {
             self.is_node |= mapping.is_named(&["node", "libnode."]);
+            if mapping.is_named(&["libjvm.so"]) {
+                self.jit.note_jvm();
+            }
             if mapping.is_named(&["libc.so", "libc-"]) {
                 self.libc = Some(mapping.clone());
             } else if MappedFile::is_jitdump(&mapping.file.path) {
@@ -133,10 +136,10 @@ impl Process {
                     .libc
                     .as_ref()
                     .and_then(|libc| libc.exported_address("_IO_list_all"));
-                self.jit.set_dump(JitDump::new(
+                self.jit.set_dump(
                     mapping.file.clone(),
                     streams.map(|list| StdioBuffers::new(self.pid, list)),
-                ));
+                );
             }
         }
         Rc::make_mut(&mut self.mappings).insert(range, mapping);
@@ -245,6 +248,7 @@ impl Processes {
             (Step::Unreadable(failure), _) => failure.1.report_unless_gone(&failure.0),
             (Step::Root(root), Some(process)) => process.root = root,
             (Step::Map(region), Some(process)) => process.map(region),
+            (Step::Clock(offset), Some(process)) => process.jit.clock_offset = offset,
             (Step::Python(interpreter), Some(process)) => process.interpreter = Some(interpreter),
             (Step::ChangeComplete, Some(process)) => process.changed = process.changed.max(time),
             (_, None) => {}

@@ -19,6 +19,7 @@ use super::vdso::Vdsos;
 use super::{Region, Step, Update};
 use crate::capture::clock::now;
 use crate::stacks::files::{MappedFile, RootId, SharedRoot};
+use crate::stacks::jit::clock_offset;
 use crate::stacks::python::Interpreter;
 use crate::stacks::records::{SpaceChange, change_kind};
 use crate::wire::split_pod;
@@ -270,6 +271,12 @@ impl Watcher {
         range: Range<u64>,
         file: Option<(Arc<MappedFile>, u64)>,
     ) {
+        if file
+            .as_ref()
+            .is_some_and(|(file, _)| MappedFile::is_jitdump(&file.path))
+        {
+            self.send(change, Step::Clock(clock_offset(&task_directory(change))));
+        }
         self.send(change, Step::Map(Region { range, file }));
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{FLAGS, Stack, by_mark, in_container, line_of, marked, source, stacks};
-use crate::support::{Tracer, compile, program, trace, under_both, wait_until};
+use crate::support::{Backend, Tracer, compile, program, trace, under_both, wait_until};
 
 const NAMES_INTERPRETED: &str = "--interpreted-frames-native-stack";
 
@@ -119,7 +119,38 @@ fn fixture() -> PathBuf {
 
 under_both!(a_reused_address_is_named_by_time_from_a_dump_not_yet_flushed);
 fn a_reused_address_is_named_by_time_from_a_dump_not_yet_flushed() {
-    let tracer = Tracer::launch(&FLAGS, &[fixture(), "dump".into()]);
+    assert_each_call_has_the_name_of_its_time(&[]);
+}
+
+/// The start of a command whose `CLOCK_MONOTONIC` is ahead by `seconds`.
+fn in_time_namespace(seconds: &str) -> [&str; 4] {
+    let namespaces = Backend::current().user().map_or("-fT", |_| "-rfT");
+    ["unshare", namespaces, "--monotonic", seconds]
+}
+
+under_both!(a_jitdump_is_dated_by_the_clock_of_its_time_namespace);
+fn a_jitdump_is_dated_by_the_clock_of_its_time_namespace() {
+    for seconds in ["100000", "-1"] {
+        assert_each_call_has_the_name_of_its_time(&in_time_namespace(seconds));
+    }
+    let Some(_) = program("node") else { return };
+    let script = source("reader.js");
+    let node = [
+        "node",
+        "--perf-prof",
+        NAMES_INTERPRETED,
+        script.to_str().unwrap(),
+    ];
+    let command = [in_time_namespace("100000"), node].concat();
+    assert_javascript(&stacks(&[], &command)["mark"], "reader.js");
+}
+
+fn assert_each_call_has_the_name_of_its_time(launcher: &[&str]) {
+    let fixture = fixture();
+    let tracer = Tracer::launch(
+        &FLAGS,
+        &[launcher, &[fixture.to_str().unwrap(), "dump"]].concat(),
+    );
     wait_until("both calls are shown", || {
         tracer.text().contains("/rtrace-second")
     });

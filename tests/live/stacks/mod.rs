@@ -1,7 +1,9 @@
 //! Native, Python and JIT stacks.
 
 mod elusive;
+mod folding;
 mod harmless;
+mod java;
 mod jit;
 mod limits;
 mod names;

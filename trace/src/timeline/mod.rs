@@ -109,6 +109,8 @@ impl Timeline {
                     _ => thread.why.replace(head.seq, blob),
                 });
             }
+            // The timeline keeps no frames of calls that have ended.
+            kind::LATE_NAMES => {}
             _ => return Err(Malformed.into()),
         }
         Ok(())

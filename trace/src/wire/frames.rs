@@ -26,7 +26,14 @@ pub struct Frame<'a> {
     pub offset: u64,
     /// Inlined into the frame that follows.
     pub inlined: bool,
+    /// rtrace could not prove it, and says so wherever it is shown.
+    pub guessed: bool,
+    /// If it is not 0, a `LATE_NAMES` record may name this frame later, under the same number.
+    pub late_id: u32,
 }
+
+pub const MAX_LATE_ID: u32 = GUESSED - 1;
+const GUESSED: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -36,10 +43,25 @@ struct FrameHead {
     kind: u8,
     inlined: u8,
     name_sizes: [u16; 3],
-    reserved: u32,
+    /// The `late_id`, and the bit `GUESSED`.
+    marks: u32,
 }
 
 impl Frame<'_> {
+    pub const fn unknown(kind: FrameKind) -> Self {
+        Frame {
+            kind,
+            function: b"",
+            file: b"",
+            line: 0,
+            module: b"",
+            offset: 0,
+            inlined: false,
+            guessed: false,
+            late_id: 0,
+        }
+    }
+
     pub fn push(&self, blob: &mut Vec<u8>) {
         let names = [self.function, self.file, self.module]
             .map(|name| &name[..name.len().min(u16::MAX.into())]);
@@ -49,7 +71,7 @@ impl Frame<'_> {
             kind: self.kind as u8,
             inlined: self.inlined.into(),
             name_sizes: names.map(|name| name.len() as u16),
-            reserved: 0,
+            marks: self.late_id | if self.guessed { GUESSED } else { 0 },
         }));
         names.iter().for_each(|name| blob.extend_from_slice(name));
     }
@@ -78,6 +100,8 @@ pub fn frames(mut blob: &[u8]) -> impl Iterator<Item = Frame<'_>> {
             module,
             offset: head.offset,
             inlined: head.inlined != 0,
+            guessed: head.marks & GUESSED != 0,
+            late_id: head.marks & MAX_LATE_ID,
         })
     })
 }

@@ -20,10 +20,12 @@ pub mod kind {
     pub const FRAMES: u16 = 18;
     /// A blob of evidence for `--why`, for the call with the same `tid` and `seq`.
     pub const WHY: u16 = 19;
+    /// A blob of frames, each of which names the earlier ones that have its `late_id`.
+    pub const LATE_NAMES: u16 = 20;
 
     /// Those that a recording can hold.
-    pub const RECORDED: [u16; 11] = [
-        CALL, PART, PENDING, TASK, EXEC, EXIT, SIGNAL, START, LOST, FRAMES, WHY,
+    pub const RECORDED: [u16; 12] = [
+        CALL, PART, PENDING, TASK, EXEC, EXIT, SIGNAL, START, LOST, FRAMES, WHY, LATE_NAMES,
     ];
 }
 

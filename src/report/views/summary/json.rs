@@ -63,7 +63,7 @@ impl Summary {
                 object.member("name").bytes(name);
             }
             Label::Stack { name, stack } => {
-                stack.write_members(object);
+                stack.write_members(self.frames, object);
                 object.member("name").bytes(name);
             }
             Label::Syscall(name) => object.member("name").bytes(name),

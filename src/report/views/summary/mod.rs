@@ -15,9 +15,10 @@ use rustc_hash::FxHashMap;
 use super::unfinished::Unfinished;
 use super::{View, ViewKind};
 use crate::notice::notice;
+use crate::report::late_names::LateNames;
 use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
-use crate::report::{GroupBy, Options, SummaryOptions};
+use crate::report::{Frames, GroupBy, Options, SummaryOptions};
 use crate::timeline::{Event, Stamp};
 use crate::wire::Loss;
 use keys::{Keys, Label};
@@ -41,6 +42,7 @@ pub const VIEW: ViewKind = ViewKind {
 
 pub struct Summary {
     options: SummaryOptions,
+    frames: Frames,
     style: Style,
     keys: Keys,
     table: Table,
@@ -64,6 +66,7 @@ impl Summary {
     pub fn new(summary: SummaryOptions, options: &Options, style: Style) -> Summary {
         Summary {
             options: summary,
+            frames: options.frames,
             style,
             keys: Keys::new(summary.by, options),
             table: Table::default(),
@@ -122,6 +125,18 @@ impl View for Summary {
 
     fn pass_over(&mut self, event: &Event) {
         self.unfinished.update(event);
+    }
+
+    fn name_late(&mut self, names: &LateNames) {
+        if self.options.by == GroupBy::Stack && !names.is_empty() {
+            for (key, stats) in self.table.take_rows() {
+                if let Label::Stack { name, stack } = Label::of(GroupBy::Stack, &key) {
+                    let mut key = [name, b"\0"].concat();
+                    names.name_frames(stack.blob, &mut key);
+                    self.table.row(&key).merge(stats);
+                }
+            }
+        }
     }
 
     fn finish(&mut self, loss: Loss, out: &mut Output) -> io::Result<()> {

@@ -39,6 +39,15 @@ impl Counts {
         }
     }
 
+    fn merge(&mut self, other: Counts) {
+        for (key, count) in other.0 {
+            match self.0.binary_search_by_key(&key, |entry| entry.0) {
+                Ok(found) => self.0[found].1 += count,
+                Err(place) => self.0.insert(place, (key, count)),
+            }
+        }
+    }
+
     fn total(&self) -> u64 {
         self.0.iter().map(|entry| entry.1).sum()
     }
@@ -71,6 +80,15 @@ impl Stats {
     pub fn add_time(&mut self, nanos: u64) {
         self.calls += 1;
         self.times.total = self.times.total.saturating_add(nanos);
+    }
+
+    pub fn merge(&mut self, other: Stats) {
+        self.calls += other.calls;
+        self.errors += other.errors;
+        self.errnos.merge(other.errnos);
+        self.read = self.read.saturating_add(other.read);
+        self.written = self.written.saturating_add(other.written);
+        self.times.merge(other.times);
     }
 
     pub fn errors(&self) -> u64 {
@@ -106,6 +124,15 @@ impl Times {
         self.total = self.total.saturating_add(nanos);
         self.squares = self.squares.saturating_add(u128::from(nanos).pow(2));
         self.histogram.add(bucket(nanos), room);
+    }
+
+    fn merge(&mut self, other: Times) {
+        self.min = self.min().into_iter().chain(other.min()).min().unwrap_or(0);
+        self.max = self.max.max(other.max);
+        self.count += other.count;
+        self.total = self.total.saturating_add(other.total);
+        self.squares = self.squares.saturating_add(other.squares);
+        self.histogram.merge(other.histogram);
     }
 
     pub fn min(&self) -> Option<u64> {

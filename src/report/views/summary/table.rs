@@ -1,5 +1,7 @@
 //! Rows by key, in bounded memory.
 
+use std::mem::take;
+
 use rustc_hash::FxHashMap;
 
 use super::stats::{Room, Stats};
@@ -40,6 +42,14 @@ impl Table {
             self.rows.push_mut(Stats::default())
         };
         (row, &mut self.room)
+    }
+
+    /// Takes out every row but the overflow.
+    pub fn take_rows(&mut self) -> impl Iterator<Item = (Box<[u8]>, Stats)> + use<> {
+        self.key_bytes = 0;
+        let mut rows = take(&mut self.rows);
+        let indexes = take(&mut self.indexes).into_iter();
+        indexes.map(move |(key, index)| (key, take(&mut rows[index])))
     }
 
     pub fn lacks_detail(&self) -> bool {

@@ -127,7 +127,7 @@ impl Summary {
             }
         }
         if let Label::Stack { stack, .. } = label {
-            stack.write_lines(UNDER_A_ROW, &self.style, out);
+            stack.write_lines(self.frames, UNDER_A_ROW, &self.style, out);
         }
         Ok(())
     }
