@@ -118,8 +118,9 @@ need_gos() {
 guest_series=(6.1 6.12 7.3 6.1-rt 6.18 5.10)
 
 need_guests() {
-    need_packages qemu-system-x86 busybox-static kmod zstd xz-utils
-    local series
+    local series emulator='qemu-system-x86'
+    [[ $host_architecture == arm64 ]] && emulator='qemu-system-arm'
+    need_packages "$emulator" busybox-static kmod zstd xz-utils
     for series in "${guest_series[@]}"; do
         [[ -e $cache/linux-$series/ready ]] && continue
         have apt-get && update_package_lists

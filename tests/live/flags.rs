@@ -80,6 +80,8 @@ fn check_tries_the_attachment_that_is_chosen() {
     assert_line(&outcome.stdout, "attachment`*`yes`*`classic tracepoints`*`");
 }
 
+/// Only i386 has the call `ipc`.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn calls_through_ipc_go_by_either_name() {
     let program = crate::support::fixture("ipc32");

@@ -68,13 +68,14 @@ fn check_says_that_bpf_would_run() {
 
 under_ptrace!(a_running_process_is_never_seized_unasked);
 fn a_running_process_is_never_seized_unasked() {
+    let number = libc::SYS_clock_nanosleep;
     for flags in ["-p $!", "-t $!", "-p $! echo ran"] {
         // A sleep that has been seized goes on as restart_syscall.
         let script = format!(
             "sleep 1000 &
-            wait_for '^230 ' /proc/$!/syscall
+            wait_for '^{number} ' /proc/$!/syscall
             rtrace {flags} || status=$?
-            grep -q '^230 ' /proc/$!/syscall
+            grep -q '^{number} ' /proc/$!/syscall
             exit $status"
         );
         assert_refused(unasked(&script), "--backend ptrace");
