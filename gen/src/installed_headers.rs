@@ -102,8 +102,10 @@ fn every_abi_has_the_syscall_numbers_of_its_own_headers() {
         for (number, name) in theirs {
             // A number can have two names.
             let mut names = theirs.iter().filter(|other| other.0 == *number);
-            let ending = format!("_NR_{}", ours.get(number).map_or("?", String::as_str));
-            let agrees = names.any(|(_, name)| name.ends_with(&ending));
+            let agrees = names.any(|(_, name)| {
+                let plain = name.split_once("NR_").unwrap().1.trim_start_matches("arm_");
+                ours.get(number).is_some_and(|ours| ours == plain)
+            });
             assert!(agrees, "{name} is {number} on {}", abi.name);
         }
     }

@@ -12,6 +12,12 @@ use crate::definitions::{Definitions, Param};
 const NEWER_ROWS: &str = include_str!("../supplement/syscall.tbl");
 const NEWER_DEFINITIONS: &str = include_str!("../supplement/syscalls.def");
 
+/// The calls of 32-bit Arm that strace knows by their usual names.
+const USUAL_NAMES: [(&str, &str); 2] = [
+    ("arm_fadvise64_64", "fadvise64_64"),
+    ("arm_sync_file_range", "sync_file_range2"),
+];
+
 pub struct Signature {
     pub name: String,
     pub entry_point: String,
@@ -67,8 +73,9 @@ fn parse(
                 (entry_point, params.with_context(|| row.to_owned())?)
             }
         };
+        let usual = USUAL_NAMES.iter().find(|names| names.0 == name);
         let signature = Signature {
-            name: name.to_owned(),
+            name: usual.map_or(name, |names| names.1).to_owned(),
             entry_point,
             params,
         };

@@ -22,6 +22,15 @@ static __always_inline bool in_compat_call(struct task_struct *task)
 static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_I386 : ABI_X86_64; }
 static __always_inline __s32 call_number(struct pt_regs *regs) { return regs->orig_ax; }
 static __always_inline __u64 result_register(struct pt_regs *regs) { return regs->ax; }
+static __always_inline __u64 untagged(__u64 pointer) { return pointer; }
+
+static __always_inline __u64 stack_register(struct pt_regs *regs, bool compat __attribute__((unused)))
+{
+	return regs->sp;
+}
+
+/* What the result register is left holding when seccomp answers with SIGSYS. */
+static __always_inline __s64 rolled_back_result(struct pt_regs *regs) { return call_number(regs); }
 
 /* The entry code presets the result to -ENOSYS; interrupts and exceptions leave -1 as the number. */
 static __always_inline bool inside_call(struct pt_regs *regs)
@@ -53,9 +62,12 @@ static __always_inline void call_arguments(struct pt_regs *regs, bool compat, __
 #elif defined(__TARGET_ARCH_arm64)
 
 #define TIF_32BIT 22
+#define PSR_MODE32_BIT 0x10
+
+enum { ARM64_EXECVE = 221, ARM64_EXECVEAT = 281, ARM_EXECVE = 11, ARM_EXECVEAT = 387 };
 
 struct pt_regs {
-	__u64 regs[31], sp, pc, orig_x0;
+	__u64 regs[31], sp, pc, pstate, orig_x0;
 	__s32 syscallno;
 } __attribute__((preserve_access_index));
 
@@ -65,19 +77,52 @@ static __always_inline bool in_compat_call(struct task_struct *task)
 }
 
 static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_ARM : ABI_AARCH64; }
-static __always_inline __s32 call_number(struct pt_regs *regs) { return regs->syscallno; }
 static __always_inline __u64 result_register(struct pt_regs *regs) { return regs->regs[0]; }
-static __always_inline bool inside_call(struct pt_regs *regs) { return call_number(regs) >= 0; }
+static __always_inline bool inside_call(struct pt_regs *regs) { return regs->syscallno >= 0; }
 
-static __always_inline void call_arguments(struct pt_regs *regs, bool compat __attribute__((unused)),
-					   __u64 *args)
+/* A program may keep a tag in a pointer's top byte, which bpf_probe_read_user refuses. */
+static __always_inline __u64 untagged(__u64 pointer) { return pointer << 8 >> 8; }
+
+/*
+ * An exec returns under the new program's number for execve, as on x86. arm64 itself keeps the old
+ * number, which is another call in the other ABI, and clears the registers. None of those other calls
+ * can return 0 when its first argument is 0, and a real call has a return address in r14 or x30.
+ */
+static __always_inline __s32 call_number(struct pt_regs *regs)
 {
-	args[0] = regs->orig_x0;
-	args[1] = regs->regs[1];
-	args[2] = regs->regs[2];
-	args[3] = regs->regs[3];
-	args[4] = regs->regs[4];
-	args[5] = regs->regs[5];
+	__s32 nr = regs->syscallno;
+
+	if (nr != ARM64_EXECVE && nr != ARM64_EXECVEAT && nr != ARM_EXECVE && nr != ARM_EXECVEAT)
+		return nr;
+	if (regs->orig_x0 | regs->regs[0] | regs->regs[1] | regs->regs[14] | regs->regs[30])
+		return nr;
+	return regs->pstate & PSR_MODE32_BIT ? ARM_EXECVE : ARM64_EXECVE;
+}
+
+static __always_inline __u64 stack_register(struct pt_regs *regs, bool compat)
+{
+	__u64 native = regs->sp, narrow = (__u32)regs->regs[13];
+
+	/* Keeps the compiler from merging the two loads into pointer arithmetic. */
+	barrier_var(native);
+	barrier_var(narrow);
+	return compat ? narrow : native;
+}
+
+/* What the result register is left holding when seccomp answers with SIGSYS. */
+static __always_inline __s64 rolled_back_result(struct pt_regs *regs) { return regs->orig_x0; }
+
+/* The upper halves of a 32-bit program's registers hold anything. */
+static __always_inline void call_arguments(struct pt_regs *regs, bool compat, __u64 *args)
+{
+	__u64 mask = compat ? 0xffffffff : ~0ULL;
+
+	args[0] = regs->orig_x0 & mask;
+	args[1] = regs->regs[1] & mask;
+	args[2] = regs->regs[2] & mask;
+	args[3] = regs->regs[3] & mask;
+	args[4] = regs->regs[4] & mask;
+	args[5] = regs->regs[5] & mask;
 }
 
 #else

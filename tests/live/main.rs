@@ -4,6 +4,7 @@
 
 pub mod support;
 
+mod abis;
 mod arguments;
 mod attach;
 mod bad_input;

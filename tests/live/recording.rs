@@ -150,15 +150,19 @@ fn assert_is_of_sample_c(name: &str) {
 
 #[test]
 fn version_1_replays_as_it_did_in_the_release_that_made_it() {
-    let directory = repository().join("tests/recordings");
     for name in ["1-plain", "1-stacks", "1-why"] {
-        let transcript = std::fs::read_to_string(directory.join(format!("{name}.txt"))).unwrap();
-        let runs: Vec<&str> = transcript.split("$ rtrace ").skip(1).collect();
-        assert!(runs.len() >= 3);
-        for (flags, expected) in runs.iter().map(|run| run.split_once('\n').unwrap()) {
-            let outcome = run(rtrace().args(flags.split(' ')).current_dir(&directory)).success();
-            assert_eq!(outcome.stdout, expected, "{flags}");
-        }
+        assert_replays_as_in_its_transcript(name);
+    }
+}
+
+pub fn assert_replays_as_in_its_transcript(name: &str) {
+    let directory = repository().join("tests/recordings");
+    let transcript = std::fs::read_to_string(directory.join(format!("{name}.txt"))).unwrap();
+    let runs: Vec<&str> = transcript.split("$ rtrace ").skip(1).collect();
+    assert!(runs.len() >= 3);
+    for (flags, expected) in runs.iter().map(|run| run.split_once('\n').unwrap()) {
+        let outcome = run(rtrace().args(flags.split(' ')).current_dir(&directory)).success();
+        assert_eq!(outcome.stdout, expected, "{flags}");
     }
 }
 

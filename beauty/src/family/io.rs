@@ -68,7 +68,7 @@ pub static ROWS: &[Row] = &[
     row("readahead", DESC, &[FD, SKIPPED, &Split(3), HIGH_HALF]).only_on(Abi::Arm),
     row("truncate64", FILE, &[PATH, SKIPPED, &Split(3), HIGH_HALF]).only_on(Abi::Arm),
     row("ftruncate64", DESC, &[FD, SKIPPED, &Split(3), HIGH_HALF]).only_on(Abi::Arm),
-    row("arm_sync_file_range", DESC, &[FD, SYNC_RANGE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF]),
-    row("arm_fadvise64_64", DESC, &[FD, ADVICE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF])
-        .strace_order(&[(0, ""), (2, ""), (4, ""), (1, "")]),
+    row("sync_file_range2", DESC, &[FD, SYNC_RANGE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF]),
+    row("fadvise64_64", DESC, &[FD, ADVICE, &Split(3), HIGH_HALF, &Split(5), HIGH_HALF])
+        .strace_order(&[(0, ""), (2, ""), (4, ""), (1, "")]).only_on(Abi::Arm),
 ];

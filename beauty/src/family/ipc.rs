@@ -54,8 +54,25 @@ impl Kind for Command {
 }
 
 /// What the command in the argument of this index takes.
-const fn operand(command: u8, cases: &'static [(&'static [u64], Arg)]) -> Switch {
-    switch(command, cases, ADDRESS).mask(u32::MAX as u64 & !IPC_64)
+struct Controlled(u8, Switch);
+
+const fn operand(command: u8, cases: &'static [(&'static [u64], Arg)]) -> Controlled {
+    let by_command = switch(command, cases, ADDRESS);
+    Controlled(command, by_command.mask(u32::MAX as u64 & !IPC_64))
+}
+
+impl Kind for Controlled {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        self.1.capture(asm, value);
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        // Without this bit, 32-bit Arm has older structs, which no C library still uses.
+        if cx.abi() == Abi::Arm && cx.arg(self.0) & IPC_64 == 0 {
+            return out.address(value);
+        }
+        self.1.decode(cx, value, out);
+    }
 }
 
 #[rustfmt::skip]

@@ -10,7 +10,8 @@ use crate::generated::memory::{
 use crate::prelude::*;
 
 const PAGE: u64 = 4096;
-const PROTECTION: Arg = &Always(&flags_by_abi(&PROT).long());
+const PROTECTION: Arg = &Always(&Scalar(|cx, bits, out| write_rights(&PROT, cx, bits, out)));
+const KEY_RIGHTS: Arg = &Scalar(|cx, bits, out| write_rights(&PKEY_ACCESS, cx, bits, out));
 const ADVICE: Arg = &Always(&one_of(&MADVISE_ADVICE));
 const PAGE_OFFSET: Arg = &Scalar(|_, pages, out| out.hex(pages.wrapping_mul(PAGE)));
 const ANONYMOUS: u64 = value!(MMAP_FLAGS: MAP_ANONYMOUS);
@@ -29,7 +30,7 @@ pub static ROWS: &[Row] = &[
     row("mremap", MEMORY, &[ADDRESS, ULONG, ULONG, &flags(&MREMAP_FLAGS).long(), NEW_ADDRESS]).returns(ADDRESS),
     row("munmap mlock munlock munlockall", MEMORY, &[]),
     row("mprotect pkey_mprotect", MEMORY, &[ADDRESS, ULONG, PROTECTION]),
-    row("pkey_alloc", NO_CLASS, &[HEX_LONG, &flags_by_abi(&PKEY_ACCESS).long()]),
+    row("pkey_alloc", NO_CLASS, &[HEX_LONG, KEY_RIGHTS]),
     row("pkey_free", NO_CLASS, &[]),
     row("mseal", MEMORY, &[ADDRESS, ULONG, HEX_LONG]),
     row("msync", MEMORY, &[ADDRESS, ULONG, &flags(&MSYNC_FLAGS)]),
@@ -54,6 +55,16 @@ pub static ROWS: &[Row] = &[
         &flags(&MOVE_PAGES_FLAGS),
     ]),
 ];
+
+/// strace has no names for the rights that only arm64 has, such as `PROT_BTI`.
+fn write_rights(tables: &ByAbi, cx: &Context, bits: u64, out: &mut dyn Sink) {
+    let abi = if out.shows(Part::Strace) {
+        Abi::X86_64
+    } else {
+        cx.abi()
+    };
+    out.flags(tables.on(abi), bits);
+}
 
 const MAP: Arg = &Scalar(|cx, value, out| {
     const TYPE_BITS: u64 = 0xf;

@@ -21,6 +21,7 @@ struct {
 
 static __always_inline long read_user(void *to, __u32 size, __u64 from, struct task_struct *other)
 {
+	from = untagged(from);
 	if (other)
 		return bpf_copy_from_user_task(to, size, (void *)from, other, 0);
 	return bpf_probe_read_user(to, size, (void *)from);

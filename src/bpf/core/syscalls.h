@@ -35,7 +35,7 @@ static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_r
 
 	begin_call(state, regs, compat, nr, 0);
 	if (plan->flags & PLAN_TAKES_STACK)
-		state->regs[0] = state->call.args[0] = regs->sp;
+		state->regs[0] = state->call.args[0] = stack_register(regs, compat);
 	run_plan(state, plan->entry, 0, 0);
 	state->call.entry_time = bpf_ktime_get_ns();
 	if (!totals->first_entry)
@@ -139,8 +139,7 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 		begin_call(state, regs, compat, nr, FLAG_NO_ENTRY);
 		state->call.entry_time = known_start(state, now);
 		state->faulted = true;
-		/* When seccomp answers with SIGSYS, the result register is left holding the number. */
-		if (ret == nr && is_pending(state->task, SIGSYS)) {
+		if (ret == widen_result(rolled_back_result(regs), compat) && is_pending(state->task, SIGSYS)) {
 			state->skip_exit = killed_by_seccomp(state->task);
 			capture_at_exit(state, plan->entry, 0);
 			end_without_return(state, now);

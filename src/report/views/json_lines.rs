@@ -1,7 +1,8 @@
 //! JSON Lines: an object for each event.
 
+use rtrace_beauty::abi::Abi;
 use rtrace_beauty::json::{self, Object, Value};
-use rtrace_beauty::{SpelledStyle, write_signal};
+use rtrace_beauty::{SpelledStyle, write_signal_on};
 
 use super::signals_and_exits::choose_for;
 use super::{View, ViewKind};
@@ -20,6 +21,7 @@ pub const VIEW: ViewKind = ViewKind {
         let view = JsonLines {
             style: options.style(info),
             clock: Clock::new(info.clock_offset),
+            machine: info.signal_abi(),
             options: options.clone(),
         };
         choose_for(Box::new(view), options)
@@ -29,6 +31,7 @@ pub const VIEW: ViewKind = ViewKind {
 struct JsonLines {
     style: SpelledStyle,
     clock: Clock,
+    machine: Abi,
     options: Options,
 }
 
@@ -69,7 +72,7 @@ impl View for JsonLines {
             Event::Signal { stamp, info } => json::line(out, |object| {
                 self.write_first_members("signal", Some(stamp.time), object);
                 write_task_members(stamp, object);
-                object.members(|out| write_signal(info, &self.style, out));
+                object.members(|out| write_signal_on(self.machine, info, &self.style, out));
             }),
             Event::Exit {
                 stamp,

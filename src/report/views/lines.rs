@@ -1,6 +1,7 @@
 //! The perf and strace formats: a line for each event.
 
-use rtrace_beauty::{Dialect, SpelledStyle, write_call, write_result, write_signal};
+use rtrace_beauty::abi::Abi;
+use rtrace_beauty::{Dialect, SpelledStyle, write_call, write_result, write_signal_on};
 
 use super::signals_and_exits::choose_for;
 use super::{View, ViewKind};
@@ -14,6 +15,7 @@ use crate::report::write::text::Append;
 use crate::report::write::why::write_why_lines;
 use crate::report::{Format, Options};
 use crate::timeline::{CallEvent, Event, Stamp};
+use crate::wire::StreamInfo;
 
 pub const VIEW: ViewKind = ViewKind {
     is_chosen: |options| {
@@ -21,7 +23,7 @@ pub const VIEW: ViewKind = ViewKind {
     },
     needs: Needs::of_whole_calls,
     start: |options, info, _| {
-        let lines = Lines::new(options, options.style(info), Clock::new(info.clock_offset));
+        let lines = Lines::new(options, info);
         choose_for(Box::new(lines), options)
     },
 };
@@ -34,6 +36,7 @@ const STRACE_RESULT_COLUMN: usize = 40;
 pub struct Lines {
     style: SpelledStyle,
     clock: Clock,
+    machine: Abi,
     options: Options,
     last_task: TaskLabel,
 }
@@ -63,10 +66,11 @@ impl TaskLabel {
 }
 
 impl Lines {
-    pub fn new(options: &Options, style: SpelledStyle, clock: Clock) -> Lines {
+    pub fn new(options: &Options, info: &StreamInfo) -> Lines {
         Lines {
-            style,
-            clock,
+            style: options.style(info),
+            clock: Clock::new(info.clock_offset),
+            machine: info.signal_abi(),
             options: options.clone(),
             last_task: TaskLabel::default(),
         }
@@ -141,7 +145,7 @@ impl View for Lines {
             Event::Start { time } => self.clock.start = Some(*time),
             Event::Signal { stamp, info } => {
                 self.prefix(stamp, Some(stamp.time), None, out);
-                write_signal(info, &self.style, out.text("--- "));
+                write_signal_on(self.machine, info, &self.style, out.text("--- "));
                 out.text(" ---\n");
             }
             Event::Exit {

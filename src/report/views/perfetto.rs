@@ -2,8 +2,9 @@
 
 use std::io;
 
+use rtrace_beauty::abi::Abi;
 use rtrace_beauty::json::{self, Object};
-use rtrace_beauty::{SpelledStyle, write_signal};
+use rtrace_beauty::{SpelledStyle, write_signal_on};
 use rustc_hash::FxHashMap;
 
 use super::signals_and_exits::choose_for;
@@ -18,18 +19,13 @@ use crate::report::write::status::Status;
 use crate::report::write::text::Append;
 use crate::report::{Format, Options};
 use crate::timeline::{CallEvent, Event, Stamp};
-use crate::wire::Loss;
+use crate::wire::{Loss, StreamInfo};
 
 pub const VIEW: ViewKind = ViewKind {
     is_chosen: |options| options.format == Format::Perfetto,
     needs: Needs::of_whole_calls,
     start: |options, info, out| {
-        let view = Perfetto::new(
-            options,
-            options.style(info),
-            Clock::new(info.clock_offset),
-            out,
-        );
+        let view = Perfetto::new(options, info, out);
         choose_for(Box::new(view), options)
     },
 };
@@ -47,6 +43,7 @@ pub struct Perfetto {
     options: Options,
     style: SpelledStyle,
     clock: Clock,
+    machine: Abi,
     /// The time of the last call, which is where a loss is shown.
     latest: u64,
     /// The names that tracks were last given, by tid.
@@ -56,17 +53,13 @@ pub struct Perfetto {
 }
 
 impl Perfetto {
-    pub fn new(
-        options: &Options,
-        style: SpelledStyle,
-        clock: Clock,
-        out: &mut Vec<u8>,
-    ) -> Perfetto {
+    pub fn new(options: &Options, info: &StreamInfo, out: &mut Vec<u8>) -> Perfetto {
         out.text(OPENING);
         Perfetto {
             options: options.clone(),
-            style,
-            clock,
+            style: options.style(info),
+            clock: Clock::new(info.clock_offset),
+            machine: info.signal_abi(),
             latest: 0,
             names: FxHashMap::default(),
             unfinished: Unfinished::default(),
@@ -190,9 +183,12 @@ impl View for Perfetto {
         match event {
             Event::Call(call) => self.call(call, out),
             Event::Start { time } => _ = self.clock.start.get_or_insert(*time),
-            Event::Signal { stamp, info } => self.instant("signal", stamp, out, |style, args| {
-                args.members(|out| write_signal(info, style, out));
-            }),
+            Event::Signal { stamp, info } => {
+                let machine = self.machine;
+                self.instant("signal", stamp, out, |style, args| {
+                    args.members(|out| write_signal_on(machine, info, style, out));
+                });
+            }
             Event::Exit { stamp, status, .. } => {
                 self.instant("exit", stamp, out, |_, args| {
                     Status(*status).write_members(args)

@@ -32,3 +32,11 @@ pub struct StreamInfo {
     pub clock_offset: i64,
     pub layouts: Layouts,
 }
+
+impl StreamInfo {
+    /// The ABI under which its signals are decoded. All 64-bit kernels lay them out alike, so any
+    /// will do for a machine that is not known.
+    pub fn signal_abi(&self) -> Abi {
+        self.machine.unwrap_or(Abi::X86_64)
+    }
+}

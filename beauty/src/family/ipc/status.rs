@@ -14,6 +14,24 @@ struct Permissions {
     unused: [u64; 3],
 }
 
+/// A struct of a 32-bit program: the nine words of its permissions, and then its other members.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Narrow<Members>([u32; 9], Members);
+
+/// In a 32-bit program, a time has a word for each half.
+type SplitTime = [u32; 2];
+
+fn join_time([low, high]: SplitTime) -> i64 {
+    i64::from(high) << 32 | i64::from(low)
+}
+
+impl From<[u32; 9]> for Permissions {
+    fn from(words: [u32; 9]) -> Self {
+        padded(bytemuck::cast_slice(&words))
+    }
+}
+
 impl Permissions {
     fn write(&self, when: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -51,8 +69,23 @@ pub struct Queue {
     last_receiver: i32,
 }
 
+impl From<Narrow<[u32; 11]>> for Queue {
+    fn from(Narrow(permissions, members): Narrow<[u32; 11]>) -> Self {
+        let [times @ .., bytes, messages, capacity, sender, receiver] = members;
+        Queue {
+            permissions: permissions.into(),
+            times: bytemuck::cast::<_, [SplitTime; 3]>(times).map(join_time),
+            bytes: bytes.into(),
+            messages: messages.into(),
+            capacity: capacity.into(),
+            last_sender: sender as i32,
+            last_receiver: receiver as i32,
+        }
+    }
+}
+
 impl Struct for Queue {
-    const AARCH64: Layout<Self> = Layout::Same;
+    layouts!(of::<Narrow<[u32; 11]>>());
 
     fn decode(&self, _: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -94,7 +127,17 @@ impl From<GenericSemaphoreSet> for SemaphoreSet {
     }
 }
 
+impl From<Narrow<[u32; 5]>> for SemaphoreSet {
+    fn from(Narrow(permissions, members): Narrow<[u32; 5]>) -> Self {
+        let [times @ .., count] = members;
+        let times = bytemuck::cast::<_, [SplitTime; 2]>(times).map(join_time);
+        GenericSemaphoreSet(permissions.into(), times, count.into()).into()
+    }
+}
+
 impl Struct for SemaphoreSet {
+    const I386: Layout<Self> = Layout::of::<Narrow<[u32; 5]>>();
+    const ARM: Layout<Self> = Self::I386;
     const AARCH64: Layout<Self> = Layout::of::<GenericSemaphoreSet>();
 
     fn decode(&self, _: &Context, when: When, out: &mut dyn Sink) {
@@ -123,8 +166,22 @@ pub struct Segment {
     attached: u64,
 }
 
+impl From<Narrow<[u32; 10]>> for Segment {
+    fn from(Narrow(permissions, members): Narrow<[u32; 10]>) -> Self {
+        let [size, times @ .., creator, last_user, attached] = members;
+        Segment {
+            permissions: permissions.into(),
+            size: size.into(),
+            times: bytemuck::cast::<_, [SplitTime; 3]>(times).map(join_time),
+            creator: creator as i32,
+            last_user: last_user as i32,
+            attached: attached.into(),
+        }
+    }
+}
+
 impl Struct for Segment {
-    const AARCH64: Layout<Self> = Layout::Same;
+    layouts!(of::<Narrow<[u32; 10]>>());
 
     fn decode(&self, _: &Context, when: When, out: &mut dyn Sink) {
         out.record(|out| {
@@ -181,7 +238,7 @@ impl Struct for SemaphoreLimits {
 pub struct SegmentLimits([u64; 5]);
 
 impl Struct for SegmentLimits {
-    const AARCH64: Layout<Self> = Layout::Same;
+    layouts!(UnsignedLongs);
 
     fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| write_numbers("shmmax shmmin shmmni shmseg shmall", &self.0, out));

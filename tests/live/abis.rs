@@ -1,0 +1,61 @@
+//! A machine's 64-bit and 32-bit programs together, and recordings from another kind of machine.
+
+use crate::support::*;
+
+/// Traces a 64-bit program that crosses to 32 bits and back, first by `execve`, then by `execveat`.
+fn crossings(selection: &str) -> String {
+    let [narrow, wide] = programs();
+    let command = [
+        &*wide, "execve", &narrow, "execve", &wide, "execveat", &narrow, "execveat", &wide,
+    ];
+    trace(&["-e", selection], &command).text
+}
+
+fn programs() -> [String; 2] {
+    let source = repository().join("tests/fixtures/crossing.c");
+    ["-m32", "-m64"].map(|width| compile(&source, &[width]).to_str().unwrap().to_owned())
+}
+
+under_both!(an_exec_into_the_other_abi_returns);
+fn an_exec_into_the_other_abi_returns() {
+    for (name, count) in [("execve", 3), ("execveat", 2)] {
+        let text = crossings(name);
+        let returned = matching_lines(&text, &format!("{name}(`*`) = 0"));
+        assert_eq!(returned.len(), count, "{text}");
+    }
+}
+
+under_both!(an_exec_is_not_taken_for_the_call_that_has_its_number_in_the_other_abi);
+fn an_exec_is_not_taken_for_the_call_that_has_its_number_in_the_other_abi() {
+    let text = crossings("fcntl64,socket,listxattr,387,oldolduname,timerfd_create");
+    assert!(matching_lines(&text, "`.*\\) +=.*`").is_empty(), "{text}");
+    assert_line(&text, "+++ exited with 0 +++");
+}
+
+under_both!(a_call_that_seccomp_traps_has_no_result);
+fn a_call_that_seccomp_traps_has_no_result() {
+    for program in programs() {
+        let text = trace(&["-e", "chdir"], &[program]).text;
+        let signal = "--- SIGSYS `*`.si_syscall: chdir, `*`";
+        assert_lines_in_order(&text, &[r#"chdir(filename: "trapped") = ?"#, signal]);
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+under_both!(a_private_call_of_32_bit_arm_is_selected_by_its_name);
+#[cfg(target_arch = "aarch64")]
+fn a_private_call_of_32_bit_arm_is_selected_by_its_name() {
+    let [narrow, _] = programs();
+    let text = trace(&["--json", "-e", "set_tls"], &[&narrow]).text;
+    let mut calls = json_lines(&text);
+    calls.retain(|event| event["type"] == "syscall");
+    assert_eq!(calls.len(), 1, "{text}");
+    assert!(calls[0]["name"] == "set_tls" && calls[0]["abi"] == "arm");
+    let text = trace(&["-e", "cacheflush"], &[&narrow]).text;
+    assert!(!text.contains("set_tls"), "{text}");
+}
+
+#[test]
+fn a_recording_from_arm64_prints_as_it_did_there() {
+    crate::recording::assert_replays_as_in_its_transcript("2-arm64");
+}
