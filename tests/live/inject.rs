@@ -7,9 +7,9 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
 use crate::support::{
-    Backend, Outcome, Running, Trace, Tracer, as_user, assert_line, assert_lines_in_order, fixture,
-    json_lines, matching_lines, privileged_shell, repository, rtrace, run, scratch, shell, trace,
-    wait_until,
+    Backend, Outcome, Running, Trace, Tracer, as_user, assert_line, assert_lines_in_order, compile,
+    fixture, json_lines, matching_lines, privileged_shell, repository, rtrace, run, scratch, shell,
+    trace, wait_until,
 };
 
 const FOR_EVER: &str = "fsync:delay=10h";
@@ -22,8 +22,15 @@ const WAYS_TO_STOP: [&[&str]; 4] = [
 ];
 
 fn command(words: &str) -> Vec<String> {
-    let program = fixture("injected").display().to_string();
-    [program]
+    let program = if cfg!(target_arch = "aarch64") && words == "32" {
+        compile(
+            &repository().join("tests/fixtures/injected.c"),
+            &["-m32", "-pthread"],
+        )
+    } else {
+        fixture("injected")
+    };
+    [program.display().to_string()]
         .into_iter()
         .chain(words.split(' ').map(Into::into))
         .collect()

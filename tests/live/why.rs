@@ -22,11 +22,23 @@ struct Case {
     origin: &'static str,
 }
 
+/// What a syscall or a function of x86-64 is called here.
+fn on_this_machine(name: &str) -> &str {
+    match name {
+        _ if cfg!(target_arch = "x86_64") => name,
+        "rmdir" => "unlinkat",
+        "mkdir" => "mkdirat",
+        "__x64_sys_mmap" => "__arm64_sys_mmap",
+        "__x64_sys_openat" => "__arm64_sys_openat",
+        _ => name,
+    }
+}
+
 fn cases() -> Vec<Case> {
     let rows = include_str!("../fixtures/why_origins.txt").lines();
     let case = |row: &'static str| {
-        let [name, syscall, errno, origin] = row.split_whitespace().take(4).collect::<Vec<_>>()[..]
-        else {
+        let words = row.split_whitespace().take(4).map(on_this_machine);
+        let [name, syscall, errno, origin] = words.collect::<Vec<_>>()[..] else {
             panic!("bad row: {row}")
         };
         Case {
@@ -116,6 +128,25 @@ fn replay(recording: &Path, flags: &[&str]) -> String {
         .stdout
 }
 
+/// Debian's kernels for arm64 have fentry in 6.12, plain kprobes in 6.1, and kprobe.multi in 7.3.
+#[cfg(target_arch = "aarch64")]
+#[test]
+fn probes_name_the_origins_on_arm64() {
+    if std::env::var_os("RTRACE_GUEST").is_none() && !in_guest("6.12", &[]) {
+        return;
+    }
+    let named = ["listen_datagram", "misaligned_mapping", "sealed_file"];
+    let mut cases = cases();
+    cases.retain(|case| named.contains(&case.name));
+    let recording = scratch();
+    let calls = explain(
+        &static_fixture("why_failures.c"),
+        &cases,
+        &recording.path().join("recording"),
+    );
+    assert_origins(&calls, &cases);
+}
+
 #[test]
 fn kprobe_multi_names_the_origins_in_linux_6_12() {
     let Some(fixture) = failures_in_guest("6.12") else {
@@ -137,7 +168,7 @@ fn kprobe_multi_names_the_origins_in_linux_6_12() {
         &[
             "= -1 EACCES (Permission denied)",
             "  origin: generic_permission",
-            "    __x64_sys_openat = -EACCES",
+            &format!("    {} = -EACCES", on_this_machine("__x64_sys_openat")),
             "  path_openat = -EACCES",
             "  generic_permission = -EACCES  <- origin",
             "  capable_wrt_inode_uidgid = false",

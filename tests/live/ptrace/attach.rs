@@ -5,7 +5,9 @@ use std::fs;
 use nix::sys::signal::Signal;
 
 use crate::attach::{Hung, wait_for_state};
-use crate::support::{Running, Tracer, as_user, fixture, marks, shell, under_ptrace, wait_until};
+use crate::support::{
+    Running, Tracer, as_user, fixture, marks, matching_lines, shell, under_ptrace, wait_until,
+};
 
 /// That line of the status of each task of the process and of its child.
 fn of_each_task(hung: &Hung, field: &str) -> Vec<String> {
@@ -89,7 +91,10 @@ fn no_signal_is_lost_in_coming_and_going() {
     target.finish().success();
 }
 
+// On arm64 a call that begins just as rtrace attaches cannot be saved, as docs/ptrace.md says.
+#[cfg(target_arch = "x86_64")]
 under_ptrace!(no_call_is_interrupted_in_coming_and_going);
+#[cfg(target_arch = "x86_64")]
 fn no_call_is_interrupted_in_coming_and_going() {
     let mut target = Running::start(&mut as_user(fixture("poller")));
     target.wait_for("ready");
@@ -97,6 +102,28 @@ fn no_call_is_interrupted_in_coming_and_going() {
     for _ in 0..20 {
         let counted = Tracer::attach(&["--max-events", "50", "-p", &pid]).finish();
         counted.outcome.success();
+    }
+    target.finish().success();
+}
+
+under_ptrace!(a_call_that_the_kernel_would_fail_goes_on_waiting);
+fn a_call_that_the_kernel_would_fail_goes_on_waiting() {
+    let mut target = Running::start(as_user(fixture("poller")).arg("for-ever"));
+    target.wait_for("ready");
+    let pid = target.pid().to_string();
+    for _ in 0..2 {
+        wait_until("every thread waits", || {
+            let tasks = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+            let places = tasks.map(|task| fs::read_to_string(task.path().join("wchan")).unwrap());
+            places.filter(|place| place.contains("poll")).count() == 8
+        });
+        let trace = Tracer::attach(&["-p", &pid]).interrupt();
+        let waits = matching_lines(
+            &trace.text,
+            "wait(epfd: `#`, `*`maxevents: 1, timeout: -1`*` ...",
+        );
+        // Each is shown at the attach, and again at the end.
+        assert_eq!(waits.len(), 2 * 8, "{}", trace.text);
     }
     target.finish().success();
 }

@@ -9,7 +9,6 @@ use super::{BrokenCall, Registers};
 use crate::capture::ptrace::procfs::{self, CurrentCall, Status};
 
 const NT_ARM_SYSTEM_CALL: i32 = 0x404;
-const NO_CALL: i32 = -1;
 const INTERRUPTED: i64 = -libc::EINTR as i64;
 const THUMB_STATE: u64 = 1 << 5;
 
@@ -69,10 +68,13 @@ impl General {
         (self.get(index) ^ value) << unused_bits == 0
     }
 
+    fn is_thumb(&self) -> bool {
+        self.is_32_bit() && self.get(16) & THUMB_STATE != 0
+    }
+
     /// Where the instruction is that made `call`.
     fn start_of(&self, call: &CurrentCall) -> u64 {
-        let is_thumb = self.is_32_bit() && self.get(16) & THUMB_STATE != 0;
-        call.pc.wrapping_sub(if is_thumb { 2 } else { 4 })
+        call.pc.wrapping_sub(if self.is_thumb() { 2 } else { 4 })
     }
 
     /// Whether all that a call keeps unchanged is as in `call`.
@@ -116,12 +118,9 @@ pub fn result_of_trapped(call: &Registers) -> i64 {
     call.args[0] as i64
 }
 
-/// The first argument of the thread's last call. Only /proc has it, and only while a number is set.
-fn last_first_argument(tid: u32, nr: i32) -> Option<u64> {
-    set_number(tid, nr).ok()?;
-    let call = procfs::current_call(tid);
-    set_number(tid, NO_CALL).ok()?;
-    Some(call?.args[0])
+/// How often the thread has gone to sleep.
+fn sleeps(tid: u32) -> Option<u32> {
+    Some(Status::of(tid)?.number("voluntary_ctxt_switches"))
 }
 
 /// The stop that an attach causes.
@@ -129,12 +128,14 @@ fn last_first_argument(tid: u32, nr: i32) -> Option<u64> {
 pub struct Interruption {
     /// What the thread was blocked in just before.
     blocked_in: Option<CurrentCall>,
+    sleeps: Option<u32>,
     is_restarted_by_us: bool,
 }
 
 impl Interruption {
     pub fn prepare(tid: u32) -> Interruption {
         Interruption {
+            sleeps: sleeps(tid),
             blocked_in: procfs::current_call(tid),
             is_restarted_by_us: false,
         }
@@ -143,11 +144,13 @@ impl Interruption {
     pub fn broken_call(&self, tid: u32, abi: Abi) -> Option<BrokenCall> {
         let (call, now) = (self.blocked_in.as_ref()?, General::of(tid).ok()?);
         let will_restart = now.pc() == now.start_of(call) && now.holds(0, call.args[0]);
-        // The thread may have gone on to the same call with another first argument.
+        // A result has replaced the first argument. If the thread has slept anywhere but in this stop,
+        // it has made another call, which may have had another.
         let has_failed = || {
             now.pc() == call.pc
                 && now.holds(0, INTERRUPTED as u64)
-                && last_first_argument(tid, call.nr) == Some(call.args[0])
+                && (self.sleeps.zip(sleeps(tid)))
+                    .is_some_and(|(then, now)| now.wrapping_sub(then) <= 1)
         };
         (now.belong_to(call) && (will_restart || has_failed())).then(|| BrokenCall {
             registers: call.registers(abi),
