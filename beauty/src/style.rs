@@ -38,7 +38,7 @@ pub enum Constants {
 }
 
 /// Departures from a dialect's usual text.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Spelling {
     pub hex: Hex,
     pub constants: Constants,
@@ -46,6 +46,8 @@ pub struct Spelling {
     pub unabridged: bool,
     /// Show the variables of an exec, and not only their number.
     pub environment: bool,
+    /// Gives the strace dialect the name of the network interface with this index.
+    pub interface_name: Option<fn(u32) -> Option<Vec<u8>>>,
 }
 
 impl Spelling {

@@ -191,6 +191,7 @@ fn styles(noise: &Noise) -> Vec<SpelledStyle> {
                 constants: Constants::Both,
                 unabridged: true,
                 environment: true,
+                interface_name: Some(|index| Some(index.to_le_bytes().into())),
             },
             0 => Spelling {
                 hex: Hex::Buffers,
@@ -258,6 +259,146 @@ fn any_call_prints_cleanly() {
                 operands(&call, &mut |_| ());
                 transfer(&call);
             }
+        }
+    }
+}
+
+/// A netlink socket, and a buffer that holds these bytes.
+struct Netlink(Descriptor, Vec<u8>);
+
+impl Snapshot for Netlink {
+    fn memory(&self, _: When, address: u64) -> Option<Captured<'_>> {
+        let (bytes, cut) = (&self.1[..], false);
+        (address == 1).then_some(Captured { bytes, cut })
+    }
+
+    fn descriptor(&self, _: When, _: i32) -> Option<&Descriptor> {
+        Some(&self.0)
+    }
+
+    fn task_name(&self, _: i32) -> Option<&[u8]> {
+        None
+    }
+
+    fn exec(&self) -> Option<&Exec> {
+        None
+    }
+}
+
+impl Netlink {
+    fn new(protocol: u16, bytes: Vec<u8>) -> Self {
+        let socket = Socket {
+            inode: 1,
+            family: 16,
+            kind: 2,
+            protocol,
+            protocol_name: Vec::new(),
+            endpoints: Endpoints::Unknown,
+        };
+        Netlink(Descriptor::Socket(socket), bytes)
+    }
+
+    /// Checks the line of a call that sends `length` bytes, and returns its size.
+    fn check_sent(&self, name: &str, length: usize, style: &SpelledStyle) -> usize {
+        let found =
+            (0..100).find(|&nr| syscall(Abi::X86_64, nr).is_some_and(|it| it.name() == name));
+        let call = Call {
+            abi: Abi::X86_64,
+            nr: found.unwrap(),
+            args: [3, 1, length as u64, 0, 0, 0],
+            ret: Some(0),
+            snapshot: self,
+        };
+        let mut size = 0;
+        check(style, |out| {
+            write_call(&call, style, out);
+            size = out.len();
+        });
+        size
+    }
+}
+
+fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
+    let header = [4 + value.len() as u16, kind].map(u16::to_le_bytes);
+    [
+        header.as_flattened(),
+        value,
+        &[0; 3][..value.len().wrapping_neg() % 4],
+    ]
+    .concat()
+}
+
+fn message(kind: u16, flags: u16, payload: &[u8]) -> Vec<u8> {
+    let header = [
+        16 + payload.len() as u32,
+        u32::from(kind) | u32::from(flags) << 16,
+        0,
+        0,
+    ];
+    [header.map(u32::to_le_bytes).as_flattened(), payload].concat()
+}
+
+/// Random bytes are seldom framed well enough to reach the decoder of an attribute.
+fn random_attributes(noise: &Noise, depth: usize) -> Vec<u8> {
+    let one = |_| {
+        let value = match noise.below(8) {
+            0..=2 if depth > 0 => random_attributes(noise, depth - 1),
+            3 => b"bridge".into(),
+            _ => noise
+                .bytes(noise.below([9, 40, 260][noise.below(3)]))
+                .into(),
+        };
+        attribute(noise.below([6, 28, 72][noise.below(3)]) as u16, &value)
+    };
+    (0..1 + noise.below(4)).flat_map(one).collect()
+}
+
+#[test]
+fn any_netlink_message_prints_cleanly() {
+    // The protocol, the type, and the size of the struct before the attributes.
+    #[rustfmt::skip]
+    const MESSAGES: [(u16, u16, usize); 18] = [
+        (0, 2, 20), (0, 3, 4), (0, 16, 16), (0, 16, 16), (0, 20, 8), (0, 24, 12), (0, 28, 12), (0, 32, 12),
+        (0, 36, 20), (0, 64, 4), (0, 80, 4), (0, 104, 8), (4, 18, 60), (4, 20, 16), (4, 20, 28), (4, 20, 56),
+        (4, 20, 72), (16, 16, 4),
+    ];
+    let noise = Noise::new();
+    for style in styles(&noise).iter().cycle().take(20_000) {
+        let (protocol, kind, size) = MESSAGES[noise.below(MESSAGES.len())];
+        let mut payload = [noise.bytes(size), &random_attributes(&noise, 3)].concat();
+        payload[0] = [1, 2, 7, 10, 16, 17][noise.below(6)];
+        let mut bytes =
+            message(kind, [0, 1, 0x300][noise.below(3)], &payload).repeat(1 + noise.below(2));
+        let length = bytes.len();
+        match noise.below(4) {
+            0 => bytes.truncate(1 + noise.below(length)),
+            1 => bytes[noise.below(length)] = noise.number(&[]) as u8,
+            _ => {}
+        }
+        Netlink::new(protocol, bytes).check_sent(
+            ["sendto", "write"][noise.below(2)],
+            length,
+            style,
+        );
+    }
+}
+
+#[test]
+fn netlink_nesting_is_bounded() {
+    const RTA_MULTIPATH: u16 = 9;
+    let error = |quoted: Vec<u8>, _| message(2, 0, &[&[0; 4], &quoted[..]].concat());
+    let route = |inner: Vec<u8>, _| {
+        let hop = (8 + inner.len() as u64).to_le_bytes();
+        attribute(RTA_MULTIPATH, &[&hop, &inner[..]].concat())
+    };
+    let routes = [vec![0; 12], (0..5000).fold(Vec::new(), route)].concat();
+    for bytes in [(0..3000).fold(Vec::new(), error), message(24, 0, &routes)] {
+        let (length, socket) = (bytes.len(), Netlink::new(0, bytes));
+        for style in styles(&Noise::new())
+            .iter()
+            .filter(|style| style.strsize == 32)
+        {
+            assert!((500..4000).contains(&socket.check_sent("sendto", length, style)));
         }
     }
 }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-use crate::support::{Line, Pattern, Tasks, align, exact_syscalls, rtrace, run, scratch, strace};
+use crate::support::{
+    Line, Pattern, Tasks, align, exact_syscalls, fixture, program, rtrace_path, run, scratch,
+    strace,
+};
 
 /// Gives the programs something to work on.
 const SETUP: &str = r#"
@@ -47,6 +50,40 @@ const OTHER_PROGRAMS: [&str; 10] = [
     "df -h . && du -s tree && id",
     "timeout 5 dd if=tree/numbers of=out conv=fsync",
 ];
+
+/// They only read, and so may see the machine's own network.
+const NETWORK_PROGRAMS: [&str; 2] = [
+    "ip address && ip route && ss -tanp",
+    "getent hosts localhost && getent ahosts localhost",
+];
+
+/// For a network namespace of its own. It has sockets, a pair of links and a bridge, and one
+/// request fails with a reason.
+const OWN_NETWORK: &str = r#"set -e
+    ip link set lo up
+    ip link add left type veth peer name right
+    ip link add span type bridge
+    ip link set left master span up
+    ip link set right up
+    ip address add 10.1.0.1/24 dev right
+    ip route add 10.2.0.0/16 mtu 1400 nexthop via 10.1.0.2 nexthop via 10.1.0.3
+    ip route add 10.3.0.0/16 via 10.9.0.2 || true
+    ip neigh add 10.1.0.2 lladdr 02:00:00:00:00:01 dev right
+    ip link; ip address; ip route; ip -6 route; ip neigh; ip rule
+    /usr/bin/python3 -S -c '
+import os, socket
+server = socket.create_server(("127.0.0.1", 8000))
+held = socket.create_connection(("127.0.0.1", 8000)), socket.socketpair(), socket.socket(type=socket.SOCK_DGRAM)
+held[2].bind(("127.0.0.1", 8001))
+os.system("ss -tan sport = :8000; ss -tiem; ss -uan; ss -xa")'"#;
+
+/// How the two tracers are run.
+#[derive(Clone, Copy, Default)]
+struct Setting<'a> {
+    /// Both are put into a new network namespace with the command.
+    own_network: bool,
+    strsize: Option<&'a str>,
+}
 
 /// Stands for the line that one tracer lacks.
 const NOTHING: &str = "(nothing)";
@@ -100,17 +137,24 @@ struct Agreement {
 
 impl Agreement {
     fn of(commands: &[&str]) -> Option<Self> {
+        Self::under(Setting::default(), commands)
+    }
+
+    fn under(setting: Setting, commands: &[&str]) -> Option<Self> {
+        let strsize = setting.strsize.unwrap_or("32");
         let strace = strace()?;
         let mut agreement = Self::default();
         for command in commands {
             let (work, traces) = (scratch(), scratch());
             run(Command::new("sh").args(["-ec", SETUP]).current_dir(&work)).success();
             let [ours, theirs] = ["rtrace", "strace"].map(|name| traces.path().join(name));
-            let mut both = rtrace();
-            both.args(["--format", "strace", "-o"])
+            let mut both = Command::new("unshare");
+            both.args(setting.own_network.then_some("--net"))
+                .arg(rtrace_path())
+                .args(["--strsize", strsize, "--format", "strace", "-o"])
                 .arg(&ours)
                 .arg(&strace)
-                .args(["-ff", "-o"])
+                .args(["-s", strsize, "-ff", "-o"])
                 .arg(&theirs);
             run(both
                 .args(["sh", "-c", command])
@@ -216,6 +260,36 @@ fn other_programs_agree_on_every_line() {
     }
 }
 
+#[test]
+fn network_programs_agree_on_every_line() {
+    if let Some(agreement) = program("ss").and_then(|_| Agreement::of(&NETWORK_PROGRAMS)) {
+        agreement.assert_only_known_differences();
+    }
+}
+
+/// A link has more attributes than the default size shows.
+const WHOLE_LISTS: Setting = Setting {
+    own_network: true,
+    strsize: Some("256"),
+};
+
+#[test]
+fn changes_to_a_network_agree_on_every_line() {
+    if let Some(agreement) =
+        program("ip").and_then(|_| Agreement::under(WHOLE_LISTS, &[OWN_NETWORK]))
+    {
+        agreement.assert_only_known_differences();
+    }
+}
+
+#[test]
+fn every_netlink_attribute_agrees() {
+    let program = fixture("netlink_messages");
+    if let Some(agreement) = Agreement::under(WHOLE_LISTS, &[program.to_str().unwrap()]) {
+        agreement.assert_only_known_differences();
+    }
+}
+
 /// A difference that has been mended must leave the list.
 #[test]
 fn each_known_difference_still_occurs() {
@@ -231,7 +305,12 @@ fn given_commands() {
     let Ok(commands) = std::env::var("RTRACE_COMMANDS") else {
         return;
     };
-    let Some(agreement) = Agreement::of(&Vec::from_iter(commands.lines())) else {
+    let strsize = std::env::var("RTRACE_STRSIZE").ok();
+    let setting = Setting {
+        own_network: std::env::var_os("RTRACE_OWN_NETWORK").is_some(),
+        strsize: strsize.as_deref(),
+    };
+    let Some(agreement) = Agreement::under(setting, &Vec::from_iter(commands.lines())) else {
         return;
     };
     agreement.assert_only_known_differences();

@@ -2,7 +2,7 @@
 
 pub mod address;
 mod control;
-mod data;
+pub mod data;
 mod message;
 mod netlink;
 mod option_values;

@@ -25,6 +25,16 @@ pub mod net;
 #[rustfmt::skip]
 pub mod netlink;
 #[rustfmt::skip]
+pub mod netlink_bridge;
+#[rustfmt::skip]
+pub mod netlink_diag;
+#[rustfmt::skip]
+pub mod netlink_generic;
+#[rustfmt::skip]
+pub mod netlink_link;
+#[rustfmt::skip]
+pub mod netlink_route;
+#[rustfmt::skip]
 pub mod notify;
 #[rustfmt::skip]
 pub mod perf;

@@ -20,10 +20,10 @@ enum Member {
 }
 
 impl Member {
-    fn write(self, value: &[u8; 16], out: &mut dyn Sink) {
+    fn write(self, cx: &Context, value: &[u8; 16], out: &mut dyn Sink) {
         match self {
             Member::Int(name) => out.field(name).int(padded::<i32>(value)),
-            Member::Address(name) => write_sockaddr(value, out.field(name)),
+            Member::Address(name) => write_sockaddr(cx, value, out.field(name)),
             Member::Flags => out
                 .field("ifr_flags")
                 .flags(&INTERFACE_FLAGS, padded::<u16>(value)),
@@ -71,7 +71,7 @@ impl Kind for Named {
         out.record(|out| {
             out.field("ifr_name").chars(&name);
             if let Some([_, value]) = request {
-                self.1.write(&value, out);
+                self.1.write(cx, &value, out);
             }
         });
     }
@@ -84,7 +84,7 @@ const NAME_OF_INDEX: Arg = &Custom {
     capture: |asm, address| Named(When::Exit, INDEX).capture(asm, address),
     decode: |cx, address, out| match cx.pod::<Request>(When::Entry, address) {
         Some([_, index]) => out.record(|out| {
-            INDEX.write(&index, out);
+            INDEX.write(cx, &index, out);
             if let Some([name, _]) = returned(cx, address) {
                 out.field("ifr_name").chars(&name);
             }
@@ -135,7 +135,7 @@ fn write_list(cx: &Context, address: u64, out: &mut dyn Sink) {
             .list_of(requests, length / size as u64, |out, [name, address]| {
                 out.record(|out| {
                     out.field("ifr_name").chars(&name);
-                    write_sockaddr(&address, out.field("ifr_addr"));
+                    write_sockaddr(cx, &address, out.field("ifr_addr"));
                 });
             });
     });

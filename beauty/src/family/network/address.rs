@@ -62,7 +62,7 @@ pub const fn returned(length: u8) -> Filled {
     Filled {
         length,
         most: MAX_ADDRESS,
-        decode: |bytes, _, out| write_sockaddr(bytes, out),
+        decode: |bytes, cx, out| write_sockaddr(cx, bytes, out),
     }
 }
 
@@ -71,7 +71,7 @@ pub const RETURNED_SOCKADDR: Arg = &returned(2);
 pub fn write_sockaddr_at(cx: &Context, when: When, address: u64, length: i32, out: &mut dyn Sink) {
     let length = u64::try_from(length).unwrap_or(0).min(MAX_ADDRESS.into());
     match cx.bytes(when, address, length) {
-        Some(bytes @ [_, _, ..]) => write_sockaddr(bytes, out),
+        Some(bytes @ [_, _, ..]) => write_sockaddr(cx, bytes, out),
         _ => out.address(address),
     }
 }
@@ -89,7 +89,7 @@ pub fn write_family(family: u32, out: &mut dyn Sink) {
     }
 }
 
-pub fn write_sockaddr(bytes: &[u8], out: &mut dyn Sink) {
+pub fn write_sockaddr(cx: &Context, bytes: &[u8], out: &mut dyn Sink) {
     let Some((family, data)) = bytes.split_first_chunk() else {
         return out.string(bytes, false);
     };
@@ -105,9 +105,9 @@ pub fn write_sockaddr(bytes: &[u8], out: &mut dyn Sink) {
             (_, 0) => {}
             (AF_UNIX, _) => unix(data, out),
             (AF_INET, 14..) => inet(padded(data), out),
-            (AF_INET6, 22..) => inet6(padded(bytes), bytes.len() >= size_of::<Inet6>(), out),
+            (AF_INET6, 22..) => inet6(cx, padded(bytes), bytes.len() >= size_of::<Inet6>(), out),
             (AF_NETLINK, 10..) => netlink(padded(bytes), out),
-            (AF_PACKET, 18..) => packet(padded(bytes), &bytes[size_of::<Packet>()..], out),
+            (AF_PACKET, 18..) => packet(cx, padded(bytes), &bytes[size_of::<Packet>()..], out),
             (AF_VSOCK, 14..) => vsock(padded(bytes), out),
             (AF_ALG, 23..) => algorithm(data, out),
             (0, _) if in_perf_words(out) => {}
@@ -144,7 +144,7 @@ struct Inet6 {
     scope: u32,
 }
 
-fn inet6(address: Inet6, has_scope: bool, out: &mut dyn Sink) {
+fn inet6(cx: &Context, address: Inet6, has_scope: bool, out: &mut dyn Sink) {
     let flowinfo = |out: &mut dyn Sink| {
         let value = u32::from_be(address.flowinfo).into();
         out.sparse_field(("flowinfo", "sin6_flowinfo"), value, |out, value| {
@@ -163,7 +163,7 @@ fn inet6(address: Inet6, has_scope: bool, out: &mut dyn Sink) {
             address.scope.into(),
             |out, _| {
                 if on_link {
-                    write_interface(address.scope, out);
+                    write_interface(cx, address.scope, out);
                 } else {
                     out.uint(address.scope);
                 }
@@ -172,7 +172,10 @@ fn inet6(address: Inet6, has_scope: bool, out: &mut dyn Sink) {
     }
 }
 
-fn netlink([_, port, groups]: [u32; 3], out: &mut dyn Sink) {
+fn netlink([start, port, groups]: [u32; 3], out: &mut dyn Sink) {
+    if start >> 16 != 0 {
+        out.field(("pad", "nl_pad")).hex(start >> 16);
+    }
     out.field(("pid", "nl_pid")).int(port as i32);
     let out = out.field(("groups", "nl_groups"));
     match groups {
@@ -193,9 +196,9 @@ struct Packet {
     length: u8,
 }
 
-fn packet(address: Packet, room: &[u8], out: &mut dyn Sink) {
+fn packet(cx: &Context, address: Packet, room: &[u8], out: &mut dyn Sink) {
     write_ethernet_protocol(address.protocol, out.field(("protocol", "sll_protocol")));
-    write_interface(address.interface, out.field(("ifindex", "sll_ifindex")));
+    write_interface(cx, address.interface, out.field(("ifindex", "sll_ifindex")));
     out.field(("hatype", "sll_hatype"))
         .named(&HARDWARE_TYPES, address.hardware);
     out.field(("pkttype", "sll_pkttype"))
@@ -271,16 +274,22 @@ pub fn write_ethernet_protocol(protocol: u16, out: &mut dyn Sink) {
     });
 }
 
-/// A trace has no names of interfaces, but the first of every namespace is its loopback.
-pub fn write_interface(index: u32, out: &mut dyn Sink) {
+/// strace names an interface as the tracer's own namespace knows it. Without those names, the
+/// first interface of every namespace is still its loopback.
+pub fn write_interface(cx: &Context, index: u32, out: &mut dyn Sink) {
     const LOOPBACK_IFINDEX: u32 = 1;
-    if index == LOOPBACK_IFINDEX && out.shows(Part::Strace) {
-        out.group(Group::Converted("if_nametoindex"), |out| {
-            out.string(b"lo", false)
-        });
-    } else {
-        out.uint(index);
-    }
+    let name = match cx.spelling.interface_name {
+        _ if index == 0 || out.shows(Part::Native) => None,
+        Some(look_up) => look_up(index),
+        None => (index == LOOPBACK_IFINDEX).then(|| b"lo".into()),
+    };
+    let Some(name) = name else {
+        return out.uint(index);
+    };
+    out.stands_for(Leaf::Uint(index.into()));
+    out.group(Group::Converted("if_nametoindex"), |out| {
+        out.string(&name, false)
+    });
 }
 
 fn write_ip(address: impl Display, out: &mut dyn Sink) {
@@ -297,21 +306,34 @@ pub fn write_ipv4(address: [u8; 4], out: &mut dyn Sink) {
     });
 }
 
-/// strace gives such a field as the call that would fill it.
-pub fn ipv6_field((name, member): (&str, &str), address: [u8; 16], out: &mut dyn Sink) {
-    let text = |out: &mut dyn Sink| match u32::try_from(u128::from_be_bytes(address)) {
+fn write_ipv6_text(address: [u8; 16], out: &mut dyn Sink) {
+    match u32::try_from(u128::from_be_bytes(address)) {
         // The C library spells an IPv4-compatible address with dots, and Rust does not.
         Ok(ipv4 @ 0x1_0000..) => write_ip(format_args!("::{}", Ipv4Addr::from(ipv4)), out),
         _ => write_ip(Ipv6Addr::from(address), out),
-    };
+    }
+}
+
+/// strace gives the call that would make the address, and that would store it in `member`.
+fn write_ipv6_into(member: Option<&str>, address: [u8; 16], out: &mut dyn Sink) {
     if out.shows(Part::Native) {
-        return text(out.field(name));
+        return write_ipv6_text(address, out);
     }
     out.group(Group::Macro("inet_pton"), |out| {
         out.named(&FAMILIES, AF_INET6);
-        text(out);
-        out.word(format_args!("&{member}"));
+        write_ipv6_text(address, out);
+        if let Some(member) = member {
+            out.word(format_args!("&{member}"));
+        }
     });
+}
+
+pub fn write_ipv6(address: [u8; 16], out: &mut dyn Sink) {
+    write_ipv6_into(None, address, out);
+}
+
+pub fn ipv6_field((name, member): (&str, &str), address: [u8; 16], out: &mut dyn Sink) {
+    write_ipv6_into(Some(member), address, out.field((name, "")));
 }
 
 /// `02:00:ab:01:02:03`.

@@ -164,31 +164,35 @@ fn write_known(
             let protocol: u32 = pod(data)?;
             out.boxed(|out| out.named(&IP_PROTOCOLS, protocol));
         }
-        "IP_ORIGDSTADDR" | "IPV6_ORIGDSTADDR" => write_sockaddr(data, out),
-        "IP_PKTINFO" => write_packet_info(pod(data)?, out),
+        "IP_ORIGDSTADDR" | "IPV6_ORIGDSTADDR" => write_sockaddr(cx, data, out),
+        "IP_PKTINFO" => write_packet_info(cx, pod(data)?, out),
         "IPV6_PKTINFO" => {
             let (address, interface) = (pod(data)?, pod(data.get(16..)?)?);
             out.record(|out| {
                 ipv6_field(("ipi6_addr", "ipi6_addr"), address, out);
-                write_interface(interface, out.field("ipi6_ifindex"));
+                write_interface(cx, interface, out.field("ipi6_ifindex"));
             });
         }
-        "IP_RECVERR" | "IPV6_RECVERR" if data.len() >= 32 => write_error(data, out),
+        "IP_RECVERR" | "IPV6_RECVERR" if data.len() >= 32 => write_error(cx, data, out),
         _ => return None,
     }
     Some(())
 }
 
-fn write_packet_info([interface, local, destination]: [[u8; 4]; 3], out: &mut dyn Sink) {
+fn write_packet_info(
+    cx: &Context,
+    [interface, local, destination]: [[u8; 4]; 3],
+    out: &mut dyn Sink,
+) {
     out.record(|out| {
-        write_interface(u32::from_le_bytes(interface), out.field("ipi_ifindex"));
+        write_interface(cx, u32::from_le_bytes(interface), out.field("ipi_ifindex"));
         write_ipv4(local, out.field("ipi_spec_dst"));
         write_ipv4(destination, out.field("ipi_addr"));
     });
 }
 
 /// A `sock_extended_err`, and the address of whoever reported it.
-fn write_error(data: &[u8], out: &mut dyn Sink) {
+fn write_error(cx: &Context, data: &[u8], out: &mut dyn Sink) {
     let [errno, codes, info, extra]: [u32; 4] = padded(data);
     out.record(|out| {
         out.field("ee_errno").uint(errno);
@@ -200,6 +204,6 @@ fn write_error(data: &[u8], out: &mut dyn Sink) {
         }
         out.field("ee_info").uint(info);
         out.field("ee_data").uint(extra);
-        write_sockaddr(&data[16..], out.field("offender"));
+        write_sockaddr(cx, &data[16..], out.field("offender"));
     });
 }

@@ -17,6 +17,31 @@ pub fn write_data(cx: &Context, when: When, address: u64, length: u64, out: &mut
     }
 }
 
+/// The data of `read` or `write`, which strace always shows as bytes.
+pub struct Plain(pub When, pub Len);
+
+impl Kind for Plain {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        Data(self.0, self.1).capture(asm, value);
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        let Some(length) = self.1.get(cx).filter(|_| cx.has(self.0)) else {
+            return out.address(value);
+        };
+        let protocol = netlink::protocol_of(cx, cx.arg(0) as i32);
+        let Some(protocol) = protocol.filter(|_| out.shows(Part::Native)) else {
+            return write_buffer(cx, self.0, value, length, Form::Quoted, out);
+        };
+        // Programs that read JSON expect bytes here, so the messages are a member of their own.
+        if out.shows(Part::Detail) {
+            write_buffer(cx, self.0, value, length, Form::Quoted, out);
+            out.field("messages");
+        }
+        netlink::write_messages(cx, self.0, protocol, value, length, out);
+    }
+}
+
 struct Data(When, Len);
 
 pub const SENT: Arg = &Data(When::Entry, Len::Arg(2));

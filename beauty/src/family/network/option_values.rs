@@ -62,7 +62,7 @@ fn write_beyond_strace(cx: &Context, value: Value, out: &mut dyn Sink) -> Option
         ("SO_BINDTODEVICE" | "TCP_CONGESTION" | "TCP_ULP", _) => {
             out.string(until_nul(bytes), false)
         }
-        ("SO_PEERNAME", _) => write_sockaddr(bytes, out),
+        ("SO_PEERNAME", _) => write_sockaddr(cx, bytes, out),
         ("SO_PEERGROUPS", _) => write_ints(cx, value, out),
         _ => return None,
     }
@@ -88,7 +88,7 @@ fn write_set(cx: &Context, value: Value, out: &mut dyn Sink) -> Option<()> {
                 write_ipv4(group, out.field("imr_multiaddr"));
                 write_ipv4(local, out.field("imr_interface"));
                 if let Some(index) = pod(&bytes[8..]).filter(|_| out.shows(Part::Native)) {
-                    write_interface(index, out.field("imr_ifindex"));
+                    write_interface(cx, index, out.field("imr_ifindex"));
                 }
             });
         }
@@ -99,14 +99,14 @@ fn write_set(cx: &Context, value: Value, out: &mut dyn Sink) -> Option<()> {
             let (group, interface) = (pod(bytes)?, pod(bytes.get(16..)?)?);
             out.record(|out| {
                 ipv6_field(("ipv6mr_multiaddr", "ipv6mr_multiaddr"), group, out);
-                write_interface(interface, out.field("ipv6mr_interface"));
+                write_interface(cx, interface, out.field("ipv6mr_interface"));
             });
         }
         "MCAST_JOIN_GROUP" | "MCAST_LEAVE_GROUP" => {
             let group = bytes.get(cx.abi().word() as usize..)?.get(..128)?;
             out.record(|out| {
-                write_interface(padded(bytes), out.field("gr_interface"));
-                write_sockaddr(group, out.field("gr_group"));
+                write_interface(cx, padded(bytes), out.field("gr_interface"));
+                write_sockaddr(cx, group, out.field("gr_group"));
             });
         }
         "PACKET_RX_RING" | "PACKET_TX_RING" => {
@@ -119,7 +119,7 @@ fn write_set(cx: &Context, value: Value, out: &mut dyn Sink) -> Option<()> {
             write_fields(&names, bytes.get(..16)?, out);
         }
         "PACKET_ADD_MEMBERSHIP" | "PACKET_DROP_MEMBERSHIP" => {
-            write_packet_membership(pod(bytes)?, out)
+            write_packet_membership(cx, pod(bytes)?, out)
         }
         name if is_int(name) && bytes.len() < 4 => return None,
         _ => write_either(cx, value, out),
@@ -203,10 +203,10 @@ pub fn write_credentials(bytes: &[u8], out: &mut dyn Sink) {
     });
 }
 
-fn write_packet_membership(request: [u8; 16], out: &mut dyn Sink) {
+fn write_packet_membership(cx: &Context, request: [u8; 16], out: &mut dyn Sink) {
     let [_, _, kind, length]: [u16; 4] = padded(&request);
     out.record(|out| {
-        write_interface(padded(&request), out.field("mr_ifindex"));
+        write_interface(cx, padded(&request), out.field("mr_ifindex"));
         out.field("mr_type").named(&PACKET_MEMBERSHIPS, kind);
         out.field("mr_alen").uint(length);
         write_hardware_address(
