@@ -7,6 +7,7 @@
 
 #include "stacks/native.h"
 #include "stacks/python.h"
+#include "stacks/renewal.h"
 
 /* If the ring is full the call counts as lost, so none is shown without its stack. */
 GLOBAL int send_stack(void)
@@ -76,8 +77,10 @@ static __always_inline void stack_at_exit(void *ctx __attribute__((unused)), str
 	if (state && !(state->in_call && leaves_stack(state->call.abi == ABI_I386, state->call.nr)))
 		send_stack();
 	ret = widen_result(ret, compat);
-	if (!is_error(ret))
-		follow_call(regs, compat, ret);
+	if (is_error(ret))
+		return;
+	follow_new_memory(regs, compat, ret);
+	follow_call(regs, compat, ret);
 }
 SYSCALL_PROGRAM(sys_exit, stack_at_exit)
 

@@ -28,6 +28,8 @@ pub(super) mod change_kind {
     pub(in crate::stacks) const END: u32 = change_kind::CHANGE_END.0;
     /// This reports only a new root, which every change carries.
     pub(in crate::stacks) const ROOT: u32 = change_kind::CHANGE_ROOT.0;
+    /// New memory of any kind has been mapped where there may have been JIT code.
+    pub(in crate::stacks) const RENEW: u32 = change_kind::CHANGE_RENEW.0;
     pub(in crate::stacks) const MAP_FILE: u32 = change_kind::CHANGE_MAP_FILE.0;
     pub(in crate::stacks) const MAP_ANONYMOUS: u32 = change_kind::CHANGE_MAP_ANONYMOUS.0;
     pub(in crate::stacks) const MAP_VDSO_64: u32 = change_kind::CHANGE_MAP_VDSO_64.0;

@@ -15,6 +15,7 @@ struct space {
 	__u64 born, started;
 	__u64 changed; /* the time of the last change that was sent */
 	__u64 lost;    /* one was not, so the reader must start afresh */
+	__u64 anonymous_start, anonymous_end; /* bounds of all the anonymous code that has been reported */
 };
 
 /* Both are keyed by the kernel's id of a process. */
@@ -87,6 +88,12 @@ static __always_inline void send_change(struct space_change *change, __u64 size,
 	change->time = bpf_ktime_get_ns();
 	change->born = space->born;
 	change->started = space->started;
+	if (change->kind == CHANGE_MAP_ANONYMOUS) {
+		if (!space->anonymous_end || change->start < space->anonymous_start)
+			space->anonymous_start = change->start;
+		if (change->end > space->anonymous_end)
+			space->anonymous_end = change->end;
+	}
 	if (bpf_ringbuf_output(&space_changes, change, size, BPF_RB_FORCE_WAKEUP)) {
 		space->lost = true;
 		return;
@@ -271,6 +278,8 @@ int space_on_fork(__u64 *ctx)
 
 	if (!original || process == from || !(copy = new_space(process, original->lost)))
 		return 0;
+	copy->anonymous_start = original->anonymous_start;
+	copy->anonymous_end = original->anonymous_end;
 	/* The child's first call may come before the reader hears of it. */
 	if ((python = bpf_map_lookup_elem(&interpreters, &from)) && python->born == original->born) {
 		inherited = *python;

@@ -22,14 +22,14 @@ pub(super) enum Certainty {
 
 impl Description {
     /// `None` if it cannot be about the code that was at the address at `time`. The memory there was
-    /// last unmapped at `unmapped`, if ever.
-    pub(super) fn certainty(&self, time: u64, unmapped: Option<u64>) -> Option<Certainty> {
+    /// last replaced at `renewed`, if ever.
+    pub(super) fn certainty(&self, time: u64, renewed: Option<u64>) -> Option<Certainty> {
         let (earliest, latest) = (*self.written.start(), *self.written.end());
-        if earliest > time || unmapped.is_some_and(|unmapped| latest < unmapped) {
+        if earliest > time || renewed.is_some_and(|renewed| latest < renewed) {
             return None;
         }
         let may_be_of_later_code = self.replaced_another && latest > time;
-        let may_be_of_earlier_code = unmapped.is_some_and(|unmapped| earliest < unmapped);
+        let may_be_of_earlier_code = renewed.is_some_and(|renewed| earliest < renewed);
         Some(match may_be_of_later_code || may_be_of_earlier_code {
             true => Certainty::Guess,
             false => Certainty::Fact,
@@ -44,7 +44,7 @@ mod tests {
 
     #[test]
     fn a_name_is_a_fact_only_if_the_order_of_events_is_known() {
-        for (replaced_another, time, unmapped, expected) in [
+        for (replaced_another, time, renewed, expected) in [
             (false, 9, None, None),
             (false, 15, None, Some(Fact)),
             (true, 15, None, Some(Guess)),
@@ -58,8 +58,8 @@ mod tests {
                 written: 10..=20,
                 replaced_another,
             };
-            let found = description.certainty(time, unmapped);
-            assert_eq!(found, expected, "{replaced_another} {time} {unmapped:?}");
+            let found = description.certainty(time, renewed);
+            assert_eq!(found, expected, "{replaced_another} {time} {renewed:?}");
         }
     }
 }

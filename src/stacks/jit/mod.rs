@@ -9,6 +9,7 @@ mod perf_map;
 mod unflushed;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -55,14 +56,22 @@ impl<T> Shared<T> {
     }
 }
 
+#[derive(Clone, Default)]
+struct CodeMemory {
+    /// The anonymous memory that has been executable, and has not been replaced since.
+    in_use: RangeMap<()>,
+    /// When new memory last took the place of such code.
+    renewed: RangeMap<u64>,
+}
+
 /// A forked child runs its parent's code, so it shares its parent's files until it has its own.
 pub(super) struct Jit {
     inner_pid: u32,
     dump: Option<Shared<JitDump>>,
     map: Shared<PerfMap>,
     inherited_map: Option<Shared<PerfMap>>,
-    /// When each range last stopped holding code. A child shares this until either changes it.
-    unmapped: Rc<RangeMap<u64>>,
+    /// A child shares this with its parent until either changes it.
+    memory: Rc<CodeMemory>,
     is_jvm: bool,
     /// A child that a JVM forks only to start a program has not, and writes no map.
     has_loaded_jvm: bool,
@@ -77,8 +86,8 @@ impl Jit {
             dump: parent.and_then(|parent| Some(parent.dump.as_ref()?.for_child(started))),
             map: Shared::own(PerfMap::new(inner_pid, started)),
             inherited_map: parent.map(|parent| parent.map.for_child(started)),
-            unmapped: parent
-                .map(|parent| parent.unmapped.clone())
+            memory: parent
+                .map(|parent| parent.memory.clone())
                 .unwrap_or_default(),
             is_jvm: parent.is_some_and(|parent| parent.is_jvm),
             has_loaded_jvm: false,
@@ -88,6 +97,19 @@ impl Jit {
 
     pub(super) fn set_dump(&mut self, file: Arc<MappedFile>, buffers: Option<StdioBuffers>) {
         self.dump = Some(Shared::own(JitDump::new(file, buffers, self.clock_offset)));
+    }
+
+    pub(super) fn note_code(&mut self, range: Range<u64>) {
+        Rc::make_mut(&mut self.memory).in_use.insert(range, ());
+    }
+
+    /// `range` was mapped anew at `time`, so what was said before of any code there is no longer true.
+    pub(super) fn forget(&mut self, range: Range<u64>, time: u64) {
+        if self.memory.in_use.overlaps(&range) {
+            let memory = Rc::make_mut(&mut self.memory);
+            memory.in_use.remove(range.clone());
+            memory.renewed.insert(range, time);
+        }
     }
 
     pub(super) fn note_jvm(&mut self) {
@@ -100,10 +122,10 @@ impl Jit {
 
     /// What was at `address` at `time`.
     pub(super) fn name(&self, address: u64, time: u64, root: Option<&Root>) -> Option<Name> {
-        let unmapped = self.unmapped.get(address).copied();
+        let renewed = self.memory.renewed.get(address).copied();
         // What a parent describes after the fork is not in its child.
         let judge = |described: Description, forked: Option<u64>| {
-            let certainty = described.certainty(forked.unwrap_or(time), unmapped)?;
+            let certainty = described.certainty(forked.unwrap_or(time), renewed)?;
             Some(Name {
                 source: described.source,
                 is_guess: certainty == Certainty::Guess,

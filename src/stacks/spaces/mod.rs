@@ -52,6 +52,8 @@ enum Step {
     Python(Interpreter),
     /// How far the clock of the jitdump that is mapped next is ahead, if that is known.
     Clock(Option<i64>),
+    /// New memory has taken the place of whatever was in this range.
+    Renew(Range<u64>),
     Notice(String),
     /// The watcher could not read this file, so frames may be missing.
     Unreadable(Box<(PathBuf, Unreadable)>),

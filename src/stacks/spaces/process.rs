@@ -247,8 +247,14 @@ impl Processes {
             (Step::Notice(notice), _) => self.notices.push(notice),
             (Step::Unreadable(failure), _) => failure.1.report_unless_gone(&failure.0),
             (Step::Root(root), Some(process)) => process.root = root,
-            (Step::Map(region), Some(process)) => process.map(region),
+            (Step::Map(region), Some(process)) => {
+                if region.file.is_none() {
+                    process.jit.note_code(region.range.clone());
+                }
+                process.map(region);
+            }
             (Step::Clock(offset), Some(process)) => process.jit.clock_offset = offset,
+            (Step::Renew(range), Some(process)) => process.jit.forget(range, time),
             (Step::Python(interpreter), Some(process)) => process.interpreter = Some(interpreter),
             (Step::ChangeComplete, Some(process)) => process.changed = process.changed.max(time),
             (_, None) => {}

@@ -143,6 +143,27 @@ impl StoppedSpaces {
         }
     }
 
+    /// Does the work of `src/bpf/stacks/renewal.h`, but leaves it to the reader to see whether code was there.
+    pub(in crate::stacks) fn follow_new_memory(
+        &mut self,
+        head: &Head,
+        (abi, nr, args): (Abi, i32, &[u64; 6]),
+        ret: i64,
+    ) -> Option<()> {
+        (matches!(role(abi, nr)?, Role::Maps(_)) && !(-4095..0).contains(&ret)).then_some(())?;
+        let [start, length] =
+            [ret as u64, args[1]].map(|word| word & (u64::MAX >> (64 - 8 * abi.word())));
+        let mut change = self.next_change(head, change_kind::RENEW)?;
+        (change.start, change.end) = (
+            start,
+            start
+                .checked_add(length)?
+                .checked_next_multiple_of(PAGE_SIZE)?,
+        );
+        self.report(change);
+        Some(())
+    }
+
     /// Returns `None` if the call changed nothing.
     pub(in crate::stacks) fn follow_call(
         &mut self,

@@ -103,6 +103,7 @@ impl Watcher {
             change_kind::MAP_FILE => self.map_reported_file(change, path, descriptor),
             change_kind::MAP_ANONYMOUS => self.send_mapping(change, range, None),
             change_kind::MAP_VDSO_64 => self.map_vdso(change, range, true),
+            change_kind::RENEW => self.send(change, Step::Renew(range)),
             change_kind::MAP_VDSO_32 => self.map_vdso(change, range, false),
             _ => {}
         }

@@ -137,7 +137,13 @@ impl StopObserver for Observer {
         ret: i64,
         out: &mut Vec<u8>,
     ) {
-        if self.spaces.follow_call(head, call, ret).is_none() {
+        let renewed = self.spaces.follow_new_memory(head, call, ret);
+        if self
+            .spaces
+            .follow_call(head, call, ret)
+            .or(renewed)
+            .is_none()
+        {
             return;
         }
         self.changes += 1;

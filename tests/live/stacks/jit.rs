@@ -168,6 +168,18 @@ fn assert_each_call_has_the_name_of_its_time(launcher: &[&str]) {
     }
 }
 
+under_both!(a_name_reaches_neither_a_childs_older_code_nor_new_memory);
+fn a_name_reaches_neither_a_childs_older_code_nor_new_memory() {
+    let tracer = Tracer::launch(&FLAGS, &[fixture(), "outlive".into()]);
+    wait_until("the child's first call is shown", || {
+        tracer.text().contains("/rtrace-inherited")
+    });
+    let stacks = by_mark(&tracer.finish());
+    let names = ["inherited", "child", "protected", "renewed"]
+        .map(|mark| &*stacks[mark].of_kind("jit").next().unwrap().function);
+    assert_eq!(names, ["first", "", "second", ""]);
+}
+
 under_both!(a_fifo_in_place_of_a_perf_map_is_passed_over);
 fn a_fifo_in_place_of_a_perf_map_is_passed_over() {
     let stack = &stacks(&[], &in_container(&fixture(), "exec ./copy fifo"))["mark"];
