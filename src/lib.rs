@@ -53,6 +53,15 @@ pub unsafe fn run_as_program(words: &[OsString]) -> u8 {
 
 fn run_in(whole_process: Option<WholeProcess>, words: &[OsString]) -> u8 {
     process::occupy_closed_streams();
+    if let Some((name, arguments)) = cli::strace::invocation(words) {
+        notice::speak_as(name);
+        let status =
+            cli::strace::parse(arguments).and_then(|config| command::run(config, whole_process));
+        return status.unwrap_or_else(|error| {
+            cli::strace::complain(&error);
+            cli::strace::FAILURE
+        });
+    }
     let config = match cli::parse(words) {
         Ok(config) => config,
         Err(error) => {

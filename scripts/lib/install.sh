@@ -88,6 +88,20 @@ need_strace() {
     fi
 }
 
+# Programs that run strace or read its output.
+need_strace_clients() {
+    need_packages devscripts
+    [[ ${RTRACE_PROCESS_TREE-} ]] && return
+    local prefix=$cache/strace-process-tree
+    if [[ ! -e $prefix/strace_process_tree.py ]]; then
+        python3 -m pip --version &>/dev/null || need_packages python3-pip
+        say "installing strace-process-tree from PyPI into $prefix"
+        python3 -m pip install --quiet --no-deps --target "$prefix" strace-process-tree==1.5.3 </dev/null >&2 ||
+            say "no strace-process-tree: name its strace_process_tree.py in RTRACE_PROCESS_TREE"
+    fi
+    export RTRACE_PROCESS_TREE=$prefix/strace_process_tree.py
+}
+
 need_pythons() {
     [[ ${RTRACE_PYTHONS-} ]] && return
     local version package found=''

@@ -115,7 +115,7 @@ struct cred { kuid_t uid, euid; };
 struct mm_struct { unsigned long arg_start, arg_end; };
 struct linux_binprm { int argc, envc; const char *filename, *interp; };
 struct sigpending { sigset_t signal; };
-struct signal_struct { atomic_t live; int group_exit_code; __u32 flags; };
+struct signal_struct { atomic_t live; int group_exit_code; __u32 flags; struct pid *pids[1]; };
 struct seccomp { int mode; };
 struct thread_info { unsigned long flags; __u32 status; };
 struct task_struct {
@@ -134,7 +134,8 @@ struct task_struct {
 	struct sigpending pending;
 	struct seccomp seccomp;
 	struct css_set *cgroups;
-	__u64 self_exec_id;
+	__u64 self_exec_id, stime;
+	unsigned long nvcsw, nivcsw;
 };
 struct trace_event_raw_sys_enter { long id; };
 struct trace_event_raw_sys_exit { long ret; };

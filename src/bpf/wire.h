@@ -39,7 +39,7 @@ enum record_flag {
 	FLAG_INTERPRETED = 8,  /* exec of a script */
 	FLAG_LAST_THREAD = 16, /* the process ends with this thread */
 	FLAG_UNSEEN = 32,      /* the exit of a thread that was no target: nothing to show for it */
-	FLAG_STOPPED = 64,     /* a task that is known already, and was stopped when tracing ended */
+	FLAG_STOPPED = 64,     /* a task that is known already, and was stopped when tracing ended; or a signal that stops */
 };
 
 struct record_head {
@@ -191,7 +191,10 @@ struct settings {
 	__u8 has_steps;
 	__u8 describe_all; /* descriptors that have no path too */
 	__u8 can_cast;
-	__u8 reserved[6];
+	__u8 leaves_running_children; /* these three are for strace's command line */
+	__u8 reports_stops;
+	__u8 measures_cpu_time;
+	__u8 reserved[3];
 };
 
 struct counters {

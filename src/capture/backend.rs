@@ -28,6 +28,9 @@ pub fn open_source(request: Request, child: Option<Arc<Child>>) -> Result<Box<dy
         Err(error) => error.downcast::<bpf::Unavailable>()?,
     };
     match request.targets {
+        _ if request.strace.takes_either_backend => {
+            Ok(Box::new(ptrace::Tracer::new(request, child)?))
+        }
         Targets::Command => {
             let tracer = ptrace::Tracer::new(request, child)?;
             Ok(Box::new(tracer.in_place_of_bpf(error.0.to_string())))

@@ -13,7 +13,7 @@ mod targets;
 
 pub use backend::{Backend, open_source};
 pub use companion::{Companion, Progress, StopObserver};
-pub use request::Request;
+pub use request::{Request, StraceModes};
 pub use source::Source;
 pub use spool::Popped;
 pub use targets::Targets;

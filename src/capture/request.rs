@@ -21,4 +21,23 @@ pub struct Request {
     pub spool_limit: u64,
     /// `None` chooses by kernel.
     pub attachment: Option<Attachment>,
+    pub strace: StraceModes,
+}
+
+/// What only strace's command line asks of a source.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StraceModes {
+    /// Where BPF cannot run, use ptrace without a word, even for running tasks.
+    pub takes_either_backend: bool,
+    pub leaves_new_threads: bool,
+    /// Of a running process's descendants, take only those that start from now on.
+    pub leaves_running_children: bool,
+    /// A command beside running targets is a target too, and does not set how long the trace lasts.
+    pub traces_command: bool,
+    /// Send a record when a signal stops a task.
+    pub reports_stops: bool,
+    /// Under ptrace, the kernel kills the tasks when the tracer ends.
+    pub kills_on_exit: bool,
+    /// Move each call's entry time, so that its duration is the time that it spent on a CPU.
+    pub measures_cpu_time: bool,
 }

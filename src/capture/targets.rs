@@ -52,7 +52,9 @@ pub fn filters(request: &Request, child: Option<&Child>, output: BorrowedFd) -> 
         *filters.entry(pid).or_default() |= FILTER_SELF;
     }
     // With -p or -t a command only sets how long the trace lasts.
-    if let (Targets::Attach { .. }, Some(child)) = (&request.targets, child) {
+    if let (Targets::Attach { .. }, Some(child)) = (&request.targets, child)
+        && !request.strace.traces_command
+    {
         filters.insert(child.pid(), FILTER_SELF | FILTER_CHILDREN);
     }
     filters

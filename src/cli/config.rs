@@ -25,8 +25,8 @@ use crate::select::{
 use crate::stacks::{self, Unwind};
 use crate::why;
 
-const DEFAULT_SPOOL_LIMIT: u64 = 1 << 30;
-const DEFAULT_MAX_STACK: u32 = 1024;
+pub(super) const DEFAULT_SPOOL_LIMIT: u64 = 1 << 30;
+pub(super) const DEFAULT_MAX_STACK: u32 = 1024;
 
 pub struct Config {
     pub action: Action,
@@ -53,12 +53,20 @@ pub struct Live {
     pub report: Option<report::Options>,
     pub stacks: Option<stacks::Options>,
     pub why: Option<why::Options>,
+    pub as_strace: Option<AsStrace>,
+}
+
+/// The trace starts and ends as strace's does.
+#[derive(Clone, Copy)]
+pub struct AsStrace {
+    pub announces_attach: bool,
 }
 
 impl TryFrom<Flags> for Config {
     type Error = anyhow::Error;
 
     fn try_from(flags: Flags) -> Result<Config> {
+        ensure!(!flags.other.strace, "--strace must be the first argument");
         let piped = flags
             .output
             .output
@@ -148,11 +156,13 @@ fn live(flags: &Flags) -> Result<Live> {
             ring_count: flags.other.rings,
             spool_limit: flags.other.spool_limit.unwrap_or(DEFAULT_SPOOL_LIMIT),
             attachment: attachment(flags),
+            strace: Default::default(),
         },
         command: (!argv.is_empty()).then(|| Command {
             argv: argv.clone(),
             user,
             own_session: flags.cause.stop,
+            ..Command::default()
         }),
         destination,
         stacks: needs_stacks.then_some(stacks::Options {
@@ -164,6 +174,7 @@ fn live(flags: &Flags) -> Result<Live> {
         }),
         report: record.is_none().then_some(report),
         why: flags.cause.why.then(|| why_options(flags)).transpose()?,
+        as_strace: None,
     })
 }
 
@@ -407,6 +418,7 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
             branches: cause.branches,
         }),
         verbose: flags.other.verbose,
+        strace: None,
     };
     report::check(&options)?;
     Ok(options)

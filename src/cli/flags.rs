@@ -262,6 +262,9 @@ pub struct OtherFlags {
     /// Print completions for bash, zsh or fish
     #[arg(long, value_name = "SHELL", value_parser = choice::<clap_complete::Shell>())]
     pub completions: Option<clap_complete::Shell>,
+    /// Take strace's options from here on; it must come first
+    #[arg(long)]
+    pub strace: bool,
     /// Print this page
     #[arg(long, hide = true)]
     pub man: bool,

@@ -79,12 +79,12 @@ fn parse(text: &str) -> Result<Rule> {
         "path= would never match, since none of these syscalls takes a path or a descriptor"
     );
     Ok(Rule {
-        calls: events.syscalls,
         high_numbers: events.high_numbers,
         paths: Patterns::new(&paths)?,
         when: when.unwrap_or(Occurrences::ALL),
         result,
         delay,
+        ..Rule::for_calls(events.syscalls)
     })
 }
 
@@ -138,7 +138,7 @@ fn return_value(text: &str) -> Result<i64, &'static str> {
 }
 
 /// Parses `FIRST[..LAST][+[STEP]]`.
-fn occurrences(text: &str) -> Result<Occurrences, &'static str> {
+pub(super) fn occurrences(text: &str) -> Result<Occurrences, &'static str> {
     let number = |text: &str| match text.trim().parse::<u64>() {
         Ok(0) => Err("calls are counted from 1, and a step is at least 1"),
         Ok(number) => Ok(number),

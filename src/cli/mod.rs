@@ -5,6 +5,7 @@ mod flags;
 mod inject;
 mod manual;
 mod overwrite;
+pub mod strace;
 mod strace_hints;
 mod values;
 
@@ -14,7 +15,7 @@ use anyhow::{Result, anyhow};
 use clap::Parser;
 use clap::error::ErrorKind;
 
-pub use config::{Action, Config, Live};
+pub use config::{Action, AsStrace, Config, Live};
 use flags::Flags;
 
 /// Every error is a usage error.

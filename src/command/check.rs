@@ -109,6 +109,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         children: true,
     };
     let request = Request {
+        strace: Default::default(),
         rules: Vec::new(),
         backend: Backend::Bpf,
         seccomp_filter: false,

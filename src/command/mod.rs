@@ -1,5 +1,6 @@
 //! The things that rtrace can be asked to do, one in each module.
 
+mod as_strace;
 mod check;
 mod consumer;
 mod fuzz;

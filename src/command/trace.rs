@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 
+use super::as_strace::{Ending, announce_attach};
 use super::consumer::{Consumer, Prepared};
 use super::loss::report_loss;
 use crate::capture::{Companion, Popped, Progress, Source, Targets, open_source};
@@ -33,6 +34,7 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
         report,
         stacks,
         why,
+        as_strace,
     } = live;
     let mut companions: Vec<Box<dyn Companion>> = Vec::new();
     if let Some(options) = stacks {
@@ -43,7 +45,7 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     }
     let child = command.as_ref().map(Child::fork).transpose()?.map(Arc::new);
     let role = match request.targets {
-        Targets::Attach { .. } => Role::Timer,
+        Targets::Attach { .. } if !request.strace.traces_command => Role::Timer,
         _ => Role::Target,
     };
     let records_at_terminal = report.is_none() && ctrl_c_reaches_rtrace();
@@ -53,9 +55,11 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     let witness_pid = witness.as_ref().map(|it| it.pid().as_raw() as u32);
     request.filtered_pids.extend(witness_pid);
 
+    let targets = request.targets.clone();
     let mut source = open_source(request, child.clone())?;
     let replaces_file = matches!(&destination, Destination::File(path) if path.is_file());
-    let output = destination.open()?;
+    let mut output = destination.open()?;
+    let reader = output.take_reader();
     let watched = output.as_fd().try_clone_to_owned()?;
     let shield_reader = records_at_terminal && is_pipe(watched.as_fd());
     // Only now, so that Ctrl-C still ends the wait for a FIFO's reader.
@@ -89,7 +93,16 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
         if verbose {
             notice("tracing");
         }
-        let progress = pump(&*source, &mut companions, &mut consumer, watched.as_fd())?;
+        if as_strace.is_some_and(|strace| strace.announces_attach) {
+            announce_attach(&targets);
+        }
+        let progress = pump(
+            &*source,
+            &mut companions,
+            &mut consumer,
+            watched.as_fd(),
+            as_strace.is_some(),
+        )?;
         leave_target = progress == Progress::LeaveTarget;
         consumer.finish(source.detach()?, watched.as_fd())
     });
@@ -119,11 +132,21 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
         }
     };
     drop((watched, companions, source));
+    if let Some(mut reader) = reader {
+        // Like strace, rtrace has no use for its status.
+        let _ = reader.wait();
+    }
 
     if let Some(status) = signals::forced_status() {
         return Ok(status);
     }
-    let Some(child) = child.filter(|_| !leave_target) else {
+    let child = child.filter(|_| !leave_target);
+    if as_strace.is_some() {
+        let ending = Ending::after(child.as_deref(), failed)?;
+        drop(job);
+        return Ok(ending.carry_out(whole_process.is_some()));
+    }
+    let Some(child) = child else {
         return Ok(if failed { OWN_FAILURE } else { 0 });
     };
     child.await_exec()?;
@@ -145,9 +168,16 @@ fn pump(
     companions: &mut [Box<dyn Companion>],
     consumer: &mut Consumer,
     output: BorrowedFd,
+    as_strace: bool,
 ) -> Result<Progress> {
     let (mut batch, mut rewritten) = (Vec::new(), Vec::new());
-    let (mut timeout, mut mentioned_descendants) = (IDLE, false);
+    let (mut timeout, mut mentions_descendants) = (IDLE, !as_strace);
+    // At its limit of calls, strace does not wait for the command.
+    let at_limit = if as_strace {
+        Progress::LeaveTarget
+    } else {
+        Progress::Done
+    };
     loop {
         let popped = source.spool().pop(&mut batch, timeout);
         match popped.context("cannot read the spool's file")? {
@@ -168,7 +198,7 @@ fn pump(
                     std::mem::swap(&mut batch, &mut rewritten);
                 }
                 if matches!(consumer.push(&batch)?, Flow::Enough) {
-                    return Ok(progress(companions).max(Progress::Done));
+                    return Ok(progress(companions).max(at_limit));
                 }
                 timeout = Duration::ZERO;
             }
@@ -176,12 +206,12 @@ fn pump(
         if progress(companions) != Progress::Tracing {
             return Ok(progress(companions));
         }
-        if !mentioned_descendants && source.only_descendants_left() {
+        if mentions_descendants && source.only_descendants_left() {
             consumer.flush()?;
             notice(
                 "the command has ended, but its descendants still run; following them until Ctrl-C",
             );
-            mentioned_descendants = true;
+            mentions_descendants = false;
         }
     }
 }

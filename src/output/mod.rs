@@ -5,14 +5,17 @@ mod file_id;
 mod private_file;
 mod whole_lines;
 
+use std::ffi::OsString;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub use background::write_in_background;
@@ -25,6 +28,13 @@ pub enum Destination {
     Stdout,
     Stderr,
     File(PathBuf),
+    /// As strace opens it: emptied at once unless it `appends`, and with the usual permissions.
+    PlainFile {
+        path: PathBuf,
+        appends: bool,
+    },
+    /// The input of this shell command.
+    Command(OsString),
 }
 
 impl Destination {
@@ -41,7 +51,7 @@ impl Destination {
         match self {
             Destination::Stdout => io::stdout().is_terminal(),
             Destination::Stderr => io::stderr().is_terminal(),
-            Destination::File(_) => false,
+            Destination::File(_) | Destination::PlainFile { .. } | Destination::Command(_) => false,
         }
     }
 
@@ -50,24 +60,41 @@ impl Destination {
         match self {
             Destination::Stdout => FileId::of_stream(io::stdout()),
             Destination::Stderr => FileId::of_stream(io::stderr()),
-            Destination::File(path) => FileId::at(path),
+            Destination::File(path) | Destination::PlainFile { path, .. } => FileId::at(path),
+            Destination::Command(_) => None,
         }
     }
 
     /// What the file holds stays until [`Output::clear`] or the first write, so a run that fails to
     /// start destroys nothing.
     pub fn open(&self) -> Result<Output> {
+        let mut reader = None;
         let file = match self {
             Destination::Stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
             Destination::Stderr => io::stderr().as_fd().try_clone_to_owned().map(File::from),
             // Opening /dev/stdout anew would empty a log that the shell appends to.
-            Destination::File(path) if is_stream(path, io::stdout()) => {
+            Destination::File(path) | Destination::PlainFile { path, .. }
+                if is_stream(path, io::stdout()) =>
+            {
                 return Destination::Stdout.open();
             }
-            Destination::File(path) if is_stream(path, io::stderr()) => {
+            Destination::File(path) | Destination::PlainFile { path, .. }
+                if is_stream(path, io::stderr()) =>
+            {
                 return Destination::Stderr.open();
             }
             Destination::File(path) => private_file::open(path),
+            Destination::PlainFile { path, appends } => Ok(open_plain_file(path, *appends)?),
+            Destination::Command(command) => io::pipe().and_then(|(input, output)| {
+                reader = Some(
+                    Command::new("/bin/sh")
+                        .arg("-c")
+                        .arg(command)
+                        .stdin(input)
+                        .spawn()?,
+                );
+                Ok(OwnedFd::from(output).into())
+            }),
         };
         let file = file.with_context(|| format!("cannot open {self}"))?;
         let stale = matches!(self, Destination::File(_))
@@ -78,9 +105,22 @@ impl Destination {
             whole_lines: WholeLines::for_file(&file),
             file,
             stale,
+            reader,
             name: self.to_string(),
         })
     }
+}
+
+fn open_plain_file(path: &Path, appends: bool) -> Result<File> {
+    let mut how = File::options();
+    how.create(true)
+        .write(true)
+        .append(appends)
+        .truncate(!appends);
+    how.open(path).map_err(|error| {
+        let cause = Errno::from_raw(error.raw_os_error().unwrap_or(0)).desc();
+        anyhow!("Can't fopen '{}': {cause}", path.display())
+    })
 }
 
 fn is_stream(path: &Path, stream: impl AsFd) -> bool {
@@ -95,7 +135,8 @@ impl fmt::Display for Destination {
         match self {
             Destination::Stdout => f.write_str("standard output"),
             Destination::Stderr => f.write_str("standard error"),
-            Destination::File(path) => path.display().fmt(f),
+            Destination::File(path) | Destination::PlainFile { path, .. } => path.display().fmt(f),
+            Destination::Command(command) => write!(f, "|{}", command.display()),
         }
     }
 }
@@ -103,12 +144,19 @@ impl fmt::Display for Destination {
 pub struct Output {
     file: File,
     stale: bool,
+    /// The shell of a [`Destination::Command`].
+    reader: Option<Child>,
     /// Only for a pipe or a socket, where the command's writes could land inside a line.
     whole_lines: Option<WholeLines>,
     name: String,
 }
 
 impl Output {
+    /// The caller should wait for it, once the output is closed.
+    pub fn take_reader(&mut self) -> Option<Child> {
+        self.reader.take()
+    }
+
     pub fn is_regular_file(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.is_file())
     }

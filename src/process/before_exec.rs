@@ -1,8 +1,9 @@
 //! What the forked child does before it becomes the command.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::io::{PipeReader, Read};
-use std::ptr;
+use std::os::unix::ffi::OsStrExt;
+use std::{env, ptr};
 
 use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
@@ -36,6 +37,10 @@ pub(super) fn become_command(
     let mut filter = bytemuck::zeroed_vec::<FilterInstruction>(length as usize);
     wait.read_exact(bytemuck::cast_slice_mut(&mut filter))?;
     take_identity(command)?;
+    command
+        .environment
+        .iter()
+        .for_each(|change| change_environment(change));
     let pointers: Vec<_> = argv
         .iter()
         .map(|word| word.as_ptr())
@@ -44,10 +49,32 @@ pub(super) fn become_command(
     if !filter.is_empty() {
         install_filter(&filter).context("cannot install the filter of --seccomp-bpf")?;
     }
+    let exec = if command.as_strace {
+        libc::execv
+    } else {
+        libc::execvp
+    };
     // SAFETY: the strings and the NULL-terminated vector outlive the call. The path has a slash, so
     // execvp searches nothing; it is used because it hands a script without `#!` to the shell.
-    unsafe { libc::execvp(path.as_ptr(), pointers.as_ptr()) };
+    unsafe { exec(path.as_ptr(), pointers.as_ptr()) };
     Ok(Errno::last())
+}
+
+fn change_environment(change: &OsStr) {
+    let mut halves = change
+        .as_bytes()
+        .splitn(2, |&byte| byte == b'=')
+        .map(OsStr::from_bytes);
+    let Some(name) = halves.next().filter(|name| !name.is_empty()) else {
+        return;
+    };
+    // SAFETY: a forked child has one thread.
+    unsafe {
+        match halves.next() {
+            Some(value) => env::set_var(name, value),
+            None => env::remove_var(name),
+        }
+    }
 }
 
 fn take_identity(command: &Command) -> Result<()> {
@@ -60,6 +87,7 @@ fn take_identity(command: &Command) -> Result<()> {
     {
         match &user.name {
             Some(name) => initgroups(&CString::new(name.as_str())?, user.gid),
+            None if command.as_strace => setgroups(&[]),
             None => setgroups(&[user.gid]),
         }
         .and_then(|()| setgid(user.gid))

@@ -26,7 +26,7 @@ use crate::raw_fd::own_fd;
 pub const OWN_FAILURE: u8 = 125;
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Command {
     /// Not empty.
     pub argv: Vec<OsString>,
@@ -34,6 +34,12 @@ pub struct Command {
     /// For a command that may be left stopped: the kernel hangs up on the stopped members of a
     /// process group when the group's last link to its session exits.
     pub own_session: bool,
+    /// Each `NAME=VALUE` sets a variable, and each `NAME` removes one.
+    pub environment: Vec<OsString>,
+    /// Given to the program in place of its name.
+    pub argv0: Option<OsString>,
+    /// Fail as strace does: with its messages and status, and with no shell for a script that lacks `#!`.
+    pub as_strace: bool,
 }
 
 #[derive(Debug)]
@@ -49,6 +55,7 @@ pub struct Child {
     pidfd: OwnedFd,
     program: PathBuf,
     own_session: bool,
+    as_strace: bool,
     /// Closing this with nothing written makes the child leave without running the command.
     go: PipeWriter,
     /// A successful exec closes this. Otherwise it gives the error's number, or 0 and a message.
@@ -72,11 +79,15 @@ impl Child {
     /// Must be called while rtrace has one thread.
     pub fn fork(command: &Command) -> Result<Child> {
         let name = &command.argv[0];
-        let program = find_program(name).map_err(|errno| CannotRun::at_search(name, errno))?;
+        let program = if command.as_strace {
+            find_as_strace(name)?
+        } else {
+            find_program(name).map_err(|errno| CannotRun::at_search(name, errno))?
+        };
         let path = CString::new(program.as_os_str().as_bytes())?;
-        let argv = command
-            .argv
-            .iter()
+        let argv = [command.argv0.as_ref().unwrap_or(name)]
+            .into_iter()
+            .chain(&command.argv[1..])
             .map(|word| CString::new(word.as_bytes()))
             .collect::<Result<Vec<_>, _>>()?;
         let (wait, go) = io::pipe().context("cannot make a pipe")?;
@@ -88,6 +99,7 @@ impl Child {
                     Ok(errno) => (status_for(errno), vec![errno as u8]),
                     Err(error) => (OWN_FAILURE, format!("\0{error:#}").into_bytes()),
                 };
+                let status = if command.as_strace { 1 } else { status };
                 let _ = report.write_all(&words);
                 // SAFETY: ends the child without running the parent's exit handlers.
                 unsafe { libc::_exit(status.into()) }
@@ -103,6 +115,7 @@ impl Child {
                     pidfd: pidfd.context("cannot open a pidfd")?,
                     program,
                     own_session: command.own_session,
+                    as_strace: command.as_strace,
                     go,
                     failure,
                     told: Once::new(),
@@ -181,6 +194,9 @@ impl Child {
         let error = match words[..] {
             [] => return Ok(()),
             [0, ref message @ ..] => anyhow!("{}", String::from_utf8_lossy(message)),
+            [errno, ..] if self.as_strace => {
+                anyhow!("exec: {}", Errno::from_raw(errno.into()).desc())
+            }
             [errno, ..] => CannotRun::at_exec(&self.program, Errno::from_raw(errno.into())).into(),
         };
         self.wait();
@@ -260,6 +276,22 @@ impl Child {
             state.status = Some(ExitStatus::from_raw(raw));
         }
         state.status
+    }
+}
+
+/// strace tries any file that is named by its path, so the trace shows why it cannot run.
+fn find_as_strace(name: &OsStr) -> Result<PathBuf> {
+    if !name.as_bytes().contains(&b'/') {
+        return find_program(name)
+            .map_err(|_| anyhow!("Cannot find executable '{}'", name.display()));
+    }
+    match nix::sys::stat::stat(name) {
+        Ok(_) => Ok(name.into()),
+        Err(errno) => Err(anyhow!(
+            "Cannot stat '{}': {}",
+            name.display(),
+            errno.desc()
+        )),
     }
 }
 

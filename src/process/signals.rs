@@ -1,7 +1,7 @@
 //! When Ctrl-C, SIGTERM or a hang-up ends a live trace.
 
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
@@ -13,12 +13,17 @@ use super::Role;
 /// `timeout` and the like send one signal twice, to the process and to its group.
 const SAME_SIGNAL: Duration = Duration::from_millis(20);
 
-static ASKED_TO_END: AtomicBool = AtomicBool::new(false);
+static ENDING_SIGNAL: AtomicU8 = AtomicU8::new(0);
 static FORCED_STATUS: AtomicU8 = AtomicU8::new(0);
 
 /// The trace should end, once a launched command has.
 pub fn asked_to_end() -> bool {
-    ASKED_TO_END.load(SeqCst)
+    ending_signal().is_some()
+}
+
+/// The first signal that asked for that.
+pub fn ending_signal() -> Option<i32> {
+    Some(ENDING_SIGNAL.load(SeqCst).into()).filter(|&signal| signal != 0)
 }
 
 /// The status to exit with, if the trace should end now.
@@ -71,7 +76,7 @@ impl Ending {
         if at_once {
             FORCED_STATUS.store(128 + signal as u8, SeqCst);
         }
-        ASKED_TO_END.store(true, SeqCst);
+        let _ = ENDING_SIGNAL.compare_exchange(0, signal as u8, SeqCst, SeqCst);
     }
 }
 
@@ -97,6 +102,18 @@ pub fn take_default_action(signal: Signal) {
     let _ = raise(signal)
         .and(only.thread_unblock())
         .and(only.thread_block());
+}
+
+/// Ends rtrace by any signal that can kill, and leaves no core file.
+pub fn die_by(signal: i32) {
+    // Were it to fail, the only harm would be a core file.
+    let _ = nix::sys::prctl::set_dumpable(false);
+    // SAFETY: the default action runs no code of ours. nix has no type for real-time signals.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    let _ = SigSet::all().thread_unblock();
 }
 
 /// The kernel's own SIGCHLD for a traced command comes before its ptracer knows what has happened.

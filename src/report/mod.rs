@@ -5,6 +5,7 @@ mod late_names;
 mod needs;
 mod options;
 mod recorded;
+pub mod strace;
 #[cfg(test)]
 mod tests;
 mod views;
@@ -156,6 +157,7 @@ impl Report {
     }
 
     pub fn flush(&mut self) -> Result<()> {
+        self.views.iter_mut().try_for_each(|view| view.flush())?;
         Ok(self.out.flush()?)
     }
 

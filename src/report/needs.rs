@@ -68,7 +68,11 @@ impl Needs {
             outcome: options.outcome.clone(),
             min_duration: options.min_duration,
             plans: plan::Options {
-                strsize: if self.arguments { options.strsize() } else { 0 },
+                strsize: if self.arguments {
+                    options.captured_size()
+                } else {
+                    0
+                },
                 memory: self.arguments,
                 paths: self.paths,
                 cwd: self.paths || self.all_descriptors,

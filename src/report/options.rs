@@ -6,6 +6,9 @@ use rtrace_beauty::{Dialect, SpelledStyle, Spelling, Style};
 use crate::select::{HighNumbers, Outcome, Selection, Signals};
 use crate::wire::StreamInfo;
 
+/// The most that can be captured of one buffer.
+pub const LARGEST_STRSIZE: u32 = 65536;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
@@ -84,6 +87,8 @@ pub struct Options {
     pub why: Option<WhyOptions>,
     /// Failure reports are not pruned. A recording brings its reports without `--why`.
     pub verbose: bool,
+    /// Only under strace's command line, whose views then take the place of the others.
+    pub strace: Option<Box<super::strace::Options>>,
 }
 
 /// Every call, in the perf format.
@@ -115,6 +120,7 @@ impl Default for Options {
             frames: Frames::All,
             why: None,
             verbose: false,
+            strace: None,
         }
     }
 }
@@ -124,9 +130,18 @@ impl Options {
         self.strsize.unwrap_or(32)
     }
 
+    /// How many bytes of a buffer, and elements of an array, must be captured.
+    pub fn captured_size(&self) -> u32 {
+        match &self.strace {
+            Some(strace) if strace.dumps_data() => LARGEST_STRSIZE,
+            _ => self.spelling.elements(self.strsize()),
+        }
+    }
+
     /// Whether calls are shown one by one.
     pub fn shows_calls(&self) -> bool {
         self.format != Format::Folded
+            && self.strace.as_ref().is_none_or(|strace| strace.shows_calls)
             && self
                 .summary
                 .map_or(!self.tree, |summary| summary.with_trace)

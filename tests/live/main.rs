@@ -6,6 +6,7 @@ pub mod support;
 
 mod abis;
 mod arguments;
+mod as_strace;
 mod attach;
 mod bad_input;
 mod command;

@@ -93,6 +93,7 @@ impl<'a> Event<'a> {
                 stamp,
                 exec,
                 existing,
+                ..
             } => Event::Exec {
                 task: task(stamp),
                 argv: &exec.argv,
@@ -111,7 +112,9 @@ impl<'a> Event<'a> {
                 calls: loss.calls,
                 maybe_more: Loss { calls: 0, ..*loss } != Loss::default(),
             },
-            timeline::Event::Start { .. } | timeline::Event::Stopped(_) => return None,
+            timeline::Event::Start { .. }
+            | timeline::Event::Stopped(_)
+            | timeline::Event::StoppedBy { .. } => return None,
         })
     }
 }

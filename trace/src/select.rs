@@ -1,9 +1,12 @@
 //! Which calls the user wants: by name (`-e`), by path and by outcome.
 
 mod events;
+mod groups;
 mod path_patterns;
 pub mod paths;
 mod signals;
+mod strace_sets;
+mod touched;
 
 use std::path::Path;
 
@@ -17,6 +20,8 @@ use rtrace_beauty::{Class, Syscall, ipc_operations, multiplexed, syscall, syscal
 pub use events::{Events, HighNumbers, is_separator, unpadded};
 pub use path_patterns::Patterns;
 pub use signals::Signals;
+pub use strace_sets::{Descriptors, StraceSet, strace_signal};
+pub use touched::Touched;
 
 /// Per ABI; the last stands for every number beyond it.
 pub const PLAN_SLOTS: usize = 1024;
@@ -95,7 +100,7 @@ impl Selection {
         }
     }
 
-    fn remove(&mut self, other: &Selection) {
+    pub fn remove(&mut self, other: &Selection) {
         self.narrow(&Selection {
             bits: other.bits.map(|words| words.map(|word| !word)),
         });
@@ -211,6 +216,9 @@ fn matcher(word: &str) -> Result<Matcher<'_>> {
         let glob = glob.compile_matcher();
         return Ok(Box::new(move |syscall| glob.is_match(syscall.name())));
     }
+    if let Some(members) = groups::members(word) {
+        return Ok(Box::new(move |syscall| members.contains(&syscall.name())));
+    }
     // As in strace, a class may go without its %.
     let name = word.strip_prefix('%').unwrap_or(word);
     let class = Class::ALL
@@ -223,6 +231,7 @@ fn matcher(word: &str) -> Result<Matcher<'_>> {
         let names: Vec<String> = Class::ALL
             .iter()
             .map(|class| format!("%{}", class.name()))
+            .chain(groups::GROUPS.map(|(name, _)| name.into()))
             .collect();
         format!(
             "no class of syscalls is called '{word}'; there are {}",

@@ -152,7 +152,7 @@ impl Sink for NumberSink<'_> {
         let (depth, sum) = (self.depth, Sum::default());
         match (self.state, group) {
             (State::Plain, Group::Flags) => self.state = State::Flags { depth, sum },
-            (State::Plain, Group::Comment | Group::Aside) => self.state = State::Remark { depth },
+            (State::Plain, Group::Comment) => self.state = State::Remark { depth },
             _ => {}
         }
         self.names.open(group)

@@ -51,7 +51,7 @@ static long check_ancestor(__u32 index __attribute__((unused)), struct ancestry 
 
 	walk->chosen = find_root(pid, ROOT_PROCESS);
 	walk->task = PEEK(task_struct, walk->task, real_parent);
-	return walk->chosen || !pid || !(settings.follow & FOLLOW_PROCESSES);
+	return walk->chosen || !pid || !(settings.follow & FOLLOW_PROCESSES) || settings.leaves_running_children;
 }
 
 /* Run until it adopts nothing more, since a task that it has yet to reach may fork behind it. */

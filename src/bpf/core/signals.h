@@ -5,6 +5,7 @@
 #include "../ids.h"
 #include "../ring.h"
 #include "../scope.h"
+#include "job_control.h"
 
 #define TRACE_SIGNAL_DELIVERED 0
 #define TRACE_SIGNAL_IGNORED 1
@@ -92,5 +93,10 @@ int on_signal(__u64 *ctx)
 		read_info((void *)record.info, signal, address_of((void *)ctx[1]), state);
 	}
 	send_signal(&record, state, task);
+	if (settings.reports_stops && signal_stops(signal, address_of((void *)ctx[2]), state->task)) {
+		/* The other threads stop without taking the signal. */
+		record.head.flags = FLAG_STOPPED | FLAG_LAST_THREAD;
+		send_event(&record.head, sizeof(record), false);
+	}
 	return 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../ring.h"
+#include "cpu_time.h"
 
 #define CHUNK 4096
 #define NAME_SIZE 256
@@ -75,6 +76,8 @@ static __always_inline void begin_call(struct task_state *state, struct pt_regs 
 	state->faulted = false;
 	state->on_netlink = false;
 	state->shown = false;
+	if (settings.measures_cpu_time)
+		start_cpu_time(state, bpf_get_current_task_btf());
 	if (settings.has_steps)
 		__builtin_memcpy(state->regs, state->call.args, sizeof(state->call.args));
 }
@@ -101,6 +104,8 @@ static __always_inline void deliver_call(struct task_state *state, struct task_s
 {
 	bool delivered;
 
+	if (settings.measures_cpu_time)
+		state->call.entry_time = now - cpu_time(state, task, now);
 	state->call.head.time = now;
 	copy_comm(&state->call.head, task);
 	delivered = !state->broken && send_staged(state, RECORD_CALL);

@@ -47,7 +47,10 @@ pub struct Settings {
     pub has_steps: u8,
     pub describe_all: u8,
     pub can_cast: u8,
-    pub reserved: [u8; 6],
+    pub leaves_running_children: u8,
+    pub reports_stops: u8,
+    pub measures_cpu_time: u8,
+    pub reserved: [u8; 3],
 }
 
 same_layout!(
@@ -65,6 +68,9 @@ same_layout!(
         has_steps,
         describe_all,
         can_cast,
+        leaves_running_children,
+        reports_stops,
+        measures_cpu_time,
         reserved,
     }
 );

@@ -40,15 +40,21 @@ impl Request {
             pid_ns: kernel::pid_namespace()?,
             uid: u32::MAX,
             ring_count: self.ring_count(),
-            follow: FOLLOW_THREADS
-                | if content.children {
-                    FOLLOW_PROCESSES
-                } else {
-                    0
-                },
+            follow: if self.strace.leaves_new_threads {
+                0
+            } else {
+                FOLLOW_THREADS
+            } | if content.children {
+                FOLLOW_PROCESSES
+            } else {
+                0
+            },
             has_steps: (content.plans.memory || content.plans.paths).into(),
             describe_all: content.describe_all.into(),
             can_cast: kernel::cast_function(types).is_some().into(),
+            leaves_running_children: self.strace.leaves_running_children.into(),
+            reports_stops: self.strace.reports_stops.into(),
+            measures_cpu_time: self.strace.measures_cpu_time.into(),
             ..Settings::zeroed()
         };
         settings.outcome = match &content.outcome {

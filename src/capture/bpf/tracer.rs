@@ -179,6 +179,7 @@ impl Tracer {
             child: self.child.clone(),
             lifetime: match (&self.request.targets, &self.child) {
                 (Targets::Command, _) | (Targets::Attach { .. }, None) => Lifetime::Targets,
+                _ if self.request.strace.traces_command => Lifetime::Targets,
                 _ => Lifetime::Command,
             },
             sweep: self.loaded.sweep_calls.task_walk()?,

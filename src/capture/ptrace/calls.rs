@@ -17,7 +17,7 @@ use super::registers::{self, BrokenCall};
 use super::requests::{self, Registers, SyscallInfo};
 use super::task::{OpenCall, Task};
 use crate::capture::plans::{Plans, plan_flag};
-use crate::capture::{StopObserver, clock};
+use crate::capture::{StopObserver, StraceModes, clock};
 use crate::notice::notice;
 use crate::select::Outcome;
 use crate::wire::{CallBody, Content, Head, flag, kind};
@@ -89,6 +89,7 @@ pub struct Calls {
     /// The ids of the tasks in other PID namespaces, by their namespace and the id that they have there.
     pub outer_ids: FxHashMap<(u32, u32), u32>,
     pub own_pid_ns: u32,
+    pub modes: StraceModes,
     pub has_sent_start: bool,
     /// Some task may have another root now, so what the describer knows of roots is out of date.
     pub roots_changed: bool,
@@ -151,6 +152,9 @@ impl Calls {
             return;
         };
         call.entry_time = time;
+        if self.modes.measures_cpu_time {
+            call.cpu_time_before = procfs::cpu_time(task.tid);
+        }
         if !std::mem::replace(&mut self.has_sent_start, true) {
             self.outbox.push(
                 Head {
@@ -187,6 +191,8 @@ impl Calls {
             is_restarting: false,
             broken_off_with: None,
             injected_result: None,
+            exit_delay: None,
+            cpu_time_before: None,
         });
         task.captured.begin(&registers.args);
         self.run(task, slot.entry, When::Entry, skipped);
@@ -229,8 +235,22 @@ impl Calls {
 
     #[inline]
     pub fn exit(&mut self, task: &mut Task, ret: i64) {
-        let Some(call) = task.call.take() else { return };
+        let Some(mut call) = task.call.take() else {
+            return;
+        };
         let (time, Registers { abi, nr, args, .. }) = (clock::now(), call.registers);
+        if let Some(nanos) = call.exit_delay {
+            self.delays.hold(task.tid, nanos);
+        }
+        if let Some(before) = call.cpu_time_before
+            && let Some(after) = procfs::cpu_time(task.tid)
+        {
+            call.entry_time = call
+                .entry_time
+                .max(time.saturating_sub(after.saturating_sub(before)));
+        } else if self.modes.measures_cpu_time && call.flags & flag::NO_ENTRY != 0 {
+            call.entry_time = time;
+        }
         let injected = call
             .injected_result
             .filter(|&result| registers::set_result(task.tid, result).is_ok());

@@ -67,7 +67,7 @@ impl Tracing {
     pub fn add_command(&mut self, status: &Status) {
         let shows_children = self.calls.content.children;
         let inherited = Inherited {
-            shows_threads: true,
+            shows_threads: !self.calls.modes.leaves_new_threads,
             shows_children,
             ..Inherited::default()
         };
@@ -118,7 +118,7 @@ impl Tracing {
                 (
                     (process, process),
                     Inherited {
-                        shows_threads: true,
+                        shows_threads: !self.calls.modes.leaves_new_threads,
                         shows_children,
                         ..Inherited::default()
                     },
@@ -187,7 +187,8 @@ impl Tracing {
         self.calls.read_name(task);
         self.calls.end_without_return(task, true);
         // Under -t the other threads are not traced, and may go on for ever.
-        if task.pid == tid && !task.inherited.shows_threads && !self.has_filter {
+        let is_command = self.command.as_ref().is_some_and(|it| it.pid() == tid);
+        if task.pid == tid && !task.inherited.shows_threads && !self.has_filter && !is_command {
             self.gone(tid, requests::event_message(tid).ok()? as i32);
             return Some(Resume::Detach);
         }

@@ -76,10 +76,9 @@ pub fn check() -> Result<()> {
     let argv = vec!["/proc/self/exe".into()];
     let child = Child::fork(&Command {
         argv,
-        user: None,
-        own_session: false,
+        ..Command::default()
     })?;
-    let seized = seize::seize_command(child.pid(), false);
+    let seized = seize::seize_command(child.pid(), false, false);
     child.discard();
     seized
 }
@@ -121,7 +120,8 @@ impl Tracer {
         let observers = companions
             .iter_mut()
             .map(|companion| companion.attach_to_ptrace());
-        let is_launched = matches!(self.request.targets, Targets::Command);
+        let is_launched =
+            matches!(self.request.targets, Targets::Command) || self.request.strace.traces_command;
         Ok(Tracing {
             control: Arc::clone(&self.control),
             calls: Calls {
@@ -135,6 +135,7 @@ impl Tracer {
                 names: Default::default(),
                 outer_ids: Default::default(),
                 own_pid_ns: bpf::kernel::pid_namespace()?,
+                modes: self.request.strace,
                 has_sent_start: false,
                 roots_changed: false,
             },
@@ -194,23 +195,10 @@ impl Source for Tracer {
                 .chain(threads)
                 .for_each(|&id| targets::mention_if_stopped(id));
         }
-        let request = self.request.clone();
+        let targets = self.request.targets.clone();
         let (report, attached) = mpsc::channel();
         let trace = move || {
-            let seized = match (&request.targets, tracing.command.clone()) {
-                (Targets::Attach { processes, threads }, _) => {
-                    tracing.seize_running(processes, threads)
-                }
-                (_, Some(command)) => {
-                    command.set_traced(true);
-                    seize::seize_command(command.pid(), request.seccomp_filter).map(|()| {
-                        Status::of(command.pid())
-                            .iter()
-                            .for_each(|status| tracing.add_command(status))
-                    })
-                }
-                (_, None) => Err(anyhow!("ptrace cannot trace every task")),
-            };
+            let seized = tracing.seize_targets(&targets);
             let is_ready = seized.is_ok();
             let _ = report.send((gettid(), seized));
             let followed = if is_ready { tracing.follow() } else { Ok(()) };

@@ -33,6 +33,17 @@ pub fn make_room_for_files() -> Result<()> {
     Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
 }
 
+/// For how many nanoseconds the thread has been on a CPU. A kernel without scheduler statistics does not tell.
+pub fn cpu_time(tid: u32) -> Option<u64> {
+    let mut text = [0; 64];
+    File::open(format!("/proc/{tid}/schedstat"))
+        .ok()?
+        .read_at(&mut text, 0)
+        .ok()?;
+    let (first, _) = str::from_utf8(&text).ok()?.split_once(' ')?;
+    first.parse().ok()
+}
+
 /// The numbered entries of a directory of /proc.
 pub fn ids_in(directory: &str) -> impl Iterator<Item = u32> + use<> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();

@@ -62,13 +62,18 @@ fn command(request: libc::c_uint, tid: u32, data: i32) -> nix::Result<()> {
 }
 
 /// Attaches, and asks for a first stop.
-pub fn seize(tid: u32, with_seccomp: bool) -> nix::Result<()> {
+pub fn seize(tid: u32, with_seccomp: bool, kills_on_exit: bool) -> nix::Result<()> {
     let seccomp = if with_seccomp {
         libc::PTRACE_O_TRACESECCOMP
     } else {
         0
     };
-    command(libc::PTRACE_SEIZE, tid, OPTIONS | seccomp)?;
+    let kill = if kills_on_exit {
+        libc::PTRACE_O_EXITKILL
+    } else {
+        0
+    };
+    command(libc::PTRACE_SEIZE, tid, OPTIONS | seccomp | kill)?;
     command(libc::PTRACE_INTERRUPT, tid, 0)
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use nix::errno::Errno;
 use nix::unistd::{getgid, gettid, getuid};
 
@@ -13,7 +13,7 @@ use super::registers::Interruption;
 use super::requests;
 use super::task::Inherited;
 use super::tracing::Tracing;
-use crate::capture::targets;
+use crate::capture::{Targets, targets};
 use crate::notice::notice;
 use crate::process::readers::FILTER_CHILDREN;
 use crate::wire::until_nul;
@@ -69,8 +69,8 @@ fn obstacle(id: u32, errno: Errno) -> String {
 }
 
 /// Attaches to a command that has been forked and not yet released.
-pub fn seize_command(pid: u32, with_seccomp: bool) -> Result<()> {
-    requests::seize(pid, with_seccomp)
+pub fn seize_command(pid: u32, with_seccomp: bool, kills_on_exit: bool) -> Result<()> {
+    requests::seize(pid, with_seccomp, kills_on_exit)
         .map_err(|errno| anyhow!("cannot use ptrace: {}.", obstacle(pid, errno)))
 }
 
@@ -96,8 +96,28 @@ fn children_by_parent() -> BTreeMap<u32, Vec<u32>> {
 }
 
 impl Tracing {
+    pub fn seize_targets(&mut self, targets: &Targets) -> Result<()> {
+        match targets {
+            Targets::Attach { processes, threads } => self.seize_running(processes, threads)?,
+            Targets::Everyone { .. } => bail!("ptrace cannot trace every task"),
+            Targets::Command => {}
+        }
+        if let Some(command) = self.command.clone() {
+            command.set_traced(true);
+            seize_command(
+                command.pid(),
+                self.has_filter,
+                self.calls.modes.kills_on_exit,
+            )?;
+            Status::of(command.pid())
+                .iter()
+                .for_each(|status| self.add_command(status));
+        }
+        Ok(())
+    }
+
     /// Attaches to the targets of `-p` and `-t`.
-    pub fn seize_running(&mut self, processes: &[u32], threads: &[u32]) -> Result<()> {
+    fn seize_running(&mut self, processes: &[u32], threads: &[u32]) -> Result<()> {
         let whole = Inherited {
             shows_threads: true,
             shows_children: self.calls.content.children,
@@ -118,8 +138,8 @@ impl Tracing {
         // A process that has not been reached yet may fork meanwhile, so this repeats until it finds no more.
         let mut reached: BTreeSet<u32> = roots.iter().copied().collect();
         let mut count = 0;
-        while whole.shows_children && std::mem::replace(&mut count, reached.len()) != reached.len()
-        {
+        let takes_children = whole.shows_children && !self.calls.modes.leaves_running_children;
+        while takes_children && std::mem::replace(&mut count, reached.len()) != reached.len() {
             let (mut children, mut parents) = (children_by_parent(), roots.clone());
             while let Some(parent) = parents.pop() {
                 if parent == std::process::id()
@@ -201,7 +221,7 @@ impl Tracing {
             return Ok(());
         }
         let interruption = Interruption::prepare(tid);
-        let seized = requests::seize(tid, false);
+        let seized = requests::seize(tid, false, false);
         let Some(status) = Status::of(tid) else {
             return Ok(());
         };
@@ -209,6 +229,13 @@ impl Tracing {
             Ok(()) => self.found_running(&status, inherited, interruption),
             Err(_) if status.has_exited() || status.number("Kthread") == 1 => {}
             Err(_) if status.number("TracerPid") == gettid().as_raw() as u32 => {}
+            Err(errno) if self.calls.modes.takes_either_backend => {
+                notice(format_args!(
+                    "attach: ptrace(PTRACE_SEIZE, {tid}): {}",
+                    errno.desc()
+                ));
+                bail!("cannot attach to {tid}: {}.", obstacle(tid, errno));
+            }
             Err(errno) => return Err(anyhow!("cannot attach to {tid}: {}.", obstacle(tid, errno))),
         }
         Ok(())

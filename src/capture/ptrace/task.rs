@@ -1,5 +1,7 @@
 //! What the tracer keeps of each thread.
 
+use rustc_hash::FxHashMap;
+
 use super::interpreter::Captured;
 use super::procfs::Name;
 use super::registers::Interruption;
@@ -34,6 +36,10 @@ pub struct OpenCall {
     pub broken_off_with: Option<i64>,
     /// What `--inject` makes it return in place of running.
     pub injected_result: Option<i64>,
+    /// For how many nanoseconds a rule holds it at its exit.
+    pub exit_delay: Option<u64>,
+    /// How long its thread had been on a CPU at its entry, if that is measured.
+    pub cpu_time_before: Option<u64>,
 }
 
 #[derive(Default)]
@@ -55,6 +61,10 @@ pub struct Task {
     pub seq: u32,
     pub call: Option<OpenCall>,
     pub captured: Captured,
+    /// What a rule sends it as it goes on from an entry, or 0.
+    pub injected_signal: i32,
+    /// By ABI and number: how many of its calls have matched a rule that counts them apart.
+    pub matched_calls: FxHashMap<(u16, i32), u64>,
 }
 
 impl Task {

@@ -102,8 +102,17 @@ impl Tracing {
             if let Some(task) = self.tasks.get_mut(&tid) {
                 inject::skip_if_chosen(task);
             }
-            requests::resume(tid, self.how_to_resume(tid), 0);
+            requests::resume(tid, self.how_to_resume(tid), self.take_injected_signal(tid));
         }
+    }
+
+    #[inline]
+    fn take_injected_signal(&mut self, tid: u32) -> i32 {
+        if !self.calls.injector.sends_signals {
+            return 0;
+        }
+        let task = self.tasks.get_mut(&tid);
+        task.map_or(0, |task| std::mem::take(&mut task.injected_signal))
     }
 
     #[inline]
@@ -117,6 +126,7 @@ impl Tracing {
                 if self.calls.delays.holds(tid) {
                     return Ok(());
                 }
+                signal = self.take_injected_signal(tid);
             }
             Stop::Gone(status) => {
                 self.gone(tid, status);
@@ -255,6 +265,12 @@ impl Tracing {
         if task.is_attaching {
             self.calls.take_up_blocked_call(task);
         }
+        if let Some(signal) =
+            stopped_by.filter(|_| self.calls.modes.reports_stops && !task.inherited.is_muted)
+        {
+            let head = task.head(kind::SIGNAL, flag::STOPPED, clock::now());
+            self.calls.outbox.push(head, &[bytes_of(&signal)]);
+        }
         let command = self
             .command
             .as_ref()
@@ -336,7 +352,7 @@ impl Tracing {
             self.calls.outbox.push(head, &[bytes_of(&self.loss)]);
         }
         self.calls.outbox.flush();
-        if self.has_filter && !self.tasks.is_empty() {
+        if self.has_filter && !self.tasks.is_empty() && !self.calls.modes.kills_on_exit {
             notice(format_args!(
                 "{} tasks outlive rtrace and keep the filter of --seccomp-bpf, so the calls that it chose now fail with ENOSYS",
                 self.tasks.len()

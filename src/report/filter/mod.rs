@@ -12,7 +12,7 @@ use rtrace_beauty::{Dialect, SpelledStyle, Style};
 
 use super::needs::Needs;
 use super::write::call::whole_call;
-use super::{Format, Options};
+use super::{Format, Options, strace};
 use crate::select::paths::Resolver;
 use crate::select::{HighNumbers, Outcome, Patterns, Selection};
 use crate::timeline::{CallEvent, Event};
@@ -21,11 +21,17 @@ use lineage::Lineage;
 
 /// What the filters that `options` choose must be given.
 pub fn needs(options: &Options) -> Needs {
+    let touched = options
+        .strace
+        .as_ref()
+        .and_then(|strace| strace.touched.as_ref());
+    // These look at the descriptors in arrays too, and at those that are no files.
+    let is_by_descriptor = touched.is_some();
     Needs {
         calls: options.max_events.is_some(),
-        arguments: options.grep.is_some(),
+        arguments: options.grep.is_some() || is_by_descriptor,
         paths: !options.paths.is_empty(),
-        all_descriptors: options.grep.is_some() && options.describe_fds,
+        all_descriptors: (options.grep.is_some() && options.describe_fds) || is_by_descriptor,
         stacks: false,
         why: options.why.is_some(),
     }
@@ -38,6 +44,7 @@ pub struct Filter {
     min_duration: u64,
     paths: Option<(Patterns, Resolver)>,
     grep: Option<Grep>,
+    strace: Option<Box<strace::Options>>,
     needs_evidence: bool,
     /// Only where the stream holds children that are not wanted.
     lineage: Option<Lineage>,
@@ -68,6 +75,7 @@ impl Filter {
                 },
                 text: Vec::new(),
             }),
+            strace: options.strace.clone(),
             needs_evidence: options.why.is_some(),
             lineage: (info.content.children && !options.children).then(Lineage::default),
             calls_left: options.max_events.unwrap_or(u64::MAX),
@@ -111,6 +119,10 @@ impl Filter {
                     .all()
                     .any(|path| patterns.matches(path))
             })
+            && self
+                .strace
+                .as_ref()
+                .is_none_or(|strace| strace.selects(event))
             && self.grep.as_mut().is_none_or(|grep| grep.matches(event))
     }
 }

@@ -85,7 +85,10 @@ impl View for JsonLines {
                 object.member("whole_process").boolean(*whole_process);
             }),
             Event::Lost(loss) => loss_objects(loss, out),
-            Event::Task { .. } | Event::Exec { .. } | Event::Stopped(_) => {}
+            Event::Task { .. }
+            | Event::Exec { .. }
+            | Event::Stopped(_)
+            | Event::StoppedBy { .. } => {}
         }
     }
 }

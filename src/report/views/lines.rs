@@ -19,7 +19,9 @@ use crate::wire::StreamInfo;
 
 pub const VIEW: ViewKind = ViewKind {
     is_chosen: |options| {
-        options.shows_calls() && matches!(options.format, Format::Perf | Format::Strace)
+        options.shows_calls()
+            && options.strace.is_none()
+            && matches!(options.format, Format::Perf | Format::Strace)
     },
     needs: Needs::of_whole_calls,
     start: |options, info, _| {
@@ -158,7 +160,11 @@ impl View for Lines {
                 out.text(" +++\n");
             }
             Event::Lost(loss) => loss_lines(loss, out),
-            Event::Exit { .. } | Event::Task { .. } | Event::Exec { .. } | Event::Stopped(_) => {}
+            Event::Exit { .. }
+            | Event::Task { .. }
+            | Event::Exec { .. }
+            | Event::Stopped(_)
+            | Event::StoppedBy { .. } => {}
         }
     }
 }

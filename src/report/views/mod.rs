@@ -1,5 +1,6 @@
 //! The forms of output. A new one is a module here with a [`ViewKind`], and a line in [`VIEWS`].
 
+mod as_strace;
 mod folded;
 mod json_lines;
 mod lines;
@@ -17,13 +18,15 @@ use crate::timeline::Event;
 use crate::wire::{Loss, StreamInfo};
 
 /// In the order in which they print.
-const VIEWS: [ViewKind; 6] = [
+const VIEWS: [ViewKind; 8] = [
     lines::VIEW,
     json_lines::VIEW,
     perfetto::VIEW,
     folded::VIEW,
     summary::VIEW,
     tree::VIEW,
+    as_strace::lines::VIEW,
+    as_strace::table::VIEW,
 ];
 
 /// What is known of a view before any record has come.
@@ -43,6 +46,11 @@ pub trait View {
 
     /// Called once, before `finish`, with any names that came after their frames.
     fn name_late(&mut self, _names: &LateNames) {}
+
+    /// Writes what it holds for any output of its own.
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 
     /// Says what could not be said before the end. `loss` is that of the whole stream.
     fn finish(&mut self, _loss: Loss, _out: &mut Output) -> std::io::Result<()> {

@@ -211,7 +211,10 @@ impl View for Perfetto {
                     });
                 });
             }
-            Event::Task { .. } | Event::Exec { .. } | Event::Stopped(_) => {}
+            Event::Task { .. }
+            | Event::Exec { .. }
+            | Event::Stopped(_)
+            | Event::StoppedBy { .. } => {}
         }
     }
 

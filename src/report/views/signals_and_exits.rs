@@ -132,7 +132,7 @@ impl View for Chooser {
     }
 }
 
-fn signal_number(info: &SignalInfo) -> i32 {
+pub fn signal_number(info: &SignalInfo) -> i32 {
     bytemuck::pod_read_unaligned(&info[..size_of::<i32>()])
 }
 

@@ -36,6 +36,14 @@ impl Clock {
             out.spaces(14).text("?");
             return;
         };
+        self.write_second_of_day(nanos, out);
+        out.text(".")
+            .digits::<6>(nanos.rem_euclid(SECOND) as u64 / 1000);
+    }
+
+    /// `HH:MM:SS` for a time that [`Clock::unix_nanos`] gave.
+    #[inline]
+    pub fn write_second_of_day(&mut self, nanos: i64, out: &mut Vec<u8>) {
         let second = nanos.div_euclid(SECOND);
         self.cached.take_if(|cached| cached.0 != second);
         let (_, [hours, minutes, seconds]) = *self
@@ -45,8 +53,7 @@ impl Clock {
             .text(":")
             .digits::<2>(minutes)
             .text(":");
-        out.digits::<2>(seconds).text(".");
-        out.digits::<6>(nanos.rem_euclid(SECOND) as u64 / 1000);
+        out.digits::<2>(seconds);
     }
 }
 

@@ -19,6 +19,14 @@ impl Signals {
         (1..=LAST).contains(&number) && self.0 >> (number - 1) & 1 != 0
     }
 
+    /// A number that is no signal's is passed over.
+    pub(super) fn of(numbers: &[i32]) -> Signals {
+        let known = numbers
+            .iter()
+            .filter(|&&number| Signals::ALL.contains(number));
+        Signals(known.fold(0, |bits, number| bits | 1 << (number - 1)))
+    }
+
     pub(super) fn without(self, other: Signals) -> Signals {
         Signals(self.0 & !other.0)
     }
@@ -40,7 +48,7 @@ impl Signals {
 }
 
 /// `name` is in upper case, and has no `SIG`.
-fn number_of(name: &str) -> Option<i32> {
+pub(super) fn number_of(name: &str) -> Option<i32> {
     let count = |digits: &str| digits.parse::<u8>().ok().map(i32::from);
     let real_time = |number: &i32| (LIBC_RTMIN..=LAST).contains(number);
     if let Some(offset) = name.strip_prefix("RTMIN+") {

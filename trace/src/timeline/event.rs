@@ -64,10 +64,19 @@ pub enum Event<'a> {
     },
     /// The task's process was stopped, by a signal or a debugger, when tracing ended.
     Stopped(Stamp<'a>),
+    /// A signal has stopped the thread or, with `whole_process`, all the threads of its process. A
+    /// source sends this only for strace's command line.
+    StoppedBy {
+        stamp: Stamp<'a>,
+        signal: i32,
+        whole_process: bool,
+    },
     /// `existing` gives the argv of a process that was found running, with no file name.
     Exec {
         stamp: Stamp<'a>,
         exec: &'a Exec,
+        /// Another id than the stamp's if the thread has just taken over its leader's.
+        old_tid: u32,
         existing: bool,
     },
     /// A process's end comes once, under its leader's id, after that of its other threads.

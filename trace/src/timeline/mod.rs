@@ -82,6 +82,13 @@ impl Timeline {
             kind::EXIT => return self.exit(record, emit),
             kind::LOST => return self.lost_so_far(record.body().ok_or(Malformed)?.0, emit),
             kind::START => return emit(&Event::Start { time: head.time }),
+            kind::SIGNAL if head.has(flag::STOPPED) => {
+                return emit(&Event::StoppedBy {
+                    stamp: head.into(),
+                    signal: record.body().ok_or(Malformed)?.0,
+                    whole_process: head.has(flag::LAST_THREAD),
+                });
+            }
             kind::SIGNAL => {
                 let (info, _) = record.body::<SignalInfo>().ok_or(Malformed)?;
                 return emit(&Event::Signal {
@@ -245,6 +252,7 @@ impl Timeline {
         emit(&Event::Exec {
             stamp: head.into(),
             exec: &exec,
+            old_tid: if existing { head.tid } else { body.old_tid },
             existing,
         })?;
         if !existing {

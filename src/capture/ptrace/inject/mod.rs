@@ -22,6 +22,7 @@ pub struct Injector {
     /// Each with the number of calls that it has matched.
     rules: Vec<(Rule, u64)>,
     resolver: Resolver,
+    pub sends_signals: bool,
 }
 
 impl Injector {
@@ -29,6 +30,7 @@ impl Injector {
         Injector {
             rules: rules.iter().map(|rule| (rule.clone(), 0)).collect(),
             resolver: Resolver::default(),
+            sends_signals: rules.iter().any(|rule| rule.signal.is_some()),
         }
     }
 
@@ -61,6 +63,10 @@ impl Injector {
         for (rule, count) in &mut self.rules {
             let matches = rule.calls.selects(&call)
                 && rule.high_numbers.allows(call.abi, call.nr)
+                && rule
+                    .touched
+                    .as_ref()
+                    .is_none_or(|touched| touched.matches(&call))
                 && rule.paths.as_ref().is_none_or(|patterns| {
                     let named = self.resolver.resolve(&call);
                     named.all().any(|path| patterns.matches(path))
@@ -68,9 +74,19 @@ impl Injector {
                             .iter()
                             .any(|path| patterns.matches(path))
                 });
+            let count = if matches && rule.counts_apart {
+                task.matched_calls.entry((abi.code(), call.nr)).or_default()
+            } else {
+                count
+            };
             *count += u64::from(matches);
             if matches && rule.when.contains(*count) {
                 open.injected_result = open.injected_result.or(rule.result);
+                task.injected_signal = rule.signal.unwrap_or(task.injected_signal);
+                if rule.exit_delay.is_some() {
+                    open.exit_delay = rule.exit_delay;
+                    open.flags |= flag::DELAYED;
+                }
                 if let Some(delay) = rule.delay {
                     total_delay = Some(delay.saturating_add(total_delay.unwrap_or(0)));
                     open.flags |= flag::DELAYED;

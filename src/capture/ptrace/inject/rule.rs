@@ -1,6 +1,6 @@
 //! One rule of `--inject`.
 
-use crate::select::{HighNumbers, Patterns, Selection};
+use crate::select::{HighNumbers, Patterns, Selection, Touched};
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -12,6 +12,32 @@ pub struct Rule {
     pub result: Option<i64>,
     /// In nanoseconds.
     pub delay: Option<u64>,
+
+    // Only strace's command line sets these.
+    pub exit_delay: Option<u64>,
+    /// Sent to the thread as it enters the call.
+    pub signal: Option<i32>,
+    pub touched: Option<Touched>,
+    /// `when` counts the calls of each syscall in each thread by themselves.
+    pub counts_apart: bool,
+}
+
+impl Rule {
+    /// One that chooses all these calls, and does nothing to them.
+    pub fn for_calls(calls: Selection) -> Rule {
+        Rule {
+            calls,
+            high_numbers: HighNumbers::default(),
+            paths: None,
+            when: Occurrences::ALL,
+            result: None,
+            delay: None,
+            exit_delay: None,
+            signal: None,
+            touched: None,
+            counts_apart: false,
+        }
+    }
 }
 
 /// Which of the calls that match are chosen, counted from 1.

@@ -180,6 +180,7 @@ impl View for Tree {
                 stamp,
                 exec,
                 existing,
+                ..
             } => {
                 self.exec(stamp, exec, *existing);
             }
