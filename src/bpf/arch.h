@@ -22,6 +22,8 @@ static __always_inline bool in_compat_call(struct task_struct *task)
 static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_I386 : ABI_X86_64; }
 static __always_inline __s32 call_number(struct pt_regs *regs) { return regs->orig_ax; }
 static __always_inline __u64 result_register(struct pt_regs *regs) { return regs->ax; }
+/* An address on the stack that a kprobe runs on. `sp` would not do: some kernels leave it unset at a return. */
+static __always_inline __u64 probed_stack(struct pt_regs *regs) { return (__u64)regs; }
 static __always_inline __u64 untagged(__u64 pointer) { return pointer; }
 
 static __always_inline __u64 stack_register(struct pt_regs *regs, bool compat __attribute__((unused)))
@@ -78,6 +80,8 @@ static __always_inline bool in_compat_call(struct task_struct *task)
 
 static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_ARM : ABI_AARCH64; }
 static __always_inline __u64 result_register(struct pt_regs *regs) { return regs->regs[0]; }
+/* kprobe.multi passes a copy of the registers that is on no stack, so this is the frame pointer. */
+static __always_inline __u64 probed_stack(struct pt_regs *regs) { return regs->regs[29]; }
 static __always_inline bool inside_call(struct pt_regs *regs) { return regs->syscallno >= 0; }
 
 /* A program may keep a tag in a pointer's top byte, which bpf_probe_read_user refuses. */

@@ -90,14 +90,13 @@ static __always_inline struct call_log *start_log(struct call_log *log)
 
 /*
  * Interrupts and softirqs borrow the task, but run on a stack of their own, except for the softirqs of
- * a real-time kernel. `ctx` lies on the stack that the probe runs on. The `sp` in it would not do,
- * as some kernels leave that unset at a return.
+ * a real-time kernel. `stack` is an address on the stack that the probe runs on.
  */
-static __always_inline bool in_task(const struct call_log *log, void *ctx)
+static __always_inline bool in_task(const struct call_log *log, __u64 stack)
 {
 	if (is_real_time_kernel() && current_task()->softirq_disable_cnt & SOFTIRQ_OFFSET)
 		return false;
-	return (__u64)ctx >= log->stack_low && (__u64)ctx < log->stack_high;
+	return stack >= log->stack_low && stack < log->stack_high;
 }
 
 /*
@@ -113,14 +112,14 @@ static __always_inline void note_time_slice(struct call_log *log)
 	log->switches = switches;
 }
 
-static __always_inline int log_entry(void *ctx)
+static __always_inline int log_entry(void *ctx, __u64 stack)
 {
 	__u64 cookie = bpf_get_attach_cookie(ctx), depth, index;
 	struct call_log *log = current_log();
 
 	if (cookie & COOKIE_ENTRY_POINT)
 		log = start_log(log);
-	if (!log || !in_task(log, ctx))
+	if (!log || !in_task(log, stack))
 		return 0;
 	note_time_slice(log);
 	depth = log->depth++;
@@ -138,12 +137,12 @@ static __always_inline int log_entry(void *ctx)
 	return 0;
 }
 
-static __always_inline int log_return(void *ctx, __u64 value)
+static __always_inline int log_return(void *ctx, __u64 stack, __u64 value)
 {
 	__u64 cookie = bpf_get_attach_cookie(ctx), depth, index;
 	struct call_log *log = current_log();
 
-	if (!log || !log->depth || !in_task(log, ctx))
+	if (!log || !log->depth || !in_task(log, stack))
 		return 0;
 	note_time_slice(log);
 	depth = log->depth;
@@ -176,25 +175,25 @@ static __always_inline int log_return(void *ctx, __u64 value)
 SEC("kprobe.multi")
 int multi_entry(struct pt_regs *regs)
 {
-	return log_entry(regs);
+	return log_entry(regs, probed_stack(regs));
 }
 
 SEC("kretprobe.multi")
 int multi_return(struct pt_regs *regs)
 {
-	return log_return(regs, result_register(regs));
+	return log_return(regs, probed_stack(regs), result_register(regs));
 }
 
 SEC("kprobe")
 int kprobe_entry(struct pt_regs *regs)
 {
-	return log_entry(regs);
+	return log_entry(regs, probed_stack(regs));
 }
 
 SEC("kretprobe")
 int kprobe_return(struct pt_regs *regs)
 {
-	return log_return(regs, result_register(regs));
+	return log_return(regs, probed_stack(regs), result_register(regs));
 }
 
 /*
@@ -204,7 +203,7 @@ int kprobe_return(struct pt_regs *regs)
 SEC("fentry/vfs_read")
 int fentry_entry(void *ctx)
 {
-	return log_entry(ctx);
+	return log_entry(ctx, (__u64)ctx);
 }
 
 SEC("fexit/vfs_read")
@@ -213,7 +212,7 @@ int fentry_return(void *ctx)
 	__u64 value = 0;
 
 	bpf_get_func_ret(ctx, &value);
-	return log_return(ctx, value);
+	return log_return(ctx, (__u64)ctx, value);
 }
 
 static __always_inline void probes_exit(void *ctx __attribute__((unused)), struct pt_regs *regs,
