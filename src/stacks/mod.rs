@@ -227,6 +227,7 @@ impl Companion for Stacks {
 
     fn finish(&mut self) {
         self.jvms.finish();
+        self.binaries.finish_downloads();
         if self.unnamed_surplus > 0 && !self.told.contains(NODE_ADVICE) {
             notice(NODE_ADVICE);
         }

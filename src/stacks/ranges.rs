@@ -26,8 +26,13 @@ impl<T: Clone> RangeMap<T> {
     }
 
     pub(super) fn overlaps(&self, range: &Range<u64>) -> bool {
-        let last = self.by_start.range(..range.end).next_back();
-        last.is_some_and(|(_, (end, _))| *end > range.start)
+        self.last_within(range).is_some()
+    }
+
+    /// The value of the last range that overlaps `range`.
+    pub(super) fn last_within(&self, range: &Range<u64>) -> Option<&T> {
+        let (_, (end, value)) = self.by_start.range(..range.end).next_back()?;
+        (*end > range.start).then_some(value)
     }
 
     pub(super) fn insert(&mut self, range: Range<u64>, value: T) {

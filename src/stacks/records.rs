@@ -34,7 +34,14 @@ pub(super) mod change_kind {
     pub(in crate::stacks) const MAP_ANONYMOUS: u32 = change_kind::CHANGE_MAP_ANONYMOUS.0;
     pub(in crate::stacks) const MAP_VDSO_64: u32 = change_kind::CHANGE_MAP_VDSO_64.0;
     pub(in crate::stacks) const MAP_VDSO_32: u32 = change_kind::CHANGE_MAP_VDSO_32.0;
+    /// The mapping that was at the address `offset` has been moved or resized.
+    pub(in crate::stacks) const REMAP: u32 = change_kind::CHANGE_REMAP.0;
+    /// Samples of the mapping that has just been reported follow.
+    pub(in crate::stacks) const SAMPLES: u32 = change_kind::CHANGE_SAMPLES.0;
 }
+
+pub(super) const SAMPLES: usize = c::stack_number::SAMPLES.0 as usize;
+pub(super) const SAMPLE_SIZE: usize = c::stack_number::SAMPLE_SIZE.0 as usize;
 
 /// A change to a process's address space. For a file, the names in its path follow, innermost first.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -222,7 +229,8 @@ same_layout!(
         device,
         inode,
         size,
-        modified_ns
+        modified_ns,
+        changed_ns
     }
 );
 same_layout!(

@@ -15,13 +15,14 @@
 
 struct timespec64___stacks { __s64 tv_sec, tv_nsec; };
 struct super_block___stacks { __u32 s_dev; };
-struct inode___stacks { __s64 i_size; struct timespec64___stacks i_mtime; };
+struct inode___stacks { __s64 i_size; struct timespec64___stacks i_mtime, i_ctime; };
+struct inode___6_6 { struct timespec64___stacks __i_ctime; };
 struct inode___6_7 { struct timespec64___stacks __i_mtime; };
-struct inode___6_11 { __s64 i_mtime_sec; __u32 i_mtime_nsec; };
+struct inode___6_11 { __s64 i_mtime_sec, i_ctime_sec; __u32 i_mtime_nsec, i_ctime_nsec; };
 struct mount___stacks { int mnt_id; };
 struct mnt_namespace { struct ns_common ns; };
 struct nsproxy { struct mnt_namespace *mnt_ns; };
-struct vm_area_struct { unsigned long vm_start, vm_end, vm_pgoff; struct file *vm_file; };
+struct vm_area_struct { unsigned long vm_start, vm_end, vm_pgoff, vm_flags; struct file *vm_file; };
 struct mm_struct___stacks {
 	unsigned long start_code, end_code, start_stack;
 	struct file *exe_file;
@@ -78,6 +79,9 @@ enum call_role {
 	ROLE_NONE,
 	ROLE_MAPS,
 	ROLE_PROTECTS,
+	ROLE_REMAPS,
+	ROLE_MAPS_INDIRECTLY, /* its arguments do not say what it has mapped */
+	ROLE_MAY_ATTACH,
 	ROLE_CHANGES_ROOT,
 	ROLE_EXECS,
 	ROLE_LEAVES_STACK, /* by the time it ends, the stack that made it is gone */
@@ -90,6 +94,13 @@ static __always_inline enum call_role role_of(bool compat, __s32 nr)
 		return ROLE_MAPS;
 	if (IS(10, 125) || IS(329, 380)) /* mprotect, pkey_mprotect */
 		return ROLE_PROTECTS;
+	if (IS(25, 163)) /* mremap */
+		return ROLE_REMAPS;
+	/* shmat, remap_file_pages, and the old mmap of i386 */
+	if (IS(30, 397) || IS(216, 257) || IS(30, 90))
+		return ROLE_MAPS_INDIRECTLY;
+	if (compat && nr == 117) /* ipc of i386 */
+		return ROLE_MAY_ATTACH;
 	if (IS(155, 217) || IS(161, 61) || IS(272, 310) || IS(308, 346)) /* pivot_root, chroot, unshare, setns */
 		return ROLE_CHANGES_ROOT;
 	if (IS(59, 11) || IS(322, 358) || nr == X32_EXECVE) /* execve, execveat */

@@ -4,13 +4,15 @@
 
 #include "../wire.h"
 
-enum stack_number { DWARF_REGISTERS = 17, ANCHOR_UNKNOWN = 1, ANCHOR_NEW_STATE = 2, CODE_GENERATION_BYTES = 1 << 25 };
+enum stack_number { DWARF_REGISTERS = 17, ANCHOR_UNKNOWN = 1, ANCHOR_NEW_STATE = 2, CODE_GENERATION_BYTES = 1 << 25,
+		    SAMPLES = 16, SAMPLE_SIZE = 256 };
 
 enum stack_record_kind { RECORD_STACK = RECORD_STACKS_FIRST, RECORD_PYTHON_CODE };
 
 enum change_kind {
 	CHANGE_ADOPT, CHANGE_FORK, CHANGE_EXEC, CHANGE_END, CHANGE_ROOT, CHANGE_RENEW,
 	CHANGE_MAP_FILE, CHANGE_MAP_ANONYMOUS, CHANGE_MAP_VDSO_64, CHANGE_MAP_VDSO_32,
+	CHANGE_REMAP, CHANGE_SAMPLES,
 };
 
 struct root_id {
@@ -19,7 +21,7 @@ struct root_id {
 };
 
 struct file_id {
-	__u64 device, inode, size, modified_ns;
+	__u64 device, inode, size, modified_ns, changed_ns;
 };
 
 struct space_change {

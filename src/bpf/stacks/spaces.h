@@ -163,6 +163,11 @@ static long next_name(__u32 index __attribute__((unused)), void *context __attri
 	return add_name() ? 1 : 0;
 }
 
+static __always_inline __u64 timespec_ns(__u64 time)
+{
+	return PEEK(timespec64___stacks, time, tv_sec) * 1000000000 + PEEK(timespec64___stacks, time, tv_nsec);
+}
+
 static __always_inline __u64 modified_ns(__u64 inode)
 {
 	__u64 time;
@@ -173,7 +178,20 @@ static __always_inline __u64 modified_ns(__u64 inode)
 		time = FIELD_AT(inode___6_7, inode, __i_mtime);
 	else
 		time = FIELD_AT(inode___stacks, inode, i_mtime);
-	return PEEK(timespec64___stacks, time, tv_sec) * 1000000000 + PEEK(timespec64___stacks, time, tv_nsec);
+	return timespec_ns(time);
+}
+
+/* From Linux 6.13 the top bit of the nanoseconds says whether stat has read them. */
+#define I_CTIME_QUERIED (1U << 31)
+
+static __always_inline __u64 changed_ns(__u64 inode)
+{
+	if (bpf_core_field_exists(struct inode___6_11, i_ctime_sec))
+		return PEEK(inode___6_11, inode, i_ctime_sec) * 1000000000 +
+		       (PEEK(inode___6_11, inode, i_ctime_nsec) & ~I_CTIME_QUERIED);
+	if (bpf_core_field_exists(struct inode___6_6, __i_ctime))
+		return timespec_ns(FIELD_AT(inode___6_6, inode, __i_ctime));
+	return timespec_ns(FIELD_AT(inode___stacks, inode, i_ctime));
 }
 
 #define FMODE_OPEN_FOR_WRITING 0x2
@@ -202,6 +220,7 @@ GLOBAL int report_mapping(__u64 mapped, __u64 start, __u64 end, __u64 offset)
 	file->change.file.inode = PEEK(inode, inode, i_ino);
 	file->change.file.size = PEEK(inode___stacks, inode, i_size);
 	file->change.file.modified_ns = modified_ns(inode);
+	file->change.file.changed_ns = changed_ns(inode);
 	file->change.has_had_locks = PEEK(inode___locks, inode, i_flctx) != 0;
 	file->change.is_writable = PEEK(file___mode, mapped, f_mode) & FMODE_OPEN_FOR_WRITING;
 	file->names_size = 0;
@@ -213,8 +232,38 @@ GLOBAL int report_mapping(__u64 mapped, __u64 start, __u64 end, __u64 offset)
 	return 0;
 }
 
+/* The mapping that was at `from` is now at `start`. */
+GLOBAL int report_remap(__u64 from, __u64 start, __u64 end)
+{
+	struct file_change *file = get_file_scratch();
+
+	if (!file)
+		return 0;
+	file->change = (struct space_change){ .kind = CHANGE_REMAP, .start = start, .end = end, .offset = from };
+	send_change(&file->change, sizeof(file->change), bpf_get_current_task());
+	return 0;
+}
+
+/* The reader compares these pieces of a mapping with a file. One that is not in memory is all zeros. */
+GLOBAL int report_samples(__u64 start, __u64 end)
+{
+	struct file_change *file = get_file_scratch();
+	__u64 step = (end - start) / SAMPLES;
+
+	if (!file)
+		return 0;
+	file->change = (struct space_change){ .kind = CHANGE_SAMPLES, .start = start, .end = end };
+	for (__u32 i = 0; i < SAMPLES; i++)
+		bpf_probe_read_user(&file->names[i * SAMPLE_SIZE], SAMPLE_SIZE, (void *)(start + i * step));
+	send_change(&file->change, sizeof(file->change) + SAMPLES * SAMPLE_SIZE, bpf_get_current_task());
+	return 0;
+}
+
+#define VM_EXEC 0x4
+
 struct area {
 	__u64 start, end, offset, file;
+	bool is_code;
 };
 
 static long copy_area(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma,
@@ -223,6 +272,7 @@ static long copy_area(struct task_struct *task __attribute__((unused)), struct v
 	area->start = vma->vm_start;
 	area->end = vma->vm_end;
 	area->offset = vma->vm_pgoff * PAGE_SIZE;
+	area->is_code = vma->vm_flags & VM_EXEC;
 	bpf_core_read(&area->file, sizeof(area->file), &vma->vm_file);
 	return 0;
 }
@@ -233,27 +283,94 @@ static __always_inline bool find_area(__u64 address, struct area *area)
 	return !bpf_find_vma(bpf_get_current_task_btf(), address, copy_area, area, 0);
 }
 
-/* Follows a call that has returned, in any thread of a known process, selected or not. */
+#define MAX_PROTECTED_AREAS 4
+#define MIN_HUGE_PAGE_SIZE (2 << 20)
+#define PROT_READ 0x1
+#define READ_IMPLIES_EXEC 0x400000
+#define MREMAP_FIXED 0x2
+#define IPC_SHMAT 21
+#define SHM_EXEC 0100000
+
+struct task_struct___personality { unsigned int personality; } __attribute__((preserve_access_index));
+
+static __always_inline bool makes_code(__u64 task, __u64 protection)
+{
+	return protection & PROT_EXEC ||
+	       (protection & PROT_READ && PEEK(task_struct___personality, task, personality) & READ_IMPLIES_EXEC);
+}
+
+/* A JIT compiler protects small pieces of anonymous memory all the time, and must not pay for samples. */
+static __always_inline bool may_be_copied_code(__u64 task, __u64 start, __u64 end)
+{
+	__u64 mm = PEEK(task_struct, task, mm);
+
+	return end - start >= MIN_HUGE_PAGE_SIZE ||
+	       (start < PEEK(mm_struct___stacks, mm, end_code) && end > PEEK(mm_struct___stacks, mm, start_code));
+}
+
+/* Reports the first area of a range that has become executable, and returns where that ends. */
+static __always_inline __u64 follow_protected(__u64 task, __u64 start, __u64 end, struct area *area, bool is_last)
+{
+	/* What cannot be looked up counts as anonymous. Its samples may still show it to be a file's code. */
+	bool is_known = !is_last && find_area(start, area);
+	__u64 file = is_known ? area->file : 0;
+
+	if (is_known && area->end < end)
+		end = area->end;
+	report_mapping(file, start, end, area->offset + start - area->start);
+	if (!is_known || file || may_be_copied_code(task, start, end))
+		report_samples(start, end);
+	return end;
+}
+
+static __always_inline __u64 page_end(__u64 start, __u64 size)
+{
+	return (start + size + PAGE_SIZE - 1) & ~((__u64)PAGE_SIZE - 1);
+}
+
+/*
+ * Follows a call that has returned, in any thread of a known process, selected or not. Every call that
+ * can make code appear at an address must be here, or the names of the code before it would stay.
+ */
 static __always_inline void follow_call(struct pt_regs *regs, bool compat, __s64 ret)
 {
 	enum call_role role = role_of(compat, call_number(regs));
 	__u64 task = bpf_get_current_task(), args[6];
 	struct area area = {};
+	struct space *space;
 
 	if (role == ROLE_NONE || role >= ROLE_EXECS)
 		return;
 	call_arguments(regs, compat, args);
-	if ((role != ROLE_CHANGES_ROOT && !(args[2] & PROT_EXEC)) || !find_space(current_process()))
+	if ((role <= ROLE_PROTECTS && !makes_code(task, args[2])) || !(space = find_space(current_process())))
 		return;
-	if (role == ROLE_CHANGES_ROOT) {
-		report(task, CHANGE_ROOT, 0, 0);
-	} else if (role == ROLE_MAPS) {
+	if (role == ROLE_MAPS) {
 		__u64 file = args[3] & MAP_ANONYMOUS ? 0 : file_of_fd(task, args[4]);
-		__u64 size = (args[1] + PAGE_SIZE - 1) & ~(PAGE_SIZE - 1);
 
-		report_mapping(file, ret, ret + size, compat ? args[5] * PAGE_SIZE : args[5]);
-	} else if (find_area(args[0], &area)) {
-		report_mapping(area.file, area.start, area.end, area.offset);
+		report_mapping(file, ret, page_end(ret, args[1]), compat ? args[5] * PAGE_SIZE : args[5]);
+	} else if (role == ROLE_PROTECTS) {
+		__u64 start = args[0], end = page_end(start, args[1]);
+
+		for (__u32 i = 0; i <= MAX_PROTECTED_AREAS && start < end; i++)
+			start = follow_protected(task, start, end, &area, i == MAX_PROTECTED_AREAS);
+	} else if (role == ROLE_REMAPS) {
+		/* Most are those of realloc. */
+		if (find_area(ret, &area) && !area.is_code)
+			return;
+		report_remap(args[0], ret, page_end(ret, args[2]));
+		if (args[3] & MREMAP_FIXED)
+			report_samples(ret, page_end(ret, args[2]));
+	} else if (role == ROLE_MAPS_INDIRECTLY) {
+		/* remap_file_pages returns 0. */
+		if (!find_area(ret ?: args[0], &area))
+			space->lost = true;
+		else if (area.is_code)
+			report_mapping(area.file, area.start, area.end, area.offset);
+	} else if (role == ROLE_MAY_ATTACH) {
+		if ((__u16)args[0] == IPC_SHMAT && args[2] & SHM_EXEC)
+			space->lost = true;
+	} else {
+		report(task, CHANGE_ROOT, 0, 0);
 	}
 }
 

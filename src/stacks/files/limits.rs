@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use super::Unreadable;
 use super::elf::Elf;
 
-pub(super) const MAX_SECTION_SIZE: u64 = 1 << 30;
+pub(in crate::stacks) const MAX_SECTION_SIZE: u64 = 1 << 30;
 /// How many times larger than a file on disk its tables may be.
 pub(super) const MAX_EXPANSION: u64 = 20;
 /// Tables of this size are accepted from a file of any size.

@@ -52,6 +52,11 @@ impl Located {
         self.0.metadata()
     }
 
+    /// A path that leads to this very file.
+    pub(super) fn link(&self) -> String {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    }
+
     /// Opens it for reading. Nobody can take a write lease on it until it is closed again.
     pub(in crate::stacks) fn open(&self) -> Result<File, Unreadable> {
         if has_write_lease(self.metadata()?.ino())? {
@@ -62,7 +67,7 @@ impl Located {
 
     /// Like `open`, but quicker, for a caller that knows that the file has no lease.
     pub(in crate::stacks) fn open_unleased(&self) -> Result<File, Unreadable> {
-        let path = format!("/proc/self/fd/{}", self.0.as_raw_fd());
+        let path = self.link();
         let open = |flags| {
             OpenOptions::new()
                 .read(true)

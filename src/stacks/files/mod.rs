@@ -10,46 +10,22 @@ mod mapped;
 mod mount_clone;
 mod root;
 mod unreadable;
+mod version;
+mod writes;
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 pub(super) use located::{Located, allow_many_open_files, descriptors_left_after};
 pub(super) use mapped::{MappedFile, Reach};
 pub(super) use root::{Root, RootId};
 pub(super) use unreadable::Unreadable;
+pub(super) use version::{FileId, Version};
+pub(super) use writes::Writes;
 
 pub(super) const PAGE_SIZE: u64 = 4096;
-
-/// One version of one file. On an overlay or a subvolume, `stat` gives another device and inode
-/// than BPF sees, so only the size and the time can confirm that a path leads to this file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub(super) struct FileId {
-    pub device: u64,
-    pub inode: u64,
-    pub size: u64,
-    pub modified_ns: u64,
-}
-
-impl FileId {
-    pub(super) fn of(metadata: &Metadata) -> Self {
-        let whole_seconds = (metadata.mtime() as u64).wrapping_mul(1_000_000_000);
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            size: metadata.size(),
-            modified_ns: whole_seconds.wrapping_add(metadata.mtime_nsec() as u64),
-        }
-    }
-
-    pub(super) fn describes(&self, metadata: &Metadata) -> bool {
-        let found = Self::of(metadata);
-        (found.size, found.modified_ns) == (self.size, self.modified_ns)
-    }
-}
 
 /// A root that could not be opened is `None`.
 pub(super) type SharedRoot = Option<Arc<Root>>;

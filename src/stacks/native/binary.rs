@@ -1,23 +1,22 @@
 //! A binary's tables, read once, and what has been looked up in them.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::fs::File;
-use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::debug_file;
+use super::debuginfod::{Download, Downloads};
 use super::registers::{Registers, StackMemory};
 use super::symbols::Symbolizer;
 use super::unwind_table::{Rule, UnwindTable};
 use crate::stacks::files::elf::{Elf, Segments};
-use crate::stacks::files::limits::{Budget, total_limit};
-use crate::stacks::files::{FileId, MappedFile, Root, Unreadable};
+use crate::stacks::files::limits::Budget;
+use crate::stacks::files::{MappedFile, Root};
 use crate::stacks::frame::Source;
 
-/// Binaries that no process maps any more are kept up to this many, for the next run of each.
-const MAX_IDLE_BINARIES: usize = 64;
 const MAX_SITES: usize = 1 << 18;
 
 /// Functions that begin a stack, in runtimes that give them no unwind table to say so.
@@ -67,11 +66,21 @@ pub(in crate::stacks) struct Binary {
     sites: RefCell<FxHashMap<u64, Rc<Site>>>,
     /// The memory that its tables take.
     size: u64,
+    /// Its debug file, if a server has been asked for that.
+    pub(super) download: Option<Arc<Download>>,
+    /// The same binary, read again once the download has arrived.
+    pub(super) successor: OnceCell<Option<Box<Self>>>,
 }
 
 impl Binary {
     /// `others` is the memory that the tables of other binaries take.
-    fn load(mapped: &MappedFile, file: &File, root: Option<&Root>, others: u64) -> Option<Self> {
+    pub(super) fn load(
+        mapped: &MappedFile,
+        file: &File,
+        root: Option<&Root>,
+        others: u64,
+        downloads: &mut Downloads,
+    ) -> Option<Self> {
         let elf = Elf::parse(file)?;
         let mut budget = Budget::new(others);
         let found = debug_file::find(&elf, &mapped.path, root);
@@ -80,13 +89,22 @@ impl Binary {
         let separate = debug.as_ref().zip(found.as_ref().map(|(_, path)| &**path));
         let symbolizer = Symbolizer::load(&elf, &mapped.path, separate, root, &mut budget);
         elf.report_failure(&mapped.path);
+        let lacks_dwarf = found.is_none() && elf.section_address(".debug_info").is_none();
+        let wanted = elf.build_id().filter(|_| lacks_dwarf);
         Some(Self {
             segments: elf.segments,
             unwind,
             symbolizer,
             sites: RefCell::default(),
             size: budget.used - others,
+            download: wanted.and_then(|id| downloads.request(id, &mapped.path)),
+            successor: OnceCell::new(),
         })
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        let successor = self.successor.get().and_then(Option::as_deref);
+        self.size + successor.map_or(0, Self::size)
     }
 
     /// Reads the further files that `site` needs for `address`, from the root of a process.
@@ -128,50 +146,6 @@ impl Binary {
     }
 }
 
-/// The binaries that have been read. A file that is not ELF has `None`.
-#[derive(Default)]
-pub(in crate::stacks) struct Binaries(FxHashMap<(FileId, PathBuf), Option<Rc<Binary>>>);
-
-impl Binaries {
-    pub(in crate::stacks) fn get(
-        &mut self,
-        mapped: &MappedFile,
-        root: Option<&Root>,
-    ) -> Option<Rc<Binary>> {
-        let key = (mapped.id, mapped.path.clone());
-        if let Some(known) = self.0.get(&key) {
-            return known.clone();
-        }
-        self.make_room();
-        let file = mapped.open()?;
-        let binary = Binary::load(mapped, &file, root, self.size()).map(Rc::new);
-        // The file may have been written over since it was mapped.
-        if !file.metadata().is_ok_and(|now| mapped.id.describes(&now)) {
-            Unreadable::Gone.report(&mapped.path);
-            return None;
-        }
-        self.0.insert(key, binary.clone());
-        binary
-    }
-
-    fn size(&self) -> u64 {
-        self.0.values().flatten().map(|binary| binary.size).sum()
-    }
-
-    /// Drops the binaries that no process maps, if they are many or memory is getting short.
-    fn make_room(&mut self) {
-        let is_idle = |binary: &Option<Rc<Binary>>| {
-            binary
-                .as_ref()
-                .is_none_or(|binary| Rc::strong_count(binary) == 1)
-        };
-        let idle = self.0.values().filter(|binary| is_idle(binary)).count();
-        if idle > MAX_IDLE_BINARIES || self.size() > total_limit() / 4 {
-            self.0.retain(|_, binary| !is_idle(binary));
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::FileExt;
@@ -184,7 +158,13 @@ mod tests {
     fn look_up(path: &std::path::Path, address: u64) -> Option<u32> {
         let file = File::open(path).unwrap();
         let mapped = MappedFile::already_open(path, file);
-        let binary = Binary::load(&mapped, mapped.keep_open()?, None, 0)?;
+        let binary = Binary::load(
+            &mapped,
+            mapped.keep_open()?,
+            None,
+            0,
+            &mut Downloads::default(),
+        )?;
         let site = binary.site(address);
         let stack = StackMemory {
             start: 0,

@@ -5,7 +5,8 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::stacks::files::elf::Elf;
+use super::debuginfod;
+use crate::stacks::files::elf::{Elf, MAX_BUILD_ID_SIZE};
 use crate::stacks::files::{Located, Root, Unreadable, read_at, split_at_nul, value_at};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
@@ -17,10 +18,11 @@ pub(super) fn find(binary: &Elf, path: &Path, root: Option<&Root>) -> Option<(Fi
         .section_address(".debug_info")
         .is_none()
         .then_some(())?;
-    binary
-        .build_id()
-        .and_then(|id| by_build_id(&id, root))
+    let id = binary.build_id();
+    id.as_ref()
+        .and_then(|id| by_build_id(id, root))
         .or_else(|| by_link(binary, path, root?))
+        .or_else(|| downloaded(id.as_ref()?))
 }
 
 /// The file into which dwz moved what the debug file at `path` shares with others.
@@ -29,15 +31,32 @@ pub(super) fn find_supplement(
     path: &Path,
     root: Option<&Root>,
 ) -> Option<(File, PathBuf)> {
-    let link = debug.section(".gnu_debugaltlink")?;
-    let (name, id) = split_at_nul(&link)?;
+    let (name, id) = supplement_link(debug)?;
     let named = || {
-        let path = path.parent()?.join(OsStr::from_bytes(name));
+        let path = path.parent()?.join(&name);
         Some((open_in(root?, &path)?, path))
     };
     named()
-        .filter(|(file, _)| has_build_id(file, id))
-        .or_else(|| by_build_id(id, root))
+        .filter(|(file, _)| has_build_id(file, &id))
+        .or_else(|| by_build_id(&id, root))
+        .or_else(|| downloaded(&id))
+}
+
+/// The path and the build id of the supplementary file.
+pub(super) fn supplement_link(debug: &Elf) -> Option<(PathBuf, Vec<u8>)> {
+    let link = debug.section(".gnu_debugaltlink")?;
+    let (name, id) = split_at_nul(&link)?;
+    (id.len() <= MAX_BUILD_ID_SIZE).then(|| (OsStr::from_bytes(name).into(), id.to_owned()))
+}
+
+pub(super) fn hex(build_id: &[u8]) -> String {
+    build_id.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn downloaded(id: &[u8]) -> Option<(File, PathBuf)> {
+    let path = debuginfod::cached(id)?;
+    let file = open(Located::at(&path), &path)?;
+    has_build_id(&file, id).then_some((file, path))
 }
 
 pub(super) fn open_in(root: &Root, path: &Path) -> Option<File> {
@@ -54,7 +73,7 @@ fn open(found: Result<Located, Unreadable>, path: &Path) -> Option<File> {
 
 /// The id proves a match, so the host's debug files serve containers too.
 fn by_build_id(id: &[u8], root: Option<&Root>) -> Option<(File, PathBuf)> {
-    let digits: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let digits = hex(id);
     let (directory, name) = digits.split_at_checked(2)?;
     let path = PathBuf::from(format!(
         "{DEBUG_DIRECTORY}/.build-id/{directory}/{name}.debug"
@@ -67,7 +86,7 @@ fn by_build_id(id: &[u8], root: Option<&Root>) -> Option<(File, PathBuf)> {
     ))
 }
 
-fn has_build_id(file: &File, id: &[u8]) -> bool {
+pub(super) fn has_build_id(file: &File, id: &[u8]) -> bool {
     Elf::parse(file)
         .and_then(|elf| elf.build_id())
         .is_some_and(|found| found == id)

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::demangle::demangle;
 use super::dwarf::DebugInfo;
 use super::go::GoTable;
+use super::mini_debug_info;
 use crate::stacks::files::Root;
 use crate::stacks::files::elf::{Elf, Symbols};
 use crate::stacks::files::limits::Budget;
@@ -16,8 +17,8 @@ const MAX_ALIASES: usize = 256;
 #[derive(Default)]
 pub(super) struct Symbolizer {
     go: Option<GoTable>,
-    /// These are sorted by address.
-    functions: Symbols,
+    /// The functions of each symbol table, sorted by address.
+    functions: Vec<Symbols>,
     dwarf: Option<DebugInfo>,
 }
 
@@ -37,15 +38,18 @@ impl Symbolizer {
                 .admits(elf, elf.symbols_size(table))
                 .then(|| elf.symbols(table))?
         };
-        let mut functions = separate
+        let full = separate
             .and_then(|(debug, _)| symbols(debug, ".symtab"))
-            .or_else(|| symbols(binary, ".symtab"))
-            .or_else(|| symbols(binary, ".dynsym"))
-            .unwrap_or_default();
-        functions
-            .all
-            .retain(|symbol| symbol.is_function && symbol.size > 0);
-        functions.all.sort_unstable_by_key(|symbol| symbol.address);
+            .or_else(|| symbols(binary, ".symtab"));
+        let tables = match full {
+            Some(full) => [Some(full), None],
+            // Each of these leaves out what the other has.
+            None => [
+                symbols(binary, ".dynsym"),
+                mini_debug_info::symbols(binary, budget),
+            ],
+        };
+        let functions = tables.into_iter().flatten().map(only_functions).collect();
         let dwarf = DebugInfo::load(debug, debug_path, path, root, budget);
         debug.report_failure(debug_path);
         Self {
@@ -74,29 +78,39 @@ impl Symbolizer {
         // DWARF knows a library's function by its inner name (__GI___open), and a static C++ one
         // without its namespace. The symbol is better, unless it names a clone such as f.part.0.
         if let Some(outermost) = sources.last_mut()
-            && let Some(symbol) = self.symbol(address)
+            && let Some(symbol) = self
+                .functions
+                .iter()
+                .find_map(|table| name_at(table, address))
             && (outermost.function.is_none() || !symbol.contains('.'))
         {
             outermost.function = Some(demangle(symbol));
         }
         sources
     }
+}
 
-    fn symbol(&self, address: u64) -> Option<&str> {
-        let Symbols { all, names } = &self.functions;
-        let before = &all[..all.partition_point(|symbol| symbol.address <= address)];
-        let start = before.last()?.address;
-        let aliases = before
-            .iter()
-            .rev()
-            .take_while(|symbol| symbol.address == start)
-            .take(MAX_ALIASES);
-        let public = aliases
-            .filter(|symbol| address - start < symbol.size)
-            .min_by_key(|symbol| {
-                let name = names.of(symbol);
-                (!symbol.is_global, name.starts_with(b"_"), name.len(), name)
-            })?;
-        str::from_utf8(names.of(public)).ok()?.split('@').next()
-    }
+fn only_functions(mut table: Symbols) -> Symbols {
+    table
+        .all
+        .retain(|symbol| symbol.is_function && symbol.size > 0);
+    table.all.sort_unstable_by_key(|symbol| symbol.address);
+    table
+}
+
+fn name_at(Symbols { all, names }: &Symbols, address: u64) -> Option<&str> {
+    let before = &all[..all.partition_point(|symbol| symbol.address <= address)];
+    let start = before.last()?.address;
+    let aliases = before
+        .iter()
+        .rev()
+        .take_while(|symbol| symbol.address == start)
+        .take(MAX_ALIASES);
+    let public = aliases
+        .filter(|symbol| address - start < symbol.size)
+        .min_by_key(|symbol| {
+            let name = names.of(symbol);
+            (!symbol.is_global, name.starts_with(b"_"), name.len(), name)
+        })?;
+    str::from_utf8(names.of(public)).ok()?.split('@').next()
 }

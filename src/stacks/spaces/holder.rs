@@ -6,14 +6,16 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 
-use super::proc_maps::shown_path;
+use super::proc_maps::{Listed, shown_path};
+use crate::capture::clock::now;
 use crate::stacks::files::{
-    FileId, Located, MappedFile, Reach, Root, RootId, Unreadable, descriptors_left_after,
+    FileId, Located, MappedFile, Reach, Root, RootId, Unreadable, Version, Writes,
+    descriptors_left_after,
 };
 
 /// A table is cleared of dead entries only when it has this many.
@@ -28,16 +30,10 @@ pub(super) struct Mapping<'a> {
     pub root: Option<&'a Arc<Root>>,
     pub range: &'a Range<u64>,
     pub path: &'a Path,
+    /// When the mapping was made or listed.
+    pub time: u64,
     /// The link in /proc of the descriptor that was mapped, if the task is stopped and still has it.
     pub descriptor: Option<&'a Path>,
-}
-
-/// A file as /proc/PID/maps lists it.
-pub(super) struct Listed<'a> {
-    /// This begins outside a changed root.
-    pub path: &'a Path,
-    pub device: u64,
-    pub inode: u64,
 }
 
 impl Mapping<'_> {
@@ -57,6 +53,8 @@ impl Mapping<'_> {
 pub(super) struct Holder {
     roots: FxHashMap<RootId, Weak<Root>>,
     files: FxHashMap<(FileId, PathBuf), Weak<MappedFile>>,
+    /// `None` inside if the user has no inotify instance to spare.
+    writes: OnceLock<Option<Arc<Writes>>>,
 }
 
 impl Holder {
@@ -72,8 +70,9 @@ impl Holder {
 
     /// The file of a mapping that was seen being made.
     pub(super) fn reported_file(&mut self, mapping: &Mapping, id: FileId) -> Arc<MappedFile> {
-        self.hold(mapping, id, || {
-            let confirm = |found| MappedFile::confirm(found, id, mapping.path);
+        let version = Version::new(id, mapping.time);
+        self.hold(mapping, version, || {
+            let confirm = |found| MappedFile::confirm(found, version, mapping.path);
             let found = mapping
                 .descriptor
                 .map_or(Err(Unreadable::Gone), Located::at);
@@ -83,7 +82,7 @@ impl Holder {
             let found = or_try(found, || mapping.by_address().and_then(confirm));
             or_try(found, || {
                 let program = Located::at(&mapping.task.join("exe"))?;
-                let is_right = id.describes(&program.metadata()?);
+                let is_right = version.describes(&program.metadata()?);
                 is_right.then_some(program).ok_or(Unreadable::Gone)
             })
         })
@@ -125,17 +124,19 @@ impl Holder {
         }
         let metadata = found.as_ref().ok().and_then(|found| found.metadata().ok());
         let id = metadata.as_ref().map(FileId::of).unwrap_or_default();
-        self.hold(mapping, id, || found)
+        self.hold(mapping, Version::new(id, mapping.time), || found)
     }
 
     fn hold(
         &mut self,
         mapping: &Mapping,
-        id: FileId,
+        version: Version,
         find: impl FnOnce() -> Result<Located, Unreadable>,
     ) -> Arc<MappedFile> {
-        let key = (id, mapping.path.to_owned());
-        if let Some(held) = self.files.get(&key).and_then(Weak::upgrade) {
+        let key = (version.id, mapping.path.to_owned());
+        if let Some(held) = self.files.get(&key).and_then(Weak::upgrade)
+            && !held.was_written_by(now())
+        {
             return held;
         }
         let reach = match (find(), mapping.root) {
@@ -149,7 +150,8 @@ impl Holder {
             (Err(cause), _) => Reach::Lost(cause),
         };
         let is_held = matches!(reach, Reach::Held(_));
-        let file = Arc::new(MappedFile::new(id, mapping.path, reach));
+        let writes = self.writes.get_or_init(Writes::new).as_ref();
+        let file = Arc::new(MappedFile::new(version, mapping.path, reach).watched_by(writes));
         if is_held {
             remember(&mut self.files, key, &file);
         }

@@ -6,9 +6,11 @@
 //! Under ptrace the tracer finds each change itself, and runs the watcher while the target is stopped.
 
 mod holder;
+mod mappings;
 mod proc_maps;
 mod process;
 mod pythons;
+mod samples;
 mod stops;
 mod vdso;
 mod watcher;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 use super::files::{MappedFile, SharedRoot, Unreadable};
 use super::python::Interpreter;
 pub(super) use process::{Code, Process, Processes};
+use samples::Samples;
 pub(super) use stops::{StoppedSpaces, changes_space};
 pub(super) use watcher::Watcher;
 
@@ -49,6 +52,20 @@ enum Step {
     },
     Root(SharedRoot),
     Map(Region),
+    /// The mapping that was at `from` is now at `to`.
+    Remap {
+        from: u64,
+        to: Range<u64>,
+    },
+    /// The anonymous memory at `range` may be a copy of a file's code. The process has the byte at
+    /// `offset` in that file at the address `start`.
+    Original {
+        range: Range<u64>,
+        file: Arc<MappedFile>,
+        start: u64,
+        offset: u64,
+    },
+    Check(Samples),
     Python(Interpreter),
     /// How far the clock of the jitdump that is mapped next is ahead, if that is known.
     Clock(Option<i64>),

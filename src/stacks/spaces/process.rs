@@ -1,51 +1,20 @@
 //! The reader's view of each process, as of the record that it has reached.
 
-use std::cell::OnceCell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::mappings::{FileMapping, Mappings, Origin};
 use super::{Region, Step, Update};
-use crate::stacks::files::elf::Elf;
-use crate::stacks::files::{MappedFile, SharedRoot};
-use crate::stacks::frame::text;
+use crate::stacks::files::{MappedFile, SharedRoot, Unreadable};
 use crate::stacks::jit::{Jit, StdioBuffers};
 use crate::stacks::native::{Binaries, Binary};
 use crate::stacks::python::Interpreter;
-use crate::stacks::ranges::RangeMap;
 
 /// How long the reader waits for the watcher, which may be stuck on a slow file system.
 const WATCHER_TIMEOUT: Duration = Duration::from_secs(10);
-
-struct FileMapping {
-    file: Arc<MappedFile>,
-    module: Rc<str>,
-    start: u64,
-    offset: u64,
-    /// The binary, and the address that `start` has in it. It is read when a stack first needs it.
-    binary: OnceCell<Option<(Rc<Binary>, u64)>>,
-}
-
-impl FileMapping {
-    fn is_named(&self, prefixes: &[&str]) -> bool {
-        self.module
-            .rsplit('/')
-            .next()
-            .is_some_and(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
-    }
-
-    fn exported_address(&self, name: &str) -> Option<u64> {
-        let file = self.file.open()?;
-        let elf = Elf::parse(&file)?;
-        let bias = self
-            .start
-            .wrapping_sub(elf.segments.code_address(self.offset)?);
-        Some(elf.symbols(".dynsym")?.address_of(name)?.wrapping_add(bias))
-    }
-}
 
 /// What is at an address of executable memory.
 pub(in crate::stacks) enum Code<'a> {
@@ -70,14 +39,16 @@ pub(in crate::stacks) struct Process {
     pub is_node: bool,
     pub pid: u32,
     changed: u64,
-    /// A child shares this with its parent until either changes it. `None` is anonymous memory.
-    mappings: Rc<RangeMap<Option<Rc<FileMapping>>>>,
+    /// The time of the record that the reader has reached.
+    time: u64,
+    /// A child shares this with its parent until either changes it.
+    mappings: Rc<Mappings>,
     libc: Option<Rc<FileMapping>>,
 }
 
 impl Process {
     pub(in crate::stacks) fn has_code_at(&self, address: u64) -> bool {
-        self.mappings.get(address).is_some()
+        self.mappings.contains(address)
     }
 
     pub(in crate::stacks) fn code_at(
@@ -85,45 +56,32 @@ impl Process {
         address: u64,
         binaries: &mut Binaries,
     ) -> Option<Code<'_>> {
-        let Some(mapping) = self.mappings.get(address)? else {
-            return Some(Code::Anonymous);
-        };
-        let binary = mapping.binary.get_or_init(|| {
-            let binary = binaries.get(&mapping.file, self.root.as_deref())?;
-            binary
-                .segments
-                .code_address(mapping.offset)
-                .map(|start| (binary, start))
-        });
-        let (module, within) = (&*mapping.module, address - mapping.start);
-        Some(match binary {
-            Some((binary, start)) => {
-                let address = start.wrapping_add(within);
-                binary.prepare_site(address, self.root.as_deref());
-                Code::Binary {
-                    module,
+        let root = self.root.as_deref();
+        let mapping = match self.mappings.origin(address, binaries, root)? {
+            Origin::Anonymous => return Some(Code::Anonymous),
+            Origin::Unreadable(mapping) => mapping,
+            Origin::Binary(mapping, ..) if mapping.file.was_written_by(self.time) => {
+                Unreadable::Gone.report(&mapping.file.path);
+                mapping
+            }
+            Origin::Binary(mapping, binary, address) => {
+                let binary = binaries.latest(binary, &mapping.file, root);
+                binary.prepare_site(address, root);
+                return Some(Code::Binary {
+                    module: &mapping.module,
                     binary,
                     address,
-                }
+                });
             }
-            None => Code::Unreadable {
-                module,
-                offset: mapping.offset.wrapping_add(within),
-            },
+        };
+        Some(Code::Unreadable {
+            module: &mapping.module,
+            offset: mapping.offset_of(address),
         })
     }
 
     fn map(&mut self, Region { range, file }: Region) {
-        let mapping = file.map(|(file, offset)| {
-            let module = text(&file.path.to_string_lossy());
-            Rc::new(FileMapping {
-                file,
-                module,
-                start: range.start,
-                offset,
-                binary: OnceCell::new(),
-            })
-        });
+        let mapping = file.map(|(file, offset)| FileMapping::new(file, range.start, offset));
         if let Some(mapping) = &mapping {
             self.is_node |= mapping.is_named(&["node", "libnode."]);
             if mapping.is_named(&["libjvm.so"]) {
@@ -142,7 +100,11 @@ impl Process {
                 );
             }
         }
-        Rc::make_mut(&mut self.mappings).insert(range, mapping);
+        self.own_mappings().map(range, mapping);
+    }
+
+    fn own_mappings(&mut self) -> &mut Mappings {
+        Rc::make_mut(&mut self.mappings)
     }
 }
 
@@ -152,6 +114,8 @@ pub(in crate::stacks) struct Processes {
     next_update: Option<Update>,
     /// The watcher has not been heard from since the reader last gave up on it.
     is_stalled: bool,
+    /// The time of the record that the reader has reached.
+    time: u64,
     by_id: FxHashMap<u32, Process>,
     pub notices: Vec<String>,
 }
@@ -162,6 +126,7 @@ impl Processes {
             updates,
             next_update: None,
             is_stalled: false,
+            time: 0,
             by_id: FxHashMap::default(),
             notices: Vec::new(),
         }
@@ -169,6 +134,7 @@ impl Processes {
 
     /// Applies the changes up to `time` that have arrived.
     pub(in crate::stacks) fn advance(&mut self, time: u64) {
+        self.time = time;
         while let Some(update) = self
             .next_update
             .take()
@@ -201,7 +167,9 @@ impl Processes {
             self.is_stalled = update.is_none();
             self.apply(update?);
         }
-        self.by_id.get(&id)
+        let process = self.by_id.get_mut(&id)?;
+        process.time = self.time;
+        Some(process)
     }
 
     /// Lets go of an ended process's files now; its own `End` may have to wait for another record.
@@ -236,6 +204,7 @@ impl Processes {
                     is_node: false,
                     pid,
                     changed: 0,
+                    time,
                     mappings: parent
                         .map(|parent| parent.mappings.clone())
                         .unwrap_or_default(),
@@ -255,6 +224,20 @@ impl Processes {
             }
             (Step::Clock(offset), Some(process)) => process.jit.clock_offset = offset,
             (Step::Renew(range), Some(process)) => process.jit.forget(range, time),
+            (Step::Remap { from, to }, Some(process)) => process.own_mappings().remap(from, to),
+            (
+                Step::Original {
+                    range,
+                    file,
+                    start,
+                    offset,
+                },
+                Some(process),
+            ) => {
+                let original = FileMapping::new(file, start, offset);
+                process.own_mappings().set_original(range, original);
+            }
+            (Step::Check(samples), Some(process)) => process.own_mappings().check(samples),
             (Step::Python(interpreter), Some(process)) => process.interpreter = Some(interpreter),
             (Step::ChangeComplete, Some(process)) => process.changed = process.changed.max(time),
             (_, None) => {}

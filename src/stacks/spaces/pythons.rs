@@ -34,10 +34,10 @@ impl Pythons {
         file: &MappedFile,
         may_be_leased: bool,
     ) -> Result<Option<Arc<Build>>, Step> {
-        if file.id.size < MIN_FILE_SIZE {
+        if file.version.id.size < MIN_FILE_SIZE {
             return Ok(None);
         }
-        if let Some(known) = self.builds.get(&file.id) {
+        if let Some(known) = self.builds.get(&file.version.id) {
             return Ok(known.clone());
         }
         // Looking for a lease takes long enough for Python to have begun its program.
@@ -56,7 +56,7 @@ impl Pythons {
             self.builds.clear();
         }
         self.builds
-            .insert(file.id, build.clone().unwrap_or_default());
+            .insert(file.version.id, build.clone().unwrap_or_default());
         build.map_err(|reason| {
             Step::Notice(format!(
                 "no Python frames for {:?}: {reason}; showing its native frames",

@@ -25,13 +25,19 @@ use crate::wire::Head;
 
 /// /proc counts time in these on x86, whatever the kernel's own tick is.
 const TICK_NS: u64 = 10_000_000;
+/// The first argument with which `ipc` stands for `shmat`.
+const IPC_SHMAT: u16 = 21;
 
 enum Role {
     /// Its offset counts units of this many bytes.
     Maps(u64),
-    /// The old `mmap` of i386 has its arguments in memory.
+    /// Only /proc tells what it has mapped. The old `mmap` of i386 has its arguments in memory.
     MapsIndirectly,
+    /// `ipc` stands for `shmat` among other calls, and does not return the address.
+    MayAttach,
+    Remaps,
     Protects,
+    SetsPersonality,
     ChangesRoot,
 }
 
@@ -40,6 +46,10 @@ fn role(abi: Abi, nr: i32) -> Option<Role> {
         "mmap" if abi == Abi::I386 => Role::MapsIndirectly,
         "mmap" => Role::Maps(1),
         "mmap2" => Role::Maps(PAGE_SIZE),
+        "shmat" | "remap_file_pages" => Role::MapsIndirectly,
+        "ipc" => Role::MayAttach,
+        "mremap" => Role::Remaps,
+        "personality" => Role::SetsPersonality,
         "mprotect" | "pkey_mprotect" => Role::Protects,
         "chroot" | "pivot_root" | "setns" | "unshare" => Role::ChangesRoot,
         _ => return None,
@@ -65,6 +75,8 @@ pub(in crate::stacks) struct StoppedSpaces {
     last: FxHashMap<u32, SpaceChange>,
     unseen: FxHashMap<u32, Unseen>,
     hasher: RandomState,
+    /// In these processes the kernel may make all readable memory executable.
+    reads_imply_exec: FxHashSet<u32>,
 }
 
 impl StoppedSpaces {
@@ -74,6 +86,7 @@ impl StoppedSpaces {
             last: FxHashMap::default(),
             unseen: FxHashMap::default(),
             hasher: RandomState::new(),
+            reads_imply_exec: FxHashSet::default(),
         }
     }
 
@@ -89,6 +102,7 @@ impl StoppedSpaces {
         if !is_whole || parent.is_none_or(|parent| self.unseen.contains_key(&parent)) {
             self.unseen.entry(head.pid).or_default().is_lasting = !is_whole;
         }
+        self.note_personality(head);
         let mut change = new_space(head);
         // With CLONE_PARENT, or if its maker was killed, the tracer may name another process.
         let is_original = |parent: &u32| {
@@ -111,6 +125,7 @@ impl StoppedSpaces {
             unseen.listed.clear();
             self.unseen.insert(head.pid, unseen);
         }
+        self.note_personality(head);
         self.report(new_space(head));
     }
 
@@ -119,6 +134,7 @@ impl StoppedSpaces {
             self.report(change);
             self.last.remove(&head.pid);
             self.unseen.remove(&head.pid);
+            self.reads_imply_exec.remove(&head.pid);
         }
     }
 
@@ -175,7 +191,12 @@ impl StoppedSpaces {
         let role = role(abi, nr).filter(|_| !ERRORS.contains(&ret))?;
         let word = |value: u64| value & (u64::MAX >> (64 - 8 * abi.word()));
         let [address, length, protection, flags, fd, offset] = args.map(word);
-        let is_code = protection & libc::PROT_EXEC as u64 != 0;
+        let implied = if self.reads_imply_exec.contains(&head.pid) {
+            libc::PROT_READ
+        } else {
+            0
+        };
+        let is_code = protection & (libc::PROT_EXEC | implied) as u64 != 0;
         let mut change = self.next_change(head, change_kind::MAP_ANONYMOUS)?;
         let range = |start: u64, length| {
             let end = start.checked_add(length)?;
@@ -198,16 +219,45 @@ impl StoppedSpaces {
                     self.report(change);
                 }
             }
+            // `remap_file_pages` returns 0.
+            Role::MapsIndirectly if ret == 0 => self.look_at(change, range(address, 1)?),
             Role::MapsIndirectly => self.look_at(change, range(word(ret as u64), 1)?),
-            Role::Protects if is_code => self.look_at(change, range(address, length)?),
+            Role::MayAttach if address as u16 == IPC_SHMAT => self.look_at(change, (0, u64::MAX)),
+            Role::Remaps => {
+                let [_, _, new_length, ..] = args.map(word);
+                (change.start, change.end) = range(word(ret as u64), new_length)?;
+                (change.kind, change.offset) = (change_kind::REMAP, address);
+                self.report(change);
+                if flags & libc::MREMAP_FIXED as u64 != 0 {
+                    change.time = now();
+                    self.watcher.sample(&change);
+                    self.last.insert(change.process, change);
+                }
+            }
+            Role::Protects if is_code => {
+                let (start, end) = range(address, length)?;
+                self.watcher.look_at_protected(&change, start..end);
+                self.last.insert(change.process, change);
+            }
+            Role::SetsPersonality => self.note_personality(head),
             Role::ChangesRoot => {
                 change.kind = change_kind::ROOT;
                 change.root = RootId::of_task(&directory(head.tid)).ok()?;
                 self.report(change);
             }
-            Role::Maps(_) | Role::Protects => return None,
+            Role::Maps(_) | Role::MayAttach | Role::Protects => return None,
         }
         Some(())
+    }
+
+    /// Each thread has its own personality, so a process stays noted until it ends.
+    fn note_personality(&mut self, head: &Head) {
+        let text = fs::read_to_string(directory(head.tid).join("personality")).unwrap_or_default();
+        if i32::from_str_radix(text.trim(), 16)
+            .is_ok_and(|bits| bits & libc::READ_IMPLIES_EXEC != 0)
+        {
+            self.reads_imply_exec.insert(head.pid);
+        }
     }
 
     fn next_change(&self, head: &Head, kind: u32) -> Option<SpaceChange> {

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use crate::stacks::files::{FileId, Located, MappedFile, Reach, Unreadable, read_at};
+use crate::capture::clock::now;
+use crate::stacks::files::{FileId, Located, MappedFile, Reach, Unreadable, Version, read_at};
 
 const NAME: &str = "[vdso]";
 const MAX_SIZE: u64 = 1 << 20;
@@ -24,7 +25,13 @@ impl Vdsos {
         if let Some(known) = known {
             return known.clone();
         }
-        let file = |id, reach| Arc::new(MappedFile::new(id, Path::new(NAME), reach));
+        let file = |id, reach| {
+            Arc::new(MappedFile::new(
+                Version::new(id, now()),
+                Path::new(NAME),
+                reach,
+            ))
+        };
         match copy(task, range) {
             Ok((id, copy)) => known.insert(file(id, Reach::Held(copy))).clone(),
             Err(cause) => file(FileId::default(), Reach::Lost(cause)),

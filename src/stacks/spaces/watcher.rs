@@ -1,7 +1,9 @@
 //! Turns each reported change into updates for the reader, while the process that made the
 //! change is still there to be looked at.
 
+use std::cell::LazyCell;
 use std::ffi::OsStr;
+use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -12,9 +14,10 @@ use std::time::Duration;
 use libbpf_rs::MapHandle;
 use rustc_hash::FxHashMap;
 
-use super::holder::{Holder, Listed, Mapping};
-use super::proc_maps::{self, Backing};
+use super::holder::{Holder, Mapping};
+use super::proc_maps::{self, Backing, Listed};
 use super::pythons::Pythons;
+use super::samples::{self, Samples};
 use super::vdso::Vdsos;
 use super::{Region, Step, Update};
 use crate::capture::clock::now;
@@ -27,6 +30,8 @@ use crate::wire::split_pod;
 /// The watcher pauses while this many updates wait for the reader. If its ring then fills, BPF asks
 /// for each process that lost a change to be read from /proc again.
 const MAX_BACKLOG: usize = 1 << 20;
+/// The most sets of samples that are kept, for all processes together. Each takes 4 KiB.
+const MAX_SAMPLED: usize = 1 << 14;
 const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
 /// For this long, BPF's report that a file has no lease is taken to be still true.
 const LEASE_REPORT_LIFETIME_NS: u64 = 20_000_000;
@@ -42,6 +47,7 @@ struct Watched {
 pub(in crate::stacks) struct Watcher {
     updates: Sender<Update>,
     backlog: Arc<()>,
+    sampled: Arc<()>,
     processes: FxHashMap<u32, Watched>,
     holder: Holder,
     pythons: Pythons,
@@ -59,6 +65,7 @@ impl Watcher {
         Self {
             updates,
             backlog: Arc::default(),
+            sampled: Arc::default(),
             processes: FxHashMap::default(),
             holder: Holder::default(),
             pythons: Pythons::new(interpreters),
@@ -69,8 +76,14 @@ impl Watcher {
 
     /// Takes a record from BPF's ring of changes.
     pub(in crate::stacks) fn handle(&mut self, record: &[u8]) {
-        if let Some((change, names)) = split_pod::<SpaceChange>(record) {
-            let names = names.rsplit(|&byte| byte == 0).map(OsStr::from_bytes);
+        let Some((change, rest)) = split_pod::<SpaceChange>(record) else {
+            return;
+        };
+        if change.kind == change_kind::SAMPLES {
+            self.send_samples(&change, change.start..change.end, rest);
+            self.send(&change, Step::ChangeComplete);
+        } else {
+            let names = rest.rsplit(|&byte| byte == 0).map(OsStr::from_bytes);
             let path: PathBuf = std::iter::once(OsStr::new("/")).chain(names).collect();
             self.follow(&change, &path, None);
         }
@@ -86,7 +99,19 @@ impl Watcher {
         change: &SpaceChange,
         is_wanted: impl FnMut(&(Range<u64>, Backing)) -> bool,
     ) {
-        self.map_listed(change, is_wanted);
+        self.map_listed(change, None, is_wanted);
+        self.send(change, Step::ChangeComplete);
+    }
+
+    /// Takes from /proc the code at `range`, which a stopped thread has just made executable.
+    pub(super) fn look_at_protected(&mut self, change: &SpaceChange, range: Range<u64>) {
+        self.map_listed(change, Some(range), |_| true);
+        self.send(change, Step::ChangeComplete);
+    }
+
+    /// Samples the memory that a stopped thread has just moved over other memory.
+    pub(super) fn sample(&mut self, change: &SpaceChange) {
+        self.sample_range(change, change.start..change.end);
         self.send(change, Step::ChangeComplete);
     }
 
@@ -99,9 +124,19 @@ impl Watcher {
             _ => self.follow_root(change),
         }
         match change.kind {
-            change_kind::ADOPT => self.map_listed(change, |_| true),
+            change_kind::ADOPT => self.map_listed(change, None, |_| true),
+            change_kind::MAP_FILE if proc_maps::is_anonymous(path) => {
+                self.send_mapping(change, range, None)
+            }
             change_kind::MAP_FILE => self.map_reported_file(change, path, descriptor),
             change_kind::MAP_ANONYMOUS => self.send_mapping(change, range, None),
+            change_kind::REMAP => self.send(
+                change,
+                Step::Remap {
+                    from: change.offset,
+                    to: range,
+                },
+            ),
             change_kind::MAP_VDSO_64 => self.map_vdso(change, range, true),
             change_kind::RENEW => self.send(change, Step::Renew(range)),
             change_kind::MAP_VDSO_32 => self.map_vdso(change, range, false),
@@ -203,6 +238,7 @@ impl Watcher {
             root: root.as_ref(),
             range: &range,
             path,
+            time: change.time,
             descriptor,
         };
         let file = self.holder.reported_file(&mapping, change.file);
@@ -215,50 +251,95 @@ impl Watcher {
         self.send_mapping(change, range, Some((file, change.offset)));
     }
 
-    /// Reads from /proc mappings that were not reported.
+    /// Reads from /proc mappings that were not reported. `protected` is the range of an `mprotect`.
+    /// Only that range is read then, and it is sampled, since the process may have written to it.
     fn map_listed(
         &mut self,
         change: &SpaceChange,
+        protected: Option<Range<u64>>,
         is_wanted: impl FnMut(&(Range<u64>, Backing)) -> bool,
     ) {
-        let (task, root) = (task_directory(change), self.root_of(change));
+        let task = task_directory(change);
         let maps = match proc_maps::read(&task, change.first_stack) {
             Ok(maps) => maps,
             Err(cause) => return self.send(change, Step::unreadable(&task.join("maps"), cause)),
         };
-        for (range, backing) in proc_maps::executable_ranges(&maps).filter(is_wanted) {
+        let neighbours = LazyCell::new(|| {
+            let program = fs::read_link(task.join("exe")).unwrap_or_default();
+            proc_maps::files_around(&maps, proc_maps::shown_path(program.as_os_str().as_bytes()))
+        });
+        let limits = protected.clone().unwrap_or(0..u64::MAX);
+        for (whole, backing) in proc_maps::executable_ranges(&maps).filter(is_wanted) {
+            let range = whole.start.max(limits.start)..whole.end.min(limits.end);
+            if range.is_empty() {
+                continue;
+            }
+            let mut is_sampled = protected.is_some();
             match backing {
-                Backing::Anonymous => self.send_mapping(change, range, None),
-                Backing::Vdso => {
-                    self.map_vdso(change, range.clone(), range.start > u32::MAX.into())
+                Backing::Anonymous => {
+                    self.send_mapping(change, range.clone(), None);
+                    if !is_sampled && let Some((place, listed)) = neighbours.get(&whole.start) {
+                        let original = Step::Original {
+                            range: range.clone(),
+                            file: self.hold_listed(change, place, listed),
+                            start: place.start,
+                            offset: listed.offset,
+                        };
+                        self.send(change, original);
+                        is_sampled = true;
+                    }
                 }
-                Backing::File {
-                    path,
-                    device,
-                    inode,
-                    offset,
-                } => {
-                    let mapping = Mapping {
-                        task: &task,
-                        root: root.as_ref(),
-                        range: &range,
-                        path: &proc_maps::path_in_root(&task, path),
-                        descriptor: None,
-                    };
-                    let file = self.holder.listed_file(
-                        &mapping,
-                        &Listed {
-                            path,
-                            device,
-                            inode,
-                        },
-                    );
-                    let is_own = self.own_files.contains(&(inode, path.to_owned()));
-                    self.look_for_python(change, &file, range.start, offset, !is_own);
-                    self.send_mapping(change, range, Some((file, offset)));
+                Backing::Vdso => {
+                    self.map_vdso(change, whole.clone(), whole.start > u32::MAX.into())
+                }
+                Backing::File(listed) => {
+                    let file = self.hold_listed(change, &whole, &listed);
+                    let is_own = self
+                        .own_files
+                        .contains(&(listed.inode, listed.path.to_owned()));
+                    self.look_for_python(change, &file, whole.start, listed.offset, !is_own);
+                    let offset = listed.offset.wrapping_add(range.start - whole.start);
+                    self.send_mapping(change, range.clone(), Some((file, offset)));
                 }
             }
+            if is_sampled {
+                self.sample_range(change, range);
+            }
         }
+    }
+
+    fn hold_listed(
+        &mut self,
+        change: &SpaceChange,
+        range: &Range<u64>,
+        listed: &Listed,
+    ) -> Arc<MappedFile> {
+        let (task, root) = (task_directory(change), self.root_of(change));
+        let mapping = Mapping {
+            task: &task,
+            root: root.as_ref(),
+            range,
+            path: &proc_maps::path_in_root(&task, listed.path),
+            time: now(),
+            descriptor: None,
+        };
+        self.holder.listed_file(&mapping, listed)
+    }
+
+    fn sample_range(&self, change: &SpaceChange, range: Range<u64>) {
+        let bytes = samples::read(&task_directory(change), &range);
+        self.send_samples(change, range, &bytes);
+    }
+
+    /// Code that cannot be checked gets no names.
+    fn send_samples(&self, change: &SpaceChange, range: Range<u64>, bytes: &[u8]) {
+        if Arc::strong_count(&self.sampled) > MAX_SAMPLED {
+            return self.send_mapping(change, range, None);
+        }
+        self.send(
+            change,
+            Step::Check(Samples::new(range, bytes, &self.sampled)),
+        );
     }
 
     fn map_vdso(&mut self, change: &SpaceChange, range: Range<u64>, is_64: bool) {

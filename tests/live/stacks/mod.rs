@@ -1,5 +1,6 @@
 //! Native, Python and JIT stacks.
 
+mod debuginfod;
 mod elusive;
 mod folding;
 mod harmless;
@@ -9,6 +10,7 @@ mod limits;
 mod names;
 mod native;
 mod python;
+mod replaced;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

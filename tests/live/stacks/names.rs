@@ -173,3 +173,37 @@ fn and_so_has_one_from_a_recent_go() {
     };
     assert_go_agrees(&go, &[&["-ldflags=-s -w"]]);
 }
+
+/// Makes `app` as Fedora would. `middle` is exported, and its other functions are in `.gnu_debugdata`.
+fn add_mini_debug_info(directory: &Path, before_packing: &str) -> PathBuf {
+    let built = build("inlined.c", &["-Wl,--export-dynamic-symbol=middle"]);
+    let script = format!(
+        "objcopy --only-keep-debug {built:?} mini; objcopy -S -K main -K _start mini
+        {before_packing}; xz -0 mini
+        objcopy -S --add-section .gnu_debugdata=mini.xz {built:?} app"
+    );
+    prepare(directory, &script);
+    directory.join("app")
+}
+
+under_both!(mini_debug_info_adds_to_the_dynamic_symbols);
+fn mini_debug_info_adds_to_the_dynamic_symbols() {
+    let directory = scratch();
+    let program = add_mini_debug_info(directory.path(), ":");
+    assert_eq!(assert_names_without_lines(&program), "");
+}
+
+under_both!(mini_debug_info_that_unpacks_to_too_much_is_left_out);
+fn mini_debug_info_that_unpacks_to_too_much_is_left_out() {
+    let directory = scratch();
+    let program = add_mini_debug_info(directory.path(), "truncate -s 8M mini");
+    let (stack, notices) = stack_of(&program);
+    assert_eq!(
+        own_frames(&stack, &program),
+        [("middle", 0), ("", 0), ("", 0)]
+    );
+    assert!(
+        notices.contains("has tables over the limit for one file"),
+        "{notices}"
+    );
+}

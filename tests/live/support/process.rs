@@ -14,6 +14,8 @@ use tempfile::{NamedTempFile, TempDir};
 use super::backend::{Backend, VARIABLE};
 use super::pattern::tail;
 
+pub(super) const DEBUGINFOD_URLS: &str = "DEBUGINFOD_URLS";
+
 /// Long enough for a guest on a loaded machine: only a hang should reach it.
 pub(super) const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -115,6 +117,10 @@ impl Running {
         // However the command comes to run rtrace, it must not choose a backend for itself.
         if command.get_envs().all(|(name, _)| name != VARIABLE) {
             command.env(VARIABLE, backend.name());
+        }
+        // No test may ask the servers that this machine is set up for.
+        if command.get_envs().all(|(name, _)| name != DEBUGINFOD_URLS) {
+            command.env_remove(DEBUGINFOD_URLS);
         }
         let child = command
             .process_group(0)

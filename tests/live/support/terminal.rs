@@ -42,6 +42,7 @@ impl Terminal {
             .arg(device)
             .envs([("TERM", "dumb"), ("HISTFILE", ""), ("LC_ALL", "C")])
             .env("RTRACE", rtrace_path())
+            .env_remove(super::process::DEBUGINFOD_URLS)
             .current_dir(&directory)
             .stdin(Stdio::null())
             .spawn()

@@ -19,6 +19,7 @@ const MAX_SYMBOL_SIZE: usize = 1 << 16;
 const MAX_NAMES_SIZE: u64 = 1 << 20;
 /// `stat` counts a file's blocks in this unit.
 const BLOCK_SIZE: u64 = 512;
+pub(in crate::stacks) const MAX_BUILD_ID_SIZE: usize = 64;
 const BUILD_ID: &str = ".note.gnu.build-id";
 /// A note of GNU's is three words (the second is the size of its value), then "GNU\0", then the value.
 const NOTE_HEAD: usize = 16;
@@ -35,6 +36,16 @@ struct Segment {
     is_writable: bool,
 }
 
+impl Segment {
+    fn has_page_at(&self, offset: u64) -> bool {
+        (self.offset & !(PAGE_SIZE - 1)..self.offset.saturating_add(self.size)).contains(&offset)
+    }
+
+    fn address_of(&self, offset: u64) -> u64 {
+        self.address.wrapping_add(offset.wrapping_sub(self.offset))
+    }
+}
+
 /// Where a file's bytes lie in its own address space, the one that symbols and DWARF use.
 #[derive(Clone, Default)]
 pub(in crate::stacks) struct Segments(Vec<Segment>);
@@ -42,17 +53,20 @@ pub(in crate::stacks) struct Segments(Vec<Segment>);
 impl Segments {
     /// The address of the first byte of a mapping of code that starts at `offset` in the file.
     pub(in crate::stacks) fn code_address(&self, offset: u64) -> Option<u64> {
-        let holds = |segment: &&Segment| {
-            let pages =
-                segment.offset & !(PAGE_SIZE - 1)..segment.offset.saturating_add(segment.size);
-            segment.is_code && pages.contains(&offset)
-        };
-        let segment = self.0.iter().find(holds)?;
-        Some(
-            segment
-                .address
-                .wrapping_add(offset.wrapping_sub(segment.offset)),
-        )
+        let holds = |segment: &&Segment| segment.is_code && segment.has_page_at(offset);
+        Some(self.0.iter().find(holds)?.address_of(offset))
+    }
+
+    /// The addresses that the page at `offset` in the file may have. Segments can share a page.
+    pub(in crate::stacks) fn addresses_of(&self, offset: u64) -> impl Iterator<Item = u64> {
+        const MAX_SHARERS: usize = 8;
+        let holders = self
+            .0
+            .iter()
+            .filter(move |segment| segment.has_page_at(offset));
+        holders
+            .take(MAX_SHARERS)
+            .map(move |segment| segment.address_of(offset))
     }
 
     /// What the file holds for `size` bytes at `address`.
@@ -243,7 +257,7 @@ impl<'file> Elf<'file> {
             .saturating_add(names.map_or(0, |names| self.size_of(names)))
     }
 
-    pub(super) fn note_failure(&self, cause: Unreadable) {
+    pub(in crate::stacks) fn note_failure(&self, cause: Unreadable) {
         self.failure.set(self.failure.get().or(Some(cause)));
     }
 
@@ -305,13 +319,12 @@ impl<'file> Elf<'file> {
 
     pub(in crate::stacks) fn build_id(&self) -> Option<Vec<u8>> {
         const SIZE_OFFSET: usize = 4;
-        const MAX_SIZE: usize = 64;
         let note = self.section(BUILD_ID)?;
         let size = value_at::<u32>(&note, SIZE_OFFSET)? as usize;
         Some(
             note.get(NOTE_HEAD..)?
                 .get(..size)
-                .filter(|id| id.len() <= MAX_SIZE)?
+                .filter(|id| (1..=MAX_BUILD_ID_SIZE).contains(&id.len()))?
                 .to_vec(),
         )
     }
