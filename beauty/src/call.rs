@@ -4,7 +4,19 @@ use crate::abi;
 use crate::descriptor::Descriptor;
 
 /// A closed set of three ABIs, which a `match` can cover. [`abi::Abi`] has them all, and may grow.
-/// Every function of this crate takes either.
+/// The functions that describe or print a call take either.
+///
+/// ```
+/// use rtrace_beauty::{Abi, syscall};
+///
+/// let abi = Abi::Aarch64;
+/// let openat = match abi {
+///     Abi::X86_64 => 257,
+///     Abi::I386 => 295,
+///     Abi::Aarch64 => 56,
+/// };
+/// assert_eq!(syscall(abi, openat).unwrap().name(), "openat");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Abi {
     X86_64,

@@ -45,7 +45,28 @@ pub struct EnumLayout {
     pub values: Vec<(u64, String)>,
 }
 
+/// The size of a page, unless the last enum states another. arm64 also has 16 and 64 KiB.
+const USUAL_PAGE_SIZE: u64 = 4096;
+const PAGE_SIZE: &str = "PAGE_SIZE";
+
 impl Layouts {
+    /// Notes the size of the kernel's pages, which a recording thus keeps too.
+    #[must_use]
+    pub fn with_page_size(mut self, size: u64) -> Layouts {
+        if size != USUAL_PAGE_SIZE {
+            let values = vec![(size, PAGE_SIZE.to_owned())];
+            self.enums.push(EnumLayout { values });
+        }
+        self
+    }
+
+    pub(crate) fn page_size(&self) -> u64 {
+        match self.enums.last().map(|last| &last.values[..]) {
+            Some([(size, name)]) if name == PAGE_SIZE && size.is_power_of_two() => *size,
+            _ => USUAL_PAGE_SIZE,
+        }
+    }
+
     pub(crate) fn find(&self, name: &str) -> Option<&StructLayout> {
         self.structs.iter().find(|layout| layout.name == name)
     }

@@ -194,3 +194,23 @@ fn arm_captures_whatever_x86_does() {
     }
     assert_eq!(lacking, [], "a struct lacks `layouts!`");
 }
+
+#[test]
+fn mincore_has_a_byte_for_each_page_of_the_machine() {
+    let (head, value) = (Head::zeroed(), vec![1; 32]);
+    let call = Call {
+        abi: Abi::Aarch64,
+        nr: named(Abi::Aarch64, "mincore").unwrap().nr() as i32,
+        args: [0, 128 << 10, HERE, 0, 0, 0],
+        ret: Some(0),
+        snapshot: &Case { head, value },
+    };
+    let recorded = Layouts::default().with_page_size(64 << 10).to_bytes();
+    let style = Style {
+        layouts: Layouts::from_bytes(&recorded).unwrap(),
+        ..Style::default()
+    };
+    let mut out = Vec::new();
+    write_call(&call, &style, &mut out);
+    assert_eq!(text(&out), "mincore(len: 131072, vec: [1, 1])");
+}

@@ -3,7 +3,10 @@
 #![no_main]
 
 use rtrace_beauty::abi::{Abi, Call};
-use rtrace_beauty::{Captured, Descriptor, Dialect, Exec, Snapshot, Style, When, operands, transfer, write_call, write_result, write_signal};
+use rtrace_beauty::{
+    Captured, Descriptor, Dialect, Exec, Snapshot, Style, When, operands, transfer, write_call,
+    write_result, write_signal,
+};
 
 /// Every address is readable, and leads to some place in the same bytes.
 struct Memory<'a> {

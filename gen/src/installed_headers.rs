@@ -9,8 +9,16 @@ use crate::compiler::Compiler;
 use crate::manifest::Table;
 use crate::{OUTPUT, abi, constants, modules, read_manifest};
 
-/// The names whose values were changed by a release of the kernel.
-const CHANGED: [&str; 0] = [];
+/// The requests whose structs grew, or became x86's alone, between Linux 6.1 and 6.12.
+const CHANGED: [&str; 7] = [
+    "DRM_IOCTL_SYNCOBJ_WAIT",
+    "DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT",
+    "KVM_HYPERV_EVENTFD",
+    "KVM_XEN_HVM_GET_ATTR",
+    "KVM_XEN_HVM_SET_ATTR",
+    "KVM_XEN_VCPU_GET_ATTR",
+    "KVM_XEN_VCPU_SET_ATTR",
+];
 
 type Values = HashMap<String, u64>;
 

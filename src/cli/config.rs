@@ -40,7 +40,8 @@ pub enum Action {
         destination: Destination,
         report: Box<report::Options>,
     },
-    List(Box<Selection>),
+    /// With a recording, the syscalls are those of the machine that made it.
+    List(Box<Selection>, Option<PathBuf>),
     Check(Backend, Option<Attachment>),
     Print(Vec<u8>),
 }
@@ -88,7 +89,10 @@ impl TryFrom<Flags> for Config {
             } else {
                 std::slice::from_ref(list)
             };
-            Action::List(Box::new(Selection::parse(lists)?))
+            Action::List(
+                Box::new(Selection::parse(lists)?),
+                flags.report.input.clone(),
+            )
         } else if let Some(input) = &flags.report.input {
             let destination = Destination::new(flags.output.output.as_deref(), false);
             overwrite::check_replay(&destination, input)?;

@@ -28,7 +28,9 @@ pub fn run(config: Config, whole_process: Option<WholeProcess>) -> Result<u8> {
             destination,
             report,
         } => replay::run(&input, &destination, &report)?,
-        Action::List(selection) => print(list::list(&selection).as_bytes())?,
+        Action::List(selection, recording) => {
+            print(list::list(&selection, recording.as_deref())?.as_bytes())?;
+        }
         Action::Print(text) => print(&text)?,
         Action::Check(backend, attachment) => {
             let (findings, works) = check::check(backend, attachment)?;

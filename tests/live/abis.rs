@@ -59,3 +59,12 @@ fn a_private_call_of_32_bit_arm_is_selected_by_its_name() {
 fn a_recording_from_arm64_prints_as_it_did_there() {
     crate::recording::assert_replays_as_in_its_transcript("2-arm64");
 }
+
+#[test]
+fn a_list_is_of_the_machine_that_made_the_recording() {
+    for (recording, name) in [("2-arm64", "openat("), ("1-plain", "clone(")] {
+        let file = repository().join(format!("tests/recordings/{recording}.rtrace"));
+        let list = run(rtrace().args(["--list", "56", "-i"]).arg(file)).success();
+        assert!(list.stdout.starts_with(name), "{}", list.stdout);
+    }
+}

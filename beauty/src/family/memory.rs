@@ -9,11 +9,12 @@ use crate::generated::memory::{
 };
 use crate::prelude::*;
 
-const PAGE: u64 = 4096;
+/// `mmap2` counts in these, whatever the size of a page.
+const OFFSET_UNIT: u64 = 4096;
 const PROTECTION: Arg = &Always(&Scalar(|cx, bits, out| write_rights(&PROT, cx, bits, out)));
 const KEY_RIGHTS: Arg = &Scalar(|cx, bits, out| write_rights(&PKEY_ACCESS, cx, bits, out));
 const ADVICE: Arg = &Always(&one_of(&MADVISE_ADVICE));
-const PAGE_OFFSET: Arg = &Scalar(|_, pages, out| out.hex(pages.wrapping_mul(PAGE)));
+const PAGE_OFFSET: Arg = &Scalar(|_, pages, out| out.hex(pages.wrapping_mul(OFFSET_UNIT)));
 const ANONYMOUS: u64 = value!(MMAP_FLAGS: MAP_ANONYMOUS);
 /// An anonymous mapping has no file, whatever number is passed.
 const MAPPED: Arg = &switch(3, &[(&[ANONYMOUS], &Always(INT))], FD).mask(ANONYMOUS);
@@ -105,13 +106,23 @@ scalar!(Resident(u8), Same, |bits, out| out.uint(bits & 1));
 const RESIDENCY: Arg = &Custom {
     capture: |asm, vector| {
         asm.on_success(|asm| {
-            units(asm, Reg::arg(1), 0, PAGE.ilog2(), |asm, pages| {
-                asm.buffer(vector, pages)
-            })
+            units(
+                asm,
+                Reg::arg(1),
+                0,
+                asm.page_size().ilog2(),
+                |asm, pages| asm.buffer(vector, pages),
+            )
         });
     },
     decode: |cx, vector, out| match cx.result() {
-        Some(_) => write_array::<Resident>(cx, When::Exit, vector, cx.arg(1).div_ceil(PAGE), out),
+        Some(_) => write_array::<Resident>(
+            cx,
+            When::Exit,
+            vector,
+            cx.arg(1).div_ceil(cx.layouts.page_size()),
+            out,
+        ),
         None => out.address(vector),
     },
 };

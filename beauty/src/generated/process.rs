@@ -472,6 +472,42 @@ pub static SCHED_CORE_COMMANDS: Table = Table { prefix: "PR_SCHED_CORE_", entrie
     (0x3, "PR_SCHED_CORE_SHARE_FROM"),
 ] };
 
+pub static TAGGING_FLAGS: Table = Table { prefix: "PR_TAGGED_ADDR_", entries: &[
+    (0x1, "PR_TAGGED_ADDR_ENABLE"),
+] };
+
+pub static TAG_CHECKS: Table = Table { prefix: "PR_MTE_", entries: &[
+    (0x0, "PR_MTE_TCF_NONE"),
+    (0x2, "PR_MTE_TCF_SYNC"),
+    (0x4, "PR_MTE_TCF_ASYNC"),
+    (0x6, "PR_MTE_TCF_MASK"),
+] };
+
+pub static AUTHENTICATION_KEYS: Table = Table { prefix: "PR_PAC_", entries: &[
+    (0x1, "PR_PAC_APIAKEY"),
+    (0x2, "PR_PAC_APIBKEY"),
+    (0x4, "PR_PAC_APDAKEY"),
+    (0x8, "PR_PAC_APDBKEY"),
+    (0x10, "PR_PAC_APGAKEY"),
+] };
+
+pub static SWITCHABLE_KEYS: Table = Table { prefix: "PR_PAC_", entries: &[
+    (0x1, "PR_PAC_APIAKEY"),
+    (0x2, "PR_PAC_APIBKEY"),
+    (0x4, "PR_PAC_APDAKEY"),
+    (0x8, "PR_PAC_APDBKEY"),
+] };
+
+pub static VECTOR_FLAGS: Table = Table { prefix: "PR_SVE_", entries: &[
+    (0x40000, "PR_SVE_SET_VL_ONEXEC"),
+    (0x20000, "PR_SVE_VL_INHERIT"),
+] };
+
+pub static MATRIX_FLAGS: Table = Table { prefix: "PR_SME_", entries: &[
+    (0x40000, "PR_SME_SET_VL_ONEXEC"),
+    (0x20000, "PR_SME_VL_INHERIT"),
+] };
+
 pub static PID_TYPES: Table = Table { prefix: "PIDTYPE_", entries: &[
     (0x0, "PIDTYPE_PID"),
     (0x1, "PIDTYPE_TGID"),

@@ -107,6 +107,10 @@ impl<'a> Asm<'a> {
         self.abi.word()
     }
 
+    pub fn page_size(&self) -> u64 {
+        self.layouts.page_size()
+    }
+
     /// The size of a struct that is printed from BTF, if its layout is known.
     pub fn struct_size(&mut self, name: &'static str) -> Option<u32> {
         self.wanted.push(name);

@@ -7,7 +7,7 @@ use crate::capture::bpf::btf::{self, Btf, BtfFile, KERNEL, Type, kind};
 /// A kernel without BTF gives none, and its structs then show as addresses.
 pub fn layouts_of_running_kernel() -> Layouts {
     let read = || anyhow::Ok(from_kernel(&BtfFile::open(KERNEL)?.parse(None)?));
-    read().unwrap_or_default()
+    read().unwrap_or_else(|_| with_page_size(Layouts::default()))
 }
 
 pub fn from_kernel(btf: &Btf) -> Layouts {
@@ -22,7 +22,11 @@ pub fn from_kernel(btf: &Btf) -> Layouts {
             builder.add_struct(found);
         }
     }
-    builder.layouts
+    with_page_size(builder.layouts)
+}
+
+fn with_page_size(layouts: Layouts) -> Layouts {
+    layouts.with_page_size(super::page_size() as u64)
 }
 
 struct Builder<'a> {

@@ -30,9 +30,8 @@ pub fn run(input: &Path, destination: &Destination, options: &Options) -> Result
     Ok(())
 }
 
-/// `-` is standard input; `into_file` tells that `out` is a regular file. Of a damaged recording,
-/// all that comes before the damage is printed, and then the error is returned.
-fn replay(path: &Path, options: &Options, out: Box<dyn Write>, into_file: bool) -> Result<Loss> {
+/// Also returns its name for messages. `-` is standard input.
+pub fn open(path: &Path) -> Result<(String, File)> {
     let (name, input) = if path == "-" {
         let input = io::stdin().as_fd().try_clone_to_owned();
         ("standard input".to_owned(), input.map(File::from))
@@ -40,6 +39,13 @@ fn replay(path: &Path, options: &Options, out: Box<dyn Write>, into_file: bool) 
         (format!("'{}'", path.display()), File::open(path))
     };
     let input = input.map_err(|error| anyhow!("cannot open {name}: {error}"))?;
+    Ok((name, input))
+}
+
+/// `into_file` tells that `out` is a regular file. Of a damaged recording,
+/// all that comes before the damage is printed, and then the error is returned.
+fn replay(path: &Path, options: &Options, out: Box<dyn Write>, into_file: bool) -> Result<Loss> {
+    let (name, input) = open(path)?;
     let metadata = input.metadata().ok().filter(|metadata| metadata.is_file());
     let size = metadata.map(|metadata| metadata.len());
 

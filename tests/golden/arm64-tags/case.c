@@ -1,5 +1,6 @@
 /* Pointers with a tag in their top byte, as Android's allocator and HWASan make them, and arm64's own flags. */
 // only: aarch64
+// exact
 #include "../prelude.h"
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -30,5 +31,10 @@ int main(void)
 	sys(mprotect, BAD_ADDRESS, 0, PROT_READ | PROT_BTI | PROT_MTE);
 	sys(pkey_alloc, 1, 0xc);
 	sys(ioctl, 99, 0x4020aeae, BAD_ADDRESS); /* KVM_ARM_VCPU_INIT */
+	sys(prctl, PR_SET_TAGGED_ADDR_CTRL, 1 << 30 | 0xfffe << PR_MTE_TAG_SHIFT | PR_MTE_TCF_SYNC);
+	sys(prctl, PR_PAC_RESET_KEYS, PR_PAC_APIAKEY | 0x100);
+	sys(prctl, PR_PAC_SET_ENABLED_KEYS, PR_PAC_APDAKEY, PR_PAC_APGAKEY);
+	sys(prctl, PR_SVE_SET_VL, PR_SVE_VL_INHERIT | 1);
+	sys(prctl, PR_SME_SET_VL, PR_SME_SET_VL_ONEXEC | 1);
 	end();
 }

@@ -1,5 +1,7 @@
 //! `prctl`.
 
+mod arm64;
+
 use crate::family::security::{CAPABILITY, FILTER};
 use crate::family::signal::{write_long_signal, write_signal_number};
 use crate::generated::process::*;
@@ -125,6 +127,11 @@ static OPTIONS: Commands = Commands {
             &Always(&one_of(&SCHED_CORE_COMMANDS)), PID, PID_TYPE,
             &switch(1, &[(values!(SCHED_CORE_COMMANDS: PR_SCHED_CORE_GET), &output::<Cookie>())], RAW),
         ]),
+        (values!(PRCTL_OPTIONS: PR_SET_TAGGED_ADDR_CTRL), &[arm64::TAGGING, RAW, RAW, RAW]),
+        (values!(PRCTL_OPTIONS: PR_PAC_RESET_KEYS), &[arm64::KEYS, RAW, RAW, RAW]),
+        (values!(PRCTL_OPTIONS: PR_PAC_SET_ENABLED_KEYS), &[arm64::SWITCHED_KEYS, arm64::SWITCHED_KEYS, RAW, RAW]),
+        (values!(PRCTL_OPTIONS: PR_SVE_SET_VL), &[arm64::VECTOR_LENGTH]),
+        (values!(PRCTL_OPTIONS: PR_SME_SET_VL), &[arm64::MATRIX_LENGTH]),
     ],
     default: &[RAW, RAW, RAW, RAW],
 };
@@ -140,6 +147,14 @@ const RESULT: Arg = &Scalar(|cx, result, out| {
         Some("PR_GET_SECUREBITS") => out.flags_result(&SECURE_BITS, result),
         Some("PR_GET_MDWE") => out.flags_result(&MDWE_FLAGS, result),
         Some("PR_GET_SPECULATION_CTRL") => out.flags_result(&SPECULATION_STATES, result),
+        Some("PR_GET_TAGGED_ADDR_CTRL") => arm64::write_tagging_result(result, out),
+        Some("PR_PAC_GET_ENABLED_KEYS") => out.flags_result(&SWITCHABLE_KEYS, result),
+        Some("PR_SVE_GET_VL" | "PR_SVE_SET_VL") => {
+            arm64::write_length_result(&VECTOR_FLAGS, result, out)
+        }
+        Some("PR_SME_GET_VL" | "PR_SME_SET_VL") => {
+            arm64::write_length_result(&MATRIX_FLAGS, result, out)
+        }
         _ => out.uint(result),
     }
 });
