@@ -5,10 +5,11 @@ use std::os::unix::process::ExitStatusExt;
 
 use anyhow::Result;
 
-use crate::capture::Targets;
+use crate::capture::{Targets, clock};
 use crate::cli::strace::FAILURE;
 use crate::notice::notice;
 use crate::process::{Child, signals};
+use crate::wire::{ExitBody, Head, flag, kind, push_record};
 
 /// Programs wait for these lines, so they come only once calls are being traced.
 pub fn announce_attach(targets: &Targets) {
@@ -24,6 +25,29 @@ pub fn announce_attach(targets: &Targets) {
     for tid in threads {
         notice(format_args!("Process {tid} attached"));
     }
+}
+
+/// Without `-f`, the exec of a thread that is not traced takes the command out of the trace, and no
+/// source sees it end. This waits for the command, and returns a record of its exit.
+pub fn exit_of(command: &Child) -> Vec<u8> {
+    let mut record = Vec::new();
+    if let Some(status) = command.wait() {
+        let head = Head {
+            kind: kind::EXIT,
+            flags: flag::LAST_THREAD,
+            pid: command.pid(),
+            tid: command.pid(),
+            time: clock::now(),
+            ..Head::default()
+        };
+        let body = ExitBody {
+            status: status.into_raw(),
+            group_status: status.into_raw(),
+            ..ExitBody::default()
+        };
+        push_record(&mut record, head, &[bytemuck::bytes_of(&body)]);
+    }
+    record
 }
 
 /// How strace ends: as its command did, or else by the signal that ended the trace.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 
-use super::as_strace::{Ending, announce_attach};
+use super::as_strace::{Ending, announce_attach, exit_of};
 use super::consumer::{Consumer, Prepared};
 use super::loss::report_loss;
 use crate::capture::{Companion, Popped, Progress, Source, Targets, open_source};
@@ -56,6 +56,7 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     request.filtered_pids.extend(witness_pid);
 
     let targets = request.targets.clone();
+    let may_lose_command = request.strace.leaves_new_threads;
     let mut source = open_source(request, child.clone())?;
     let replaces_file = matches!(&destination, Destination::File(path) if path.is_file());
     let mut output = destination.open()?;
@@ -104,7 +105,13 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
             as_strace.is_some(),
         )?;
         leave_target = progress == Progress::LeaveTarget;
-        consumer.finish(source.detach()?, watched.as_fd())
+        let loss = source.detach()?;
+        let is_over = !leave_target && signals::forced_status().is_none();
+        if let Some(child) = child.as_ref().filter(|_| may_lose_command && is_over) {
+            consumer.flush()?;
+            consumer.push(&exit_of(child))?;
+        }
+        consumer.finish(loss, watched.as_fd())
     });
     // After a failure it is still attached, and that failure is the one to report.
     let _ = source.detach();

@@ -44,6 +44,7 @@ fn stops_and_execs_from_threads_have_their_lines() {
         strace -ff -o b -e none -e signal=TSTP ./scene suspend; cat b.*
         strace -e none ./scene orphan
         strace -f -e none ./scene exec
+        strace -e none ./scene exec
         strace -f -qqq -e none ./scene exec";
     let expected = [
         "--- stopped by SIGSTOP ---\nrestart_syscall(<... resuming interrupted clock_nanosleep ...>)",

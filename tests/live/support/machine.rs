@@ -32,7 +32,11 @@ pub fn program(name: &str) -> Option<PathBuf> {
 pub fn strace() -> Option<PathBuf> {
     let path = PathBuf::from(env::var_os("STRACE").unwrap_or("strace".into()));
     let version = Command::new(&path).arg("-V").output();
-    if version.is_ok_and(|output| output.stdout.starts_with(b"strace -- version 7.2")) {
+    let version = version.map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
+    // rtrace gives the same first line when it stands in for strace.
+    if version
+        .is_ok_and(|text| text.starts_with("strace -- version 7.2") && !text.contains("rtrace"))
+    {
         return Some(path);
     }
     cannot_run("STRACE does not name strace 7.2");

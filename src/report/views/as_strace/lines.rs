@@ -50,6 +50,7 @@ struct Lines {
     style: SpelledStyle,
     signals: Signals,
     stack_limit: Option<usize>,
+    follows: bool,
     /// Until `--syscall-limit` is reached.
     calls_left: u64,
     prefix: Prefix,
@@ -80,6 +81,7 @@ impl Lines {
             style: options.style(info),
             signals: options.signals.unwrap_or(Signals::ALL),
             stack_limit: options.stack_limit(),
+            follows: options.children,
             calls_left: options.max_events.unwrap_or(u64::MAX),
             prefix: Prefix::new(Clock::new(info.clock_offset)),
             threads: FxHashMap::default(),
@@ -251,6 +253,10 @@ impl Lines {
     }
 
     fn end_thread(&mut self, stamp: &Stamp, status: i32, out: &mut Vec<u8>) {
+        // Without -f, the command's exit comes a second time, in case the source has missed it.
+        if !self.follows && !self.threads.contains_key(&stamp.tid) {
+            return;
+        }
         self.tell_stop(stamp.tid, out);
         let is_shown = if libc::WIFSIGNALED(status) {
             self.signals.contains(libc::WTERMSIG(status))
