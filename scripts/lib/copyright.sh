@@ -7,8 +7,10 @@ heading() { printf '\n==========================================================
 # Prints a licence file. Debian has the long common licences already, and asks packages not to repeat them.
 quote_licence() {
     if grep -qE '^\s*TERMS AND CONDITIONS FOR USE, REPRODUCTION, AND DISTRIBUTION' "$1"; then
-        grep -E '^\s*Copyright .*[0-9]{4}' "$1" || true
+        sed '/limitations under the License/q' "$1" | grep -E '^\s*Copyright .*[0-9]{4}' || true
         echo 'The Apache License 2.0 is in /usr/share/common-licenses/Apache-2.0.'
+        # Some files go on with exceptions, or with further licences.
+        sed '0,/limitations under the License/d' "$1"
     else
         tr -d '\r' <"$1"
     fi
@@ -33,6 +35,7 @@ linked_crates() {
 declare -A bundled_licences=(
     ['libbpf-sys']=libbpf/LICENSE.BSD-2-Clause
     ['libipt-sys']=libipt/LICENSE
+    ['ring']=third_party/fiat/LICENSE
     ['zstd-sys']=zstd/LICENSE
 )
 
@@ -50,7 +53,7 @@ describe_crates() {
         fi
         bundled=${bundled_licences[${name% *}]-}
         if [[ $bundled ]]; then
-            heading "The C library ${bundled%/*}, as $name holds it"
+            heading "The C library $(basename "${bundled%/*}"), as $name holds it"
             quote_licence "$directory/$bundled"
         elif [[ $(find "$directory" -name '*.c' -not -path '*/tests/*' -print -quit) ]] &&
             grep -q '^links = ' "$directory/Cargo.toml"; then
