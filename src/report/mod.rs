@@ -157,7 +157,9 @@ impl Report {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        self.views.iter_mut().try_for_each(|view| view.flush())?;
+        self.views
+            .iter_mut()
+            .try_for_each(|view| view.flush(&mut self.out.buffer))?;
         Ok(self.out.flush()?)
     }
 

@@ -47,8 +47,8 @@ pub trait View {
     /// Called once, before `finish`, with any names that came after their frames.
     fn name_late(&mut self, _names: &LateNames) {}
 
-    /// Writes what it holds for any output of its own.
-    fn flush(&mut self) -> std::io::Result<()> {
+    /// Gives up what it holds back, and writes to any output of its own.
+    fn flush(&mut self, _out: &mut Vec<u8>) -> std::io::Result<()> {
         Ok(())
     }
 

@@ -37,6 +37,15 @@ fn threads_and_children_are_followed_only_under_f() {
     );
 }
 
+under_both!(a_fork_is_printed_before_the_lines_of_its_child);
+fn a_fork_is_printed_before_the_lines_of_its_child() {
+    // dash starts its commands by vfork, which returns only after the child's exec.
+    let lines = r#"
+        strace -f -o out -e %process dash -c 'for i in 1 2 3 4 5; do dash -c "/bin/true; :"; done; :'
+        awk 'NR > 1 && !seen[$1] { early++ } { seen[$1] = 1 } /fork\(|clone3?\(/ { seen[$NF] = ++forks } END { print forks, "forks,", early + 0, "late" }' out"#;
+    assert_has(&as_strace(lines), &["\n10 forks, 0 late"]);
+}
+
 under_both!(stops_and_execs_from_threads_have_their_lines);
 fn stops_and_execs_from_threads_have_their_lines() {
     let lines = "

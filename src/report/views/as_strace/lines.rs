@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::dump::write_dump;
 use super::files::Files;
+use super::forks_first::reorder;
 use super::prefix::{Prefix, Subject, write_duration};
 use crate::arch::NATIVE;
 use crate::notice::{notice, notice_line};
@@ -38,7 +39,7 @@ pub const VIEW: ViewKind = ViewKind {
             Needs::default()
         }
     },
-    start: |options, info, _| Box::new(Lines::new(options, info)),
+    start: |options, info, _| reorder(Box::new(Lines::new(options, info)), options),
 };
 
 const ERESTART_RESTARTBLOCK: u16 = 516;
@@ -328,7 +329,7 @@ impl View for Lines {
         self.unfinished.update(event);
     }
 
-    fn flush(&mut self) -> io::Result<()> {
+    fn flush(&mut self, _out: &mut Vec<u8>) -> io::Result<()> {
         self.files.as_mut().map_or(Ok(()), Files::flush)
     }
 

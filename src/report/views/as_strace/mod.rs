@@ -2,6 +2,7 @@
 
 mod dump;
 mod files;
+mod forks_first;
 pub mod lines;
 mod prefix;
 pub mod table;
