@@ -2,9 +2,6 @@
 /* The kernel side of -k: before each delivered call, a record from which its stack can be named. */
 
 #include "outcome.h"
-
-#if defined(__TARGET_ARCH_x86)
-
 #include "stacks/native.h"
 #include "stacks/python.h"
 #include "stacks/renewal.h"
@@ -31,14 +28,17 @@ GLOBAL int send_stack(void)
 	stack = &scratch->record.stack;
 	stack->process = current_process();
 	stack->python_frames = stack->links = 0;
-	read_registers(&scratch->regs);
-	set_registers(stack, &scratch->regs);
+	__builtin_memset(stack->pieces, 0, sizeof(stack->pieces));
+	stack->goroutine_sp = 0;
+	read_registers(stack, task, &scratch->regs);
 	if (space && !space->lost) {
 		stack->changed = space->changed;
 		capture_python(scratch, space, &state->python_thread);
-		if (stack_settings.frame_pointers)
-			capture_links(scratch);
-		capture_memory(scratch);
+		if (UNWINDS_32_BIT || !(stack->flags & STACK_IS_32_BIT)) {
+			if (stack_settings.frame_pointers)
+				capture_links(scratch);
+			capture_memory(scratch, &state->go_thread);
+		}
 	} else {
 		stack->flags |= STACK_MAPPINGS_LOST;
 	}
@@ -74,7 +74,7 @@ static __always_inline void stack_at_exit(void *ctx __attribute__((unused)), str
 
 	if (!ret && role_of(compat, call_number(regs)) == ROLE_EXECS)
 		follow_exec();
-	if (state && !(state->in_call && leaves_stack(state->call.abi == ABI_I386, state->call.nr)))
+	if (state && !(state->in_call && leaves_stack(state->call.abi == call_abi(true), state->call.nr)))
 		send_stack();
 	ret = widen_result(ret, compat);
 	if (is_error(ret))
@@ -92,7 +92,6 @@ int list_blocked(struct bpf_iter__task *ctx)
 	struct blocked_thread thread = {};
 	struct user_registers regs;
 	struct task_state *state;
-	struct pt_regs *saved;
 	struct space *space;
 	__u64 address;
 
@@ -101,21 +100,17 @@ int list_blocked(struct bpf_iter__task *ctx)
 	address = address_of(task);
 	/* First, so that if the thread runs during the rest, the reader can tell. */
 	thread.switches = PEEK(task_struct___stacks, address, nvcsw) + PEEK(task_struct___stacks, address, nivcsw);
-	saved = (struct pt_regs *)bpf_task_pt_regs(task);
-	if (!inside_call(saved) || bpf_probe_read_kernel(&regs, sizeof(regs), saved))
+	if (!inside_call((struct pt_regs *)bpf_task_pt_regs(task)) || !read_registers(&thread.stack, task, &regs))
 		return 0;
-	set_registers(&thread.stack, &regs);
 	thread.stack.process = task->tgid;
 	if ((space = find_space(thread.stack.process)) && !space->lost)
 		thread.stack.changed = space->changed;
 	else
 		thread.stack.flags |= STACK_MAPPINGS_LOST;
-	thread.size = plan_copy(&thread.stack, address, false);
+	thread.first_stack = first_stack(address);
 	thread.thread_pointer = thread_pointer(address);
 	thread.tid = state->call.head.tid;
 	thread.seq = state->call.head.seq;
 	bpf_seq_write(((struct bpf_iter__task___stacks *)ctx)->meta->seq, &thread, sizeof(thread));
 	return 0;
 }
-
-#endif

@@ -101,7 +101,7 @@ impl<'a> FrameWriter<'a> {
                 module,
                 offset: native.offset,
                 inlined: index + 1 < sources.len(),
-                guessed,
+                guessed: guessed || native.is_guessed,
                 late_id,
                 ..frame(kind, source)
             });

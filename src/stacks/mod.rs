@@ -1,9 +1,12 @@
 //! `-k`: turns the raw stack that comes before each call into named frames.
 
 mod blocked;
+mod copy;
 mod files;
 mod frame;
 mod frame_writer;
+mod go_thread;
+mod goroutine;
 mod jit;
 mod memory;
 mod native;
@@ -17,7 +20,7 @@ mod unwinder;
 
 use std::sync::mpsc::{self, Sender};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustc_hash::FxHashSet;
 
 use crate::capture::bpf::Core;
@@ -25,8 +28,10 @@ use crate::capture::{Companion, StopObserver};
 use crate::notice::notice;
 use crate::wire::{Head, Record, flag, kind, push_blob};
 use blocked::BlockedThreads;
+use copy::{StackEnds, copy_stacks};
 use files::Unreadable;
 use frame_writer::FrameWriter;
+use go_thread::GoThread;
 use jit::Jvms;
 use memory::Memory;
 use native::Binaries;
@@ -36,8 +41,6 @@ use records::{CodeHead, RawStack, stack_flag};
 use spaces::{Processes, Update};
 use stopped::Observer;
 use unwinder::{Cut, Place, Unwinder};
-
-const ONLY_X86_64: &str = "stacks are supported on x86-64 only";
 
 const NODE_ADVICE: &str = "to name JavaScript functions, run node with --perf-prof (or --perf-basic-prof) and --interpreted-frames-native-stack";
 
@@ -110,7 +113,13 @@ impl Stacks {
             head.changed = 0;
         }
         let mut codes = CodeObjects::default();
-        let python_thread = PythonThread::new(thread.thread_pointer, 0, &head, thread.size);
+        let ends = StackEnds {
+            first_stack: thread.first_stack,
+            thread_pointer: thread.thread_pointer,
+        };
+        let go = GoThread::find(&memory, &head, ends.thread_pointer);
+        let bytes = copy_stacks(&mut head, &memory, ends, go.as_ref(), Unwind::Dwarf);
+        let python_thread = PythonThread::new(&head, ends, 0);
         let max_stack = self.options.max_stack;
         let python = (head.flags & stack_flag::MAPPINGS_LOST == 0)
             .then(|| self.processes.as_of(head.process, head.changed))
@@ -126,7 +135,7 @@ impl Stacks {
             head,
             python: &python.frames,
             links: &[],
-            bytes: &memory.copy(head.start, thread.size),
+            bytes: &bytes,
         };
         thread.is_still_in_same_call().then(|| {
             self.name_frames(&stack, call.time, Unwind::Dwarf, Some(&mut codes));
@@ -191,7 +200,6 @@ impl Companion for Stacks {
     }
 
     fn attach_to_ptrace(&mut self) -> Result<Box<dyn StopObserver>> {
-        ensure!(cfg!(target_arch = "x86_64"), ONLY_X86_64);
         Ok(Box::new(Observer::new(self.options, self.updates.clone())))
     }
 

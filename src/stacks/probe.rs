@@ -9,9 +9,11 @@ use libbpf_rs::{MapHandle, RingBufferBuilder};
 use nix::sys::signal::SigSet;
 
 use super::Options;
-use super::files::allow_many_open_files;
+use super::files::{allow_many_open_files, page_size};
+use super::records::StackSettings;
 use super::spaces::{Update, Watcher};
-use crate::capture::bpf::{Core, Link, Program, Programs, TaskWalk};
+use crate::capture::bpf::skeletons::stacks::StacksSkelBuilder;
+use crate::capture::bpf::{Core, Link, Program, Programs, TaskWalk, share_core};
 
 /// How soon the watcher notices that it is no longer wanted.
 const IDLE_CHECK: Duration = Duration::from_millis(500);
@@ -50,14 +52,11 @@ struct Loaded {
     programs: Programs,
 }
 
-#[cfg(target_arch = "x86_64")]
 fn load(core: &Core, options: Options) -> Result<Loaded> {
-    use crate::capture::bpf::share_core;
-    use crate::capture::bpf::skeletons::stacks::StacksSkelBuilder;
-
-    let settings = super::records::StackSettings {
+    let settings = StackSettings {
         frame_pointers: (options.unwind == super::Unwind::FramePointer).into(),
         max_frames: options.max_stack.try_into().unwrap_or(u32::MAX),
+        page_size: page_size(),
     };
     let mut storage = std::mem::MaybeUninit::uninit();
     let (skeleton, mut programs) = core
@@ -82,11 +81,6 @@ fn load(core: &Core, options: Options) -> Result<Loaded> {
         list_blocked: programs.take(&skeleton.progs.list_blocked)?,
         programs,
     })
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn load(_: &Core, _: Options) -> Result<Loaded> {
-    anyhow::bail!(super::ONLY_X86_64)
 }
 
 /// Returns once the processes found at attach are known.

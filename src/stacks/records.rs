@@ -17,6 +17,7 @@ pub(super) const CATCH_UP: u16 = PYTHON_CODE + 1;
 pub(super) struct StackSettings {
     pub frame_pointers: u32,
     pub max_frames: u32,
+    pub page_size: u64,
 }
 
 pub(super) mod change_kind {
@@ -85,8 +86,19 @@ pub(super) mod stack_flag {
     pub(in crate::stacks) const PYTHON_UNREADABLE: u32 = stack_flag::STACK_PYTHON_UNREADABLE.0;
 }
 
-/// DWARF numbers the registers of x86-64 from 0 to 16, which is the instruction pointer.
+/// The general registers of this machine by their DWARF numbers, and then the instruction pointer.
 pub(super) const DWARF_REGISTERS: usize = c::stack_number::DWARF_REGISTERS.0 as usize;
+
+/// A thread can be on a signal stack, having come there from its own stack and a goroutine's.
+pub(super) const MAX_PIECES: usize = c::stack_number::MAX_PIECES.0 as usize;
+
+/// A stretch of a stack that was copied.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct StackPiece {
+    pub start: u64,
+    pub size: u64,
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -94,20 +106,22 @@ pub(super) struct StackHead {
     /// The time of the last change to the address space.
     pub changed: u64,
     pub registers: [u64; DWARF_REGISTERS],
-    /// The address of the first byte copied.
-    pub start: u64,
+    /// Their bytes end the record, in this order. The first is of the stack that the thread is on.
+    pub pieces: [StackPiece; MAX_PIECES],
+    /// The stack pointer with which the thread left its goroutine's stack, or 0.
+    pub goroutine_sp: u64,
     pub process: u32,
     pub flags: u32,
     pub python_frames: u32,
     pub links: u32,
 }
 
-/// A thread that is inside a call. `stack.start` and `size` say what to copy.
+/// A thread that is inside a call. Its stack has yet to be copied.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct BlockedThread {
     pub stack: StackHead,
-    pub size: u64,
+    pub first_stack: u64,
     pub thread_pointer: u64,
     /// How often it has left a CPU.
     pub switches: u64,
@@ -214,7 +228,8 @@ pub(super) const CODE_GENERATION_BYTES: usize = c::stack_number::CODE_GENERATION
 same_layout!(
     StackSettings = stack_settings {
         frame_pointers,
-        max_frames
+        max_frames,
+        page_size
     }
 );
 same_layout!(
@@ -254,11 +269,13 @@ same_layout!(
         is_writable,
     }
 );
+same_layout!(StackPiece = stack_piece { start, size });
 same_layout!(
     StackHead = stack_head {
         changed,
         registers,
-        start,
+        pieces,
+        goroutine_sp,
         process,
         flags,
         python_frames,
@@ -268,7 +285,7 @@ same_layout!(
 same_layout!(
     BlockedThread = blocked_thread {
         stack,
-        size,
+        first_stack,
         thread_pointer,
         switches,
         tid,

@@ -1,13 +1,20 @@
-//! Unwinds one stack: by unwind tables where there are any, else by frame pointers.
+//! Unwinds one stack: by tables where there are any, else by the machine code, else by frame pointers.
 
 use std::rc::Rc;
 
+use super::goroutine::{Goroutine, is_forced_call};
 use super::jit::Name;
-use super::native::registers::{Registers, StackMemory};
-use super::native::{Binaries, Site};
+use super::native::registers::{Abi, Machine, Registers};
+use super::native::stack_memory::StackMemory;
+use super::native::{Binaries, Finding, Site, Visit, signal_frame};
 use super::records::{RawStack, stack_flag};
 use super::spaces::{Code, Process};
 use super::{Options, Unwind};
+
+/// No more of a frame than this is searched for the return address of a frame that was missed.
+const MAX_SEARCHED_FRAME: u64 = 16 << 10;
+/// What a program's first instructions push.
+const MAX_ENTRY_FRAME: u64 = 16;
 
 /// Why a stack ends before its outermost frame.
 #[derive(Clone, Copy)]
@@ -18,6 +25,8 @@ pub(super) enum Cut {
     Unreadable,
     NoTable,
     NoFramePointer,
+    OtherStack,
+    Arm32,
     FileGone,
     MappingsLost,
     PythonLimit,
@@ -33,6 +42,8 @@ impl Cut {
             Cut::Unreadable => "the stack could not be read",
             Cut::NoTable => "no unwind table or frame pointer",
             Cut::NoFramePointer => "no frame pointer; try --call-graph dwarf",
+            Cut::OtherStack => "the rest is on another stack",
+            Cut::Arm32 => "32-bit Arm code is not unwound",
             Cut::FileGone => "the mapped file could not be read",
             Cut::MappingsLost => "the process's mappings are unknown",
             Cut::PythonLimit => "too many Python frames",
@@ -56,6 +67,9 @@ pub(super) struct NativeFrame<'a> {
     pub offset: u64,
     /// The frame occupies the stack from here up to the next frame's `sp`.
     pub sp: u64,
+    /// It was found by a frame pointer that its callee may not have kept, so frames may be missing
+    /// between the two.
+    pub is_guessed: bool,
 }
 
 impl NativeFrame<'_> {
@@ -78,6 +92,39 @@ impl NativeFrame<'_> {
     }
 }
 
+/// Why a frame is at its instruction.
+#[derive(Clone, Copy, PartialEq)]
+enum Pause {
+    Syscall,
+    Call,
+    /// A call of Go code that does not handle signals, which saves a look for a trampoline.
+    GoCall,
+    Signal,
+}
+
+impl Pause {
+    fn is_call(self) -> bool {
+        matches!(self, Pause::Call | Pause::GoCall)
+    }
+}
+
+/// A frame that has been found, but not yet named.
+struct Position {
+    registers: Registers,
+    pause: Pause,
+    is_guessed: bool,
+}
+
+impl Position {
+    fn new(registers: Registers, pause: Pause) -> Self {
+        Self {
+            registers,
+            pause,
+            is_guessed: false,
+        }
+    }
+}
+
 pub(super) struct Unwinder<'a, 'stack> {
     pub process: &'a Process,
     pub binaries: &'stack mut Binaries,
@@ -95,67 +142,226 @@ impl<'a> Unwinder<'a, '_> {
     }
 
     fn collect(&mut self, frames: &mut Vec<NativeFrame<'a>>) -> Result<(), Cut> {
-        let stack = self.stack;
-        let memory = StackMemory {
-            start: stack.head.start,
-            bytes: stack.bytes,
-            links: stack.links,
+        let head = &self.stack.head;
+        let memory = StackMemory::of(self.stack);
+        let is_32_bit = self.stack.has(stack_flag::IS_32_BIT);
+        let mut at = Position::new(
+            Registers::captured(&head.registers, is_32_bit),
+            Pause::Syscall,
+        );
+        let abi = at.registers.abi;
+        let mut goroutine = Goroutine {
+            left_at: Some(head.goroutine_sp).filter(|&sp| sp != 0),
         };
-        let mut registers = Registers::new(stack.head.registers, stack.has(stack_flag::IS_32_BIT));
-        let mut was_interrupted = false;
         // This is the reason to give if the last step turns out to have led outside any code.
         let mut cut_if_lost = Cut::MappingsLost;
         loop {
-            let (ip, sp) = registers.ip().zip(registers.sp()).ok_or(Cut::Unreadable)?;
+            let (ip, sp) = at
+                .registers
+                .ip()
+                .zip(at.registers.sp())
+                .ok_or(Cut::Unreadable)?;
             // A return address is past its call, perhaps on another line or in another function.
-            let rewind = u64::from(!was_interrupted);
-            let address = ip.wrapping_sub(rewind);
-            let code = self.process.code_at(address, self.binaries);
-            let frame = self.describe(code.as_ref(), address, rewind, sp);
+            let mut rewind = u64::from(at.pause != Pause::Signal);
+            let (mut code, mut visit) = self.locate(ip, rewind, abi);
+            let is_trampoline = at.pause != Pause::GoCall
+                && visit.as_ref().is_some_and(Visit::is_signal_trampoline);
+            if is_trampoline && at.pause.is_call() {
+                rewind = 0;
+                (code, visit) = self.locate(ip, rewind, abi);
+            }
+            let mut frame = self.describe(code.as_ref(), ip.wrapping_sub(rewind), rewind, sp);
             if let (None, Place::Unnamed) = (&code, &frame.place) {
                 return Err(cut_if_lost);
             }
-            let site = if let Place::Binary(site) = &frame.place {
-                Some(site.clone())
-            } else {
-                None
-            };
+            frame.is_guessed = at.is_guessed;
+            let is_jit = matches!(frame.place, Place::Jit(_));
             frames.push(frame);
-            if site.as_ref().is_some_and(|site| {
-                site.is_outermost() || (!site.has_rule() && self.is_at_end_of_stack(sp))
-            }) {
+            if abi.machine == Machine::Arm32 {
+                return Err(Cut::Arm32);
+            }
+            let visit = visit.as_ref();
+            if !is_trampoline && visit.is_some_and(|visit| self.is_outermost(visit, &at, &memory)) {
                 return Ok(());
             }
             if frames.len() >= self.options.max_stack {
                 return Err(Cut::MaxStack);
             }
 
-            let is_first = frames.len() == 1;
-            let table = match (&code, &site) {
-                (Some(Code::Binary { binary, .. }), Some(site)) if site.has_rule() => {
-                    Some((binary, site))
+            let go = visit.and_then(|visit| visit.site.go);
+            let moves_stack = go.is_some_and(|go| go.moves_stack);
+            let (caller, has_rule) = match (visit, go) {
+                _ if is_trampoline => {
+                    let interrupted = signal_frame::recipe(abi).apply(&at.registers, &memory);
+                    (
+                        interrupted.map(|found| Position::new(found, Pause::Signal)),
+                        true,
+                    )
                 }
-                _ => None,
+                (Some(visit), Some(go)) => {
+                    let caller = goroutine
+                        .caller(visit, go, at.pause.is_call(), &at.registers, &memory)
+                        .filter(|caller| !moves_stack || self.is_return_address(caller));
+                    let pause = match visit.site.function() {
+                        name if is_forced_call(name) => Pause::Signal,
+                        Some("runtime.sigtramp") => Pause::Call,
+                        _ => Pause::GoCall,
+                    };
+                    (caller.map(|found| Position::new(found, pause)), true)
+                }
+                _ => self.caller_by_rule(visit, &at, &memory),
             };
-            let caller = match table {
-                Some((binary, site)) => binary.caller(site, &registers, &memory),
-                // A syscall stub with no table, as in glibc's clone, has pushed nothing.
-                None if is_first => registers
-                    .caller_by_return_address(&memory)
-                    .filter(|caller| caller.ip().is_some_and(|ip| self.process.has_code_at(ip))),
-                None => None,
+            let may_guess = match code {
+                _ if self.options.unwind == Unwind::FramePointer => true,
+                // JIT code can lie in a file that is not a binary, but so can any code in one that is gone.
+                Some(Code::Unreadable { .. }) => is_jit,
+                _ => !has_rule,
             };
-            let may_guess = table.is_none() || self.options.unwind == Unwind::FramePointer;
             let caller =
-                caller.or_else(|| may_guess.then(|| registers.caller_by_frame_pointer(&memory))?);
-            cut_if_lost = self.likely_cut(code.as_ref(), table.is_some(), &registers);
-            was_interrupted = site.is_some_and(|site| site.is_signal_frame());
-            // A caller lies further up the stack, with two exceptions. A signal's handler may run on
-            // another stack, and vfork keeps its return address in a register.
-            registers = caller
-                .filter(|caller| was_interrupted || is_first || caller.sp() > Some(sp))
+                caller.or_else(|| may_guess.then(|| self.guess_caller(&at, has_rule, &memory))?);
+            cut_if_lost = match moves_stack {
+                true => Cut::OtherStack,
+                false => self.likely_cut(code.as_ref(), has_rule, &at.registers, &memory),
+            };
+            // A caller lies further up the stack, unless it is on another one. The innermost function
+            // may also have its return address in a register, as vfork does.
+            let is_exempt = moves_stack || !at.pause.is_call();
+            at = caller
+                .filter(|caller| {
+                    is_exempt || caller.pause == Pause::Signal || caller.registers.sp() > Some(sp)
+                })
                 .ok_or(cut_if_lost)?;
         }
+    }
+
+    /// What lies `rewind` bytes before `ip`.
+    fn locate(
+        &mut self,
+        ip: u64,
+        rewind: u64,
+        abi: &'static Abi,
+    ) -> (Option<Code<'a>>, Option<Visit<'a>>) {
+        let code = self.process.code_at(ip.wrapping_sub(rewind), self.binaries);
+        let visit = match code {
+            Some(Code::Binary {
+                binary,
+                file,
+                address,
+                ..
+            }) => Some(Visit {
+                binary,
+                file,
+                site: binary.site(address),
+                ip: address.wrapping_add(rewind),
+                abi,
+            }),
+            _ => None,
+        };
+        (code, visit)
+    }
+
+    fn is_outermost(&self, visit: &Visit, at: &Position, memory: &StackMemory) -> bool {
+        let site = &visit.site;
+        site.is_outermost()
+            || (!site.has_rule()
+                && site.go.is_none()
+                && (self.is_at_end_of_stack(&at.registers, memory)
+                    || visit.finding(at.pause.is_call()) == Some(&Finding::Outermost)))
+    }
+
+    /// The caller by the unwind table or by the machine code, and whether either has a rule.
+    fn caller_by_rule(
+        &mut self,
+        visit: Option<&Visit>,
+        at: &Position,
+        memory: &StackMemory,
+    ) -> (Option<Position>, bool) {
+        let Some(visit) = visit else {
+            return (None, false);
+        };
+        if visit.site.has_rule() {
+            let pause = if visit.site.is_signal_frame() {
+                Pause::Signal
+            } else {
+                Pause::Call
+            };
+            let caller = visit.caller_by_table(&at.registers, memory);
+            return (caller.map(|found| Position::new(found, pause)), true);
+        }
+        let Some(Finding::Caller(recipe)) = visit.finding(at.pause.is_call()) else {
+            return (None, false);
+        };
+        match recipe.apply(&at.registers, memory) {
+            // The code does not keep to the usual conventions, as V8's does not.
+            Some(caller) if !self.is_return_address(&caller) => (None, false),
+            caller => (caller.map(|found| Position::new(found, Pause::Call)), true),
+        }
+    }
+
+    /// The caller by convention alone.
+    fn guess_caller(
+        &mut self,
+        at: &Position,
+        has_rule: bool,
+        memory: &StackMemory,
+    ) -> Option<Position> {
+        let registers = at.registers;
+        let linked = registers.caller_by_frame_pointer(memory);
+        // A stub that makes a syscall has most likely pushed nothing.
+        if at.pause == Pause::Syscall
+            && !has_rule
+            && let Some(caller) = registers.caller_of_leaf(memory)
+            && linked.is_none_or(|linked| linked.ip() != caller.ip())
+            && self.is_return_address(&caller)
+        {
+            return Some(Position {
+                is_guessed: true,
+                ..Position::new(caller, Pause::Call)
+            });
+        }
+        let caller = linked?;
+        // V8 keeps frame pointers in all its code.
+        if self.process.is_node {
+            return Some(Position::new(caller, Pause::Call));
+        }
+        let is_in_binary = matches!(self.locate(caller.ip()?, 1, caller.abi), (_, Some(_)));
+        (!is_in_binary || self.is_return_address(&caller)).then(|| Position {
+            is_guessed: self.options.unwind == Unwind::Dwarf
+                && self.may_skip_a_frame(&registers, &caller, memory),
+            ..Position::new(caller, Pause::Call)
+        })
+    }
+
+    /// Whether a function could return to where `registers` are.
+    fn is_return_address(&mut self, registers: &Registers) -> bool {
+        let Some(ip) = registers.ip() else {
+            return false;
+        };
+        match self.locate(ip, 1, registers.abi) {
+            (_, Some(visit)) => {
+                visit.site.is_outermost()
+                    || visit.site.is_signal_frame()
+                    || visit.is_after_call()
+                    || visit.is_signal_trampoline()
+            }
+            (code, None) => code.is_some(),
+        }
+    }
+
+    /// If a function keeps no frame pointer, the register leads past its caller. Its own return
+    /// address then lies somewhere on the way.
+    fn may_skip_a_frame(&self, from: &Registers, caller: &Registers, memory: &StackMemory) -> bool {
+        let Some((sp, fp)) = from.sp().zip(from.fp()) else {
+            return true;
+        };
+        let is_code = |word| self.process.has_code_at(from.without_signature(word));
+        let link = from.link().map(|link| from.without_signature(link));
+        let word = from.abi.word;
+        fp - sp > MAX_SEARCHED_FRAME
+            || link.is_some_and(|link| Some(link) != caller.ip())
+            || (sp..fp)
+                .step_by(word.into())
+                .any(|at| memory.word(at, word).is_none_or(is_code))
     }
 
     fn describe(
@@ -176,6 +382,7 @@ impl<'a> Unwinder<'a, '_> {
                 module,
                 binary,
                 address,
+                ..
             }) => (Place::Binary(binary.site(address)), Some(module), address),
             _ if let Some(place) = compiled() => (place, None, address),
             Some(&Code::Unreadable { module, offset }) => (Place::Unnamed, Some(module), offset),
@@ -186,43 +393,48 @@ impl<'a> Unwinder<'a, '_> {
             module,
             offset: offset.wrapping_add(rewind),
             sp,
+            is_guessed: false,
         }
     }
 
-    /// Whether the stack has no room above `sp` for a caller. Only this shows that the dynamic loader's
-    /// entry point is outermost, because it has neither an unwind table nor a name.
-    fn is_at_end_of_stack(&self, sp: u64) -> bool {
+    /// Whether the stack has no room above the frame for a caller. Only this shows that the dynamic
+    /// loader's entry point is outermost, because it has neither an unwind table nor a name.
+    fn is_at_end_of_stack(&self, registers: &Registers, memory: &StackMemory) -> bool {
         let is_whole = !self
             .stack
             .has(stack_flag::COPY_AT_LIMIT | stack_flag::COPY_SPARED_RING);
+        let left = |sp| Some(memory.piece_at(sp)?.end - sp);
         is_whole
             && self.options.unwind == Unwind::Dwarf
-            && self
-                .copy_end()
-                .checked_sub(sp)
-                .is_some_and(|left| left <= 16)
-    }
-
-    fn copy_end(&self) -> u64 {
-        self.stack
-            .head
-            .start
-            .saturating_add(self.stack.bytes.len() as u64)
+            && registers.link().is_none()
+            && registers
+                .sp()
+                .and_then(left)
+                .is_some_and(|left| left <= MAX_ENTRY_FRAME)
     }
 
     /// Why the caller of a frame in `code` would not be found.
-    fn likely_cut(&self, code: Option<&Code>, has_table: bool, registers: &Registers) -> Cut {
+    fn likely_cut(
+        &self,
+        code: Option<&Code>,
+        has_rule: bool,
+        registers: &Registers,
+        memory: &StackMemory,
+    ) -> Cut {
         let stack = self.stack;
-        let ran_out = has_table
+        let piece = registers.sp().and_then(|sp| memory.piece_at(sp));
+        let ran_out = has_rule
             || registers
-                .get(registers.abi.bp)
-                .is_some_and(|bp| bp.saturating_add(16) > self.copy_end());
+                .fp()
+                .zip(piece.as_ref())
+                .is_some_and(|(fp, piece)| fp.saturating_add(16) > piece.end);
         match code {
             Some(Code::Unreadable { .. }) => Cut::FileGone,
             _ if self.options.unwind == Unwind::FramePointer => Cut::NoFramePointer,
             _ if ran_out && stack.has(stack_flag::COPY_SPARED_RING) => Cut::RingPressure,
             _ if ran_out && stack.has(stack_flag::COPY_AT_LIMIT) => Cut::CopyLimit,
-            _ if has_table => Cut::Unreadable,
+            _ if piece.is_none() && !stack.bytes.is_empty() => Cut::OtherStack,
+            _ if has_rule => Cut::Unreadable,
             _ => Cut::NoTable,
         }
     }

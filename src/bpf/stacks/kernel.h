@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* The kernel's fields that only stacks need, and x86's registers and syscall numbers. */
+/* The kernel's fields that only stacks need, and the syscalls that matter to them. */
 #pragma once
 
-#include "../peek.h"
+#include "arch.h"
 
-#define PAGE_SIZE 4096ULL
+#define PAGE_SIZE stack_settings.page_size
+#define MMAP2_UNIT 4096
 #define PROT_EXEC 0x4
 #define MAP_ANONYMOUS 0x20
-#define USER32_CS 0x23
 #define X32_EXECVE 0x40000208
 #define BPF_RB_RING_SIZE 1
 
@@ -28,10 +28,10 @@ struct mm_struct___stacks {
 	struct file *exe_file;
 	struct { void *vdso; } context;
 };
-struct thread_struct { unsigned long fsbase; };
 struct task_struct___stacks {
 	__u64 start_time;
-	unsigned long nvcsw, nivcsw;
+	unsigned long nvcsw, nivcsw, sas_ss_sp, sas_ss_size;
+	int *clear_child_tid;
 	struct nsproxy *nsproxy;
 	struct thread_struct thread;
 };
@@ -40,29 +40,23 @@ struct bpf_iter__task___stacks { struct bpf_iter_meta___stacks *meta; };
 
 #pragma clang attribute pop
 
-/* The start of struct pt_regs, whose order ptrace fixes. */
-struct user_registers {
-	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp;
-};
+const volatile struct stack_settings stack_settings SEC(".rodata.stacks") = {};
 
-static __always_inline void read_registers(struct user_registers *to)
-{
-	bpf_probe_read_kernel(to, sizeof(*to), (void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
-}
-
-/* One of them, where all would take too much of the BPF stack. */
-#define USER_REGISTER(name) \
-	peek(address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf())) + offsetof(struct user_registers, name))
-
-static __always_inline bool runs_32_bit(__u64 cs)
-{
-	return (__u16)cs == USER32_CS;
-}
-
-/* In glibc and musl this is pthread_self(), which for all but the main thread ends its stack. */
+/* In glibc and musl, this lies just above the stack of each thread but the main one. */
 static __always_inline __u64 thread_pointer(__u64 task)
 {
-	return PEEK_INLINE(task_struct___stacks, task, thread.fsbase);
+	return PEEK_INLINE(task_struct___stacks, task, thread.THREAD_POINTER);
+}
+
+/* Whether `id` is what pthread_self() gives in the calling thread. */
+static __always_inline bool is_own_thread_id(__u64 id)
+{
+	__u64 task = bpf_get_current_task();
+
+	if (thread_pointer(task) - id <= MAX_DESCRIPTOR_OFFSET)
+		return true;
+	/* The thread pointer may be out of date, but glibc also registers a field near its descriptor's start. */
+	return BY_ARCH(false, id && PEEK(task_struct___stacks, task, clear_child_tid) - id < 1024);
 }
 
 static __always_inline __u64 first_stack(__u64 task)
@@ -89,25 +83,26 @@ enum call_role {
 
 static __always_inline enum call_role role_of(bool compat, __s32 nr)
 {
-#define IS(x86_64, i386) (nr == (compat ? (i386) : (x86_64)))
-	if (IS(9, 192)) /* mmap or mmap2 */
+#define IS(x86_64, i386, arm64, arm) (nr == (compat ? BY_ARCH(i386, arm) : BY_ARCH(x86_64, arm64)))
+	if (IS(9, 192, 222, 192)) /* mmap or mmap2 */
 		return ROLE_MAPS;
-	if (IS(10, 125) || IS(329, 380)) /* mprotect, pkey_mprotect */
+	if (IS(10, 125, 226, 125) || IS(329, 380, 288, 394)) /* mprotect, pkey_mprotect */
 		return ROLE_PROTECTS;
-	if (IS(25, 163)) /* mremap */
+	if (IS(25, 163, 216, 163)) /* mremap */
 		return ROLE_REMAPS;
 	/* shmat, remap_file_pages, and the old mmap of i386 */
-	if (IS(30, 397) || IS(216, 257) || IS(30, 90))
+	if (IS(30, 397, 196, 305) || IS(216, 257, 234, 253) || BY_ARCH(compat && nr == 90, false))
 		return ROLE_MAPS_INDIRECTLY;
-	if (compat && nr == 117) /* ipc of i386 */
+	if (BY_ARCH(compat && nr == 117, false)) /* ipc of i386 */
 		return ROLE_MAY_ATTACH;
-	if (IS(155, 217) || IS(161, 61) || IS(272, 310) || IS(308, 346)) /* pivot_root, chroot, unshare, setns */
+	/* pivot_root, chroot, unshare, setns */
+	if (IS(155, 217, 41, 218) || IS(161, 61, 51, 61) || IS(272, 310, 97, 337) || IS(308, 346, 268, 375))
 		return ROLE_CHANGES_ROOT;
-	if (IS(59, 11) || IS(322, 358) || nr == X32_EXECVE) /* execve, execveat */
+	if (IS(59, 11, 221, 11) || IS(322, 358, 281, 387) || BY_ARCH(nr == X32_EXECVE, false)) /* execve, execveat */
 		return ROLE_EXECS;
-	if (IS(60, 1) || IS(231, 252)) /* exit, exit_group */
+	if (IS(60, 1, 93, 1) || IS(231, 252, 94, 248)) /* exit, exit_group */
 		return ROLE_LEAVES_STACK;
-	if (IS(15, 173) || IS(15, 119)) /* rt_sigreturn, sigreturn */
+	if (IS(15, 173, 139, 173) || IS(15, 119, 139, 119)) /* rt_sigreturn, sigreturn */
 		return ROLE_LEAVES_STACK;
 #undef IS
 	return ROLE_NONE;

@@ -2,7 +2,7 @@
 /* Captures what user space needs to unwind: registers, and the stack or its frame pointers. */
 #pragma once
 
-#include "scratch.h"
+#include "go.h"
 
 /* Of a stack whose end is unknown or further than MAX_COPY. */
 #define OPEN_ENDED_COPY (64 * 1024)
@@ -10,20 +10,14 @@
 #define SPARING_COPY (4 * 1024)
 /* With frame pointers: enough to unwind libc's wrappers, which keep none. */
 #define LEAF_COPY 512
+/* A function that did not stop for a syscall may have this much in use below its stack pointer. */
+#define RED_ZONE 128
+#define MAX_SIGNAL_FRAME (16 * 1024)
 
-enum { DWARF_BP = 6, DWARF_SP = 7 };
-
-static __always_inline void set_registers(struct stack_head *stack, const struct user_registers *regs)
-{
-	__u64 *to = stack->registers;
-
-	to[0] = regs->ax, to[1] = regs->dx, to[2] = regs->cx, to[3] = regs->bx;
-	to[4] = regs->si, to[5] = regs->di, to[DWARF_BP] = regs->bp, to[DWARF_SP] = regs->sp;
-	to[8] = regs->r8, to[9] = regs->r9, to[10] = regs->r10, to[11] = regs->r11;
-	to[12] = regs->r12, to[13] = regs->r13, to[14] = regs->r14, to[15] = regs->r15;
-	to[16] = regs->ip;
-	stack->flags = runs_32_bit(regs->cs) ? STACK_IS_32_BIT : 0;
-}
+/* The start of a struct ucontext. */
+struct signal_context {
+	__u64 flags, link, stack_base, stack_flags, stack_size;
+};
 
 LOOP_BODY(follow_link)
 {
@@ -46,8 +40,9 @@ static __always_inline void capture_links(struct scratch *scratch)
 {
 	struct stack_head *stack = &scratch->record.stack;
 
-	scratch->cursor = stack->registers[DWARF_BP];
-	if (scratch->cursor >= stack->registers[DWARF_SP])
+	scratch->cursor = stack->registers[DWARF_FP];
+	/* On arm64, Go's frame pointer points just below the stack pointer. */
+	if (scratch->cursor + 8 >= stack->registers[DWARF_SP])
 		bpf_loop(at_most(stack_settings.max_frames, MAX_LINKS), follow_link_step, NULL, 0);
 }
 
@@ -55,46 +50,122 @@ static __always_inline void capture_links(struct scratch *scratch)
 LOOP_BODY(copy_page)
 {
 	__u64 from = scratch->cursor, left = scratch->end - from;
-	__u64 size = PAGE_SIZE - (from & (PAGE_SIZE - 1));
+	__u64 size = COPY_STEP - (from & (COPY_STEP - 1));
 
-	size = at_most(size < left ? size : left, PAGE_SIZE);
-	scratch->cursor += size;
-	if (bpf_probe_read_user(append(scratch, size), size, (void *)from) &&
-	    scratch->record.stack.flags & STACK_COPY_AT_LIMIT) {
+	size = at_most(size < left ? size : left, COPY_STEP);
+	if (bpf_probe_read_user(append(scratch, size), size, (void *)from) && scratch->is_open_ended) {
 		scratch->used -= size;
 		return true;
 	}
+	scratch->cursor += size;
 	return size == left;
 }
 
-/* Sets the start, and gives the size: up to where execve began the stack, or to the thread's descriptor. */
-static __always_inline __u64 plan_copy(struct stack_head *stack, __u64 task, bool leaf_only)
+/* How far the thread's own stack reaches from `start`: to where execve began it, or to the thread's descriptor. */
+static __always_inline __u64 own_stack_size(__u64 task, __u64 start)
 {
-	__u64 start = stack->registers[DWARF_SP] & ~7ULL;
 	__u64 of_main = first_stack(task) - start, of_thread = thread_pointer(task) - start;
-	__u64 size = of_main < of_thread ? of_main : of_thread;
 
-	stack->start = start;
-	if (leaf_only)
-		return at_most(size, LEAF_COPY);
-	if (size <= MAX_COPY)
-		return size;
-	stack->flags |= STACK_COPY_AT_LIMIT;
-	return OPEN_ENDED_COPY;
+	return of_main < of_thread ? of_main : of_thread;
 }
 
-static __always_inline void capture_memory(struct scratch *scratch)
+/* Adds a piece to the record, of as much of `size` as there is room for. */
+GLOBAL int copy_piece(__u64 start, __u64 size)
 {
-	struct stack_head *stack = &scratch->record.stack;
-	__u64 size = plan_copy(stack, bpf_get_current_task(), stack_settings.frame_pointers);
+	struct scratch *scratch = get_scratch();
+	struct stack_piece *piece;
+	struct stack_head *stack;
 	void *to = this_ring();
 
+	if (!scratch)
+		return 0;
+	stack = &scratch->record.stack;
+	size = size > MAX_COPY ? size : (size + 7) & ~7ULL;
+	scratch->is_open_ended = size > scratch->copy_room;
+	if (scratch->is_open_ended) {
+		size = at_most(scratch->copy_room, OPEN_ENDED_COPY);
+		stack->flags |= STACK_COPY_AT_LIMIT;
+	}
 	if (size > SPARING_COPY && to &&
-	    bpf_ringbuf_query(to, BPF_RB_AVAIL_DATA) + size > bpf_ringbuf_query(to, BPF_RB_RING_SIZE) / 2) {
+	    bpf_ringbuf_query(to, BPF_RB_AVAIL_DATA) + scratch->used + size > bpf_ringbuf_query(to, BPF_RB_RING_SIZE) / 2) {
 		size = SPARING_COPY;
 		stack->flags |= STACK_COPY_SPARED_RING;
 	}
-	scratch->cursor = stack->start;
-	scratch->end = stack->start + ((size + 7) & ~7ULL);
-	bpf_loop(MAX_COPY / PAGE_SIZE + 1, copy_page_step, NULL, 0);
+	scratch->cursor = start;
+	scratch->end = start + size;
+	bpf_loop(MAX_COPY / COPY_STEP + 1, copy_page_step, NULL, 0);
+	piece = &stack->pieces[at_most(scratch->pieces++, MAX_PIECES - 1)];
+	piece->start = start;
+	piece->size = scratch->cursor - start;
+	scratch->copy_room -= piece->size;
+	return 0;
+}
+
+/*
+ * Searches the copy of an alternate signal stack, which is the record's last data, from its end down. The
+ * highest context that describes that stack was left by the signal that moved the thread there.
+ */
+LOOP_BODY(search_context)
+{
+	struct stack_piece *piece = &scratch->record.stack.pieces[0];
+	__u64 within = (scratch->cursor -= 16) - piece->start;
+	struct signal_context *context;
+
+	if (within >= piece->size)
+		return true;
+	context = (void *)&scratch->record.data[at_most(scratch->used - piece->size + within, MAX_STACK_DATA)];
+	if (context->stack_base != scratch->alternate.start || context->stack_size != scratch->alternate.size)
+		return false;
+	scratch->end = *(__u64 *)((void *)context + CONTEXT_SP);
+	return true;
+}
+
+/* Copies the alternate signal stack from `start` on. Returns the stack pointer that was interrupted, or 0. */
+static __always_inline __u64 copy_signal_stack(struct scratch *scratch, __u64 start)
+{
+	__u64 end = scratch->alternate.start + scratch->alternate.size;
+
+	copy_piece(start, end - start);
+	scratch->cursor = (end - CONTEXT_SP) & ~15ULL;
+	scratch->end = 0;
+	bpf_loop(MAX_SIGNAL_FRAME / 16, search_context_step, NULL, 0);
+	return scratch->end;
+}
+
+/* Copies the stack that the thread is on, and those that it has come from. */
+static __always_inline void capture_memory(struct scratch *scratch, __u64 *go_thread)
+{
+	struct stack_head *stack = &scratch->record.stack;
+	__u64 task = bpf_get_current_task(), sp = stack->registers[DWARF_SP], start = sp & ~7ULL, size;
+	struct go_stack *other = &scratch->goroutine;
+
+	scratch->pieces = 0;
+	scratch->copy_room = MAX_COPY;
+	if (stack_settings.frame_pointers) {
+		copy_piece(start, at_most(own_stack_size(task, start), LEAF_COPY));
+		return;
+	}
+	scratch->alternate.size = PEEK_INLINE(task_struct___stacks, task, sas_ss_size);
+	scratch->alternate.start = scratch->alternate.size ? PEEK(task_struct___stacks, task, sas_ss_sp) : 0;
+	find_go_stacks(scratch, scratch->alternate.start, go_thread);
+	if (sp - scratch->alternate.start < scratch->alternate.size && !(stack->flags & STACK_IS_32_BIT)) {
+		if (!(sp = copy_signal_stack(scratch, start)))
+			return;
+		start = (sp - RED_ZONE) & ~7ULL;
+	}
+	if (is_on(&scratch->goroutine, sp)) {
+		size = scratch->goroutine.high - start;
+		other = &scratch->system;
+	} else {
+		size = own_stack_size(task, start);
+		/* Go only estimates the end of a stack that libc has made. */
+		if (size > MAX_COPY && is_on(&scratch->system, sp))
+			size = scratch->system.high - start;
+		stack->goroutine_sp = scratch->goroutine.high ? scratch->goroutine.saved_sp : 0;
+	}
+	copy_piece(start, size);
+	if (scratch->goroutine.high && is_on(other, other->saved_sp)) {
+		start = (other->saved_sp - RED_ZONE) & ~7ULL;
+		copy_piece(start, other->high - start);
+	}
 }

@@ -12,12 +12,6 @@
 #define CODE_POINTER_TAGS 3ULL
 #define NO_FIELD 0xffff
 
-/* Whether `id` is what pthread_self() gives in the calling thread. */
-static __always_inline bool is_own_thread_id(__u64 id)
-{
-	return id == thread_pointer(bpf_get_current_task());
-}
-
 /* Starts a walk at `thread`, if that state is running code and the calling thread may be the one that runs it. */
 GLOBAL int start_walk(void)
 {
@@ -38,7 +32,7 @@ GLOBAL int start_walk(void)
 	/* Up to 3.12 a thread may borrow a state, which then still has the id of its maker. */
 	if (minor >= 10 && minor <= 12) {
 		scratch->cframe = user_word(thread + layout->thread_cframe);
-		is_own = scratch->cframe - scratch->record.stack.start < scratch->stack_size;
+		is_own = scratch->cframe - scratch->stack_start < scratch->stack_size;
 		trusts_id = !scratch->is_stack_whole;
 	} else if (minor == 9 && scratch->interpreter && !user_word(thread + layout->thread_next)) {
 		/* This is the oldest state of a subinterpreter. The reader looks for its frames on the stack. */
@@ -195,15 +189,16 @@ LOOP_BODY(walk_frame)
 	return true;
 }
 
-/* Notes how far the calling thread's stack reaches from the record's `start`. */
+/* Notes how far the calling thread's stack reaches from its stack pointer. */
 static __always_inline void measure_stack(struct scratch *scratch)
 {
 	struct stack_head *stack = &scratch->record.stack;
-	__u32 flags = stack->flags;
+	__u64 size;
 
-	scratch->stack_size = plan_copy(stack, bpf_get_current_task(), false);
-	scratch->is_stack_whole = !(stack->flags & STACK_COPY_AT_LIMIT);
-	stack->flags = flags;
+	scratch->stack_start = stack->registers[DWARF_SP] & ~7ULL;
+	size = own_stack_size(bpf_get_current_task(), scratch->stack_start);
+	scratch->is_stack_whole = size <= MAX_COPY;
+	scratch->stack_size = scratch->is_stack_whole ? size : OPEN_ENDED_COPY;
 }
 
 /* `known` keeps the task's PyThreadState from one call to the next. */

@@ -4,8 +4,17 @@
 
 #include "../wire.h"
 
-enum stack_number { DWARF_REGISTERS = 17, ANCHOR_UNKNOWN = 1, ANCHOR_NEW_STATE = 2, CODE_GENERATION_BYTES = 1 << 25,
-		    SAMPLES = 16, SAMPLE_SIZE = 256 };
+#if defined(__TARGET_ARCH_arm64)
+#define REGISTER_COUNT 33
+#else
+#define REGISTER_COUNT 17
+#endif
+
+enum stack_number {
+	DWARF_REGISTERS = REGISTER_COUNT, MAX_PIECES = 3,
+	ANCHOR_UNKNOWN = 1, ANCHOR_NEW_STATE = 2, CODE_GENERATION_BYTES = 1 << 25,
+	SAMPLES = 16, SAMPLE_SIZE = 256,
+};
 
 enum stack_record_kind { RECORD_STACK = RECORD_STACKS_FIRST, RECORD_PYTHON_CODE };
 
@@ -42,16 +51,21 @@ enum stack_flag {
 	STACK_PYTHON_UNREADABLE = 32,
 };
 
+struct stack_piece {
+	__u64 start, size;
+};
+
 struct stack_head {
 	__u64 changed;
 	__u64 registers[DWARF_REGISTERS];
-	__u64 start;
+	struct stack_piece pieces[MAX_PIECES];
+	__u64 goroutine_sp;
 	__u32 process, flags, python_frames, links;
 };
 
 struct blocked_thread {
 	struct stack_head stack;
-	__u64 size, thread_pointer, switches;
+	__u64 first_stack, thread_pointer, switches;
 	__u32 tid, seq;
 };
 
@@ -98,4 +112,5 @@ struct interpreter {
 struct stack_settings {
 	__u32 frame_pointers;
 	__u32 max_frames;
+	__u64 page_size;
 };

@@ -9,6 +9,8 @@
 #define MAX_PYTHON_FRAMES 1024
 #define MAX_LINKS 1024
 #define MAX_COPY (256 * 1024)
+/* No page is smaller. */
+#define COPY_STEP 4096ULL
 #define MAX_STACK_DATA \
 	(MAX_PYTHON_FRAMES * sizeof(struct python_frame) + MAX_LINKS * sizeof(struct frame_link) + MAX_COPY)
 
@@ -20,19 +22,25 @@
 /* Room for the fields of a Python frame or code object. */
 #define OBJECT_SIZE 256
 
-const volatile struct stack_settings stack_settings SEC(".rodata.stacks") = {};
+/* The start of Go's `g`. */
+struct go_stack {
+	__u64 low, high, unused[4], owner, saved_sp;
+};
 
 /* A loop's progress is kept here too, where the verifier does not follow it step by step. */
 struct scratch {
 	struct {
 		struct record_head head;
 		struct stack_head stack;
-		__u8 data[MAX_STACK_DATA + PAGE_SIZE];
+		__u8 data[MAX_STACK_DATA + COPY_STEP];
 	} record;
 	__u64 used; /* of record.data */
 	__u64 cursor, end;
 	__u64 in_use;
 	struct user_registers regs;
+	__u64 pieces, copy_room, is_open_ended;
+	struct stack_piece alternate; /* the thread's alternate signal stack */
+	struct go_stack system, goroutine;
 
 	struct {
 		struct record_head head;
@@ -43,7 +51,7 @@ struct scratch {
 
 	struct interpreter python;
 	__u64 interpreter, thread, frame, cframe;
-	__u64 stack_size, is_stack_whole, has_subinterpreters, state_kind;
+	__u64 stack_start, stack_size, is_stack_whole, has_subinterpreters, state_kind;
 	__u64 last_code; /* the code object whose id code_record holds */
 	__u8 frame_fields[OBJECT_SIZE + 8], code_fields[OBJECT_SIZE + 8];
 };
@@ -73,7 +81,7 @@ static __always_inline __u64 at_most(__u64 value, __u64 limit)
 	return value;
 }
 
-/* The place for the next `size` bytes of the stack record; `size` is at most a page. */
+/* The place for the next `size` bytes of the stack record; `size` is at most COPY_STEP. */
 static __always_inline void *append(struct scratch *scratch, __u64 size)
 {
 	__u64 used = at_most(scratch->used, MAX_STACK_DATA);

@@ -347,7 +347,7 @@ static __always_inline void follow_call(struct pt_regs *regs, bool compat, __s64
 	if (role == ROLE_MAPS) {
 		__u64 file = args[3] & MAP_ANONYMOUS ? 0 : file_of_fd(task, args[4]);
 
-		report_mapping(file, ret, page_end(ret, args[1]), compat ? args[5] * PAGE_SIZE : args[5]);
+		report_mapping(file, ret, page_end(ret, args[1]), compat ? args[5] * MMAP2_UNIT : args[5]);
 	} else if (role == ROLE_PROTECTS) {
 		__u64 start = args[0], end = page_end(start, args[1]);
 
@@ -436,7 +436,7 @@ GLOBAL int follow_exec(void)
 		report_mapping(area.file, area.start, area.end, area.offset);
 	}
 	if (find_area(PEEK(mm_struct___stacks, mm, context.vdso), &area))
-		report(task, runs_32_bit(USER_REGISTER(cs)) ? CHANGE_MAP_VDSO_32 : CHANGE_MAP_VDSO_64,
+		report(task, RUNS_32_BIT() ? CHANGE_MAP_VDSO_32 : CHANGE_MAP_VDSO_64,
 		       area.start, area.end);
 	return 0;
 lost:

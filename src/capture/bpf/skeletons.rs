@@ -7,7 +7,6 @@ pub mod core {
     include!(concat!(env!("OUT_DIR"), "/core.skel.rs"));
 }
 
-#[cfg(target_arch = "x86_64")]
 pub mod stacks {
     include!(concat!(env!("OUT_DIR"), "/stacks.skel.rs"));
 }

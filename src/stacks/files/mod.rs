@@ -25,7 +25,11 @@ pub(super) use unreadable::Unreadable;
 pub(super) use version::{FileId, Version};
 pub(super) use writes::Writes;
 
-pub(super) const PAGE_SIZE: u64 = 4096;
+/// A kernel for arm64 may have pages of 4, 16 or 64 KiB.
+pub(super) fn page_size() -> u64 {
+    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
+    size.ok().flatten().map_or(4096, |size| size as u64)
+}
 
 /// A root that could not be opened is `None`.
 pub(super) type SharedRoot = Option<Arc<Root>>;

@@ -2,66 +2,32 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::code::{Window, Windows};
 use super::debug_file;
 use super::debuginfod::{Download, Downloads};
-use super::registers::{Registers, StackMemory};
+use super::registers::Abi;
+use super::site::Site;
 use super::symbols::Symbolizer;
-use super::unwind_table::{Rule, UnwindTable};
+use super::unwind_table::UnwindTable;
 use crate::stacks::files::elf::{Elf, Segments};
 use crate::stacks::files::limits::Budget;
 use crate::stacks::files::{MappedFile, Root};
-use crate::stacks::frame::Source;
 
 const MAX_SITES: usize = 1 << 18;
 
-/// Functions that begin a stack, in runtimes that give them no unwind table to say so.
-const ENTRY_POINTS: [&str; 6] = [
-    "_start",
-    "_start_c",
-    "__clone",
-    "runtime.goexit",
-    "runtime.mstart",
-    "runtime.rt0_go",
-];
-
-/// One instruction of a binary.
-pub(in crate::stacks) struct Site {
-    /// Innermost inlined function first; never empty.
-    pub sources: Vec<Source>,
-    rule: Option<Rule>,
-}
-
-impl Site {
-    pub(in crate::stacks) fn function(&self) -> Option<&str> {
-        self.sources.last()?.function.as_deref()
-    }
-
-    pub(in crate::stacks) fn has_rule(&self) -> bool {
-        self.rule.is_some()
-    }
-
-    pub(in crate::stacks) fn is_signal_frame(&self) -> bool {
-        self.rule.as_ref().is_some_and(|rule| rule.is_signal_frame)
-    }
-
-    pub(in crate::stacks) fn is_outermost(&self) -> bool {
-        match &self.rule {
-            Some(rule) => rule.is_outermost,
-            None => self
-                .function()
-                .is_some_and(|name| ENTRY_POINTS.contains(&name.trim_end_matches(".abi0"))),
-        }
-    }
-}
-
 pub(in crate::stacks) struct Binary {
     pub segments: Segments,
-    unwind: UnwindTable,
+    /// Where a process that runs it begins.
+    entry: u64,
+    pub(super) unwind: UnwindTable,
+    code: Vec<Range<u64>>,
+    windows: Windows,
     symbolizer: Symbolizer,
     sites: RefCell<FxHashMap<u64, Rc<Site>>>,
     /// The memory that its tables take.
@@ -85,15 +51,18 @@ impl Binary {
         let mut budget = Budget::new(others);
         let found = debug_file::find(&elf, &mapped.path, root);
         let debug = found.as_ref().and_then(|(file, _)| Elf::parse(file));
-        let unwind = UnwindTable::load(&elf, &mut budget).unwrap_or_default();
+        let unwind = UnwindTable::load(&elf, debug.as_ref(), &mut budget);
         let separate = debug.as_ref().zip(found.as_ref().map(|(_, path)| &**path));
         let symbolizer = Symbolizer::load(&elf, &mapped.path, separate, root, &mut budget);
         elf.report_failure(&mapped.path);
         let lacks_dwarf = found.is_none() && elf.section_address(".debug_info").is_none();
         let wanted = elf.build_id().filter(|_| lacks_dwarf);
         Some(Self {
+            code: elf.code_ranges(),
             segments: elf.segments,
+            entry: elf.entry,
             unwind,
+            windows: Windows::default(),
             symbolizer,
             sites: RefCell::default(),
             size: budget.used - others,
@@ -127,22 +96,40 @@ impl Binary {
                     .rule(address.checked_add(1)?)
                     .filter(|rule| rule.is_signal_frame)
             };
-            Rc::new(Site {
-                sources: self.symbolizer.sources(address),
-                rule: self.unwind.rule(address).or_else(trampoline),
-            })
+            Rc::new(Site::new(
+                self.symbolizer.sources(address),
+                self.symbolizer.go_frame(address),
+                self.unwind.rule(address).or_else(trampoline),
+            ))
         };
         sites.entry(address).or_insert_with(look_up).clone()
     }
 
-    /// The registers of whatever called the function at `site`, by the unwind table.
-    pub(in crate::stacks) fn caller(
+    /// The machine code before and after `address`, from this binary's `file`.
+    pub(super) fn code_around(
         &self,
-        site: &Site,
-        registers: &Registers,
-        stack: &StackMemory,
-    ) -> Option<Registers> {
-        self.unwind.apply(site.rule.as_ref()?, registers, stack)
+        address: u64,
+        abi: &'static Abi,
+        mapped: &MappedFile,
+    ) -> Option<Rc<Window>> {
+        let read = |range: Range<u64>| {
+            let file = mapped.open()?;
+            let bytes = self
+                .segments
+                .read(&file, range.start, range.end - range.start)?;
+            mapped.is_unchanged(&file).then_some(bytes)
+        };
+        let code = self
+            .code
+            .iter()
+            .find(|code| (code.start..=code.end).contains(&address))?;
+        self.windows.around(abi, address, code.clone(), read)
+    }
+
+    /// Where functions are known to begin, within `range`.
+    pub(super) fn function_entries(&self, range: Range<u64>) -> Vec<u64> {
+        let entries = self.symbolizer.function_entries().chain([self.entry]);
+        entries.filter(|entry| range.contains(entry)).collect()
     }
 }
 
@@ -152,7 +139,9 @@ mod tests {
     use std::process::Command;
 
     use super::*;
-    use crate::stacks::records::DWARF_REGISTERS;
+    use crate::stacks::native::Visit;
+    use crate::stacks::native::registers::{HOST, Registers};
+    use crate::stacks::native::stack_memory::StackMemory;
 
     /// The line of `address`, having also unwound from there.
     fn look_up(path: &std::path::Path, address: u64) -> Option<u32> {
@@ -166,23 +155,38 @@ mod tests {
             &mut Downloads::default(),
         )?;
         let site = binary.site(address);
-        let stack = StackMemory {
-            start: 0,
-            bytes: &[1; 64],
-            links: &[],
+        let mut stack = StackMemory::default();
+        stack.pieces[0].1 = &[1; 64];
+        let visit = Visit {
+            binary: &binary,
+            file: &mapped,
+            site: site.clone(),
+            ip: address,
+            abi: HOST,
         };
-        binary.caller(&site, &Registers::new([0; DWARF_REGISTERS], false), &stack)?;
+        visit.caller_by_table(&Registers::new(HOST, std::iter::repeat(0)), &stack)?;
         site.sources[0].line
     }
 
     #[test]
     fn no_damaged_byte_of_a_binary_causes_a_panic() {
+        damage_each_byte("-fasynchronous-unwind-tables");
+    }
+
+    #[test]
+    fn nor_of_one_that_has_only_debug_frame() {
+        damage_each_byte("-fno-asynchronous-unwind-tables");
+    }
+
+    fn damage_each_byte(tables: &str) {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("three");
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stacks/three.c");
         let flags = [
             "-O1",
             "-g",
+            tables,
+            "-fno-unwind-tables",
             "-shared",
             "-nostdlib",
             "-Wl,-z,noseparate-code,-z,norelro",

@@ -2,6 +2,7 @@
 
 mod binaries;
 mod binary;
+mod code;
 #[cfg(test)]
 mod damage_tests;
 mod debug_file;
@@ -10,12 +11,18 @@ mod demangle;
 mod dwarf;
 mod go;
 mod mini_debug_info;
+pub(super) mod recipe;
 pub(super) mod registers;
+pub(super) mod signal_frame;
+mod site;
+pub(super) mod stack_memory;
 mod symbols;
 mod unwind_table;
 
 pub(super) use binaries::Binaries;
-pub(super) use binary::{Binary, Site};
+pub(super) use binary::Binary;
+pub(super) use code::Finding;
+pub(super) use site::{GoFrame, Site, Visit};
 
 /// Compilers do not nest inlined functions this deeply, but a crafted file can.
 const MAX_INLINED: usize = 64;

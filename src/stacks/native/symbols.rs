@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::GoFrame;
 use super::demangle::demangle;
 use super::dwarf::DebugInfo;
 use super::go::GoTable;
@@ -87,6 +88,15 @@ impl Symbolizer {
             outermost.function = Some(demangle(symbol));
         }
         sources
+    }
+
+    pub(super) fn go_frame(&self, address: u64) -> Option<GoFrame> {
+        self.go.as_ref()?.frame(address)
+    }
+
+    pub(super) fn function_entries(&self) -> impl Iterator<Item = u64> {
+        let symbols = self.functions.iter().flat_map(|table| &table.all);
+        symbols.map(|symbol| symbol.address)
     }
 }
 

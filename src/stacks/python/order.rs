@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::EVALUATION_LOOP;
+use crate::stacks::native::stack_memory::StackMemory;
 use crate::stacks::records::{ANCHOR_NEW_STATE, ANCHOR_UNKNOWN, PythonFrame, RawStack, state_kind};
 use crate::stacks::unwinder::NativeFrame;
 
@@ -76,13 +77,13 @@ fn by_objects<'a>(
 
 /// For each evaluation loop whose caller's frame was copied too, the words of both frames.
 fn words_of_loops<'a>(stack: &RawStack<'a>, natives: &[NativeFrame]) -> Vec<&'a [[u8; 8]]> {
-    let offset =
-        |frame: &NativeFrame| usize::try_from(frame.sp.checked_sub(stack.head.start)?).ok();
+    let (start, bytes) = StackMemory::of(stack).pieces[0];
+    let offset = |frame: &NativeFrame| usize::try_from(frame.sp.checked_sub(start)?).ok();
     let is_loop = |name: &str| name.starts_with(EVALUATION_LOOP);
     natives
         .windows(3)
         .filter(|frames| frames[0].function().is_some_and(is_loop))
-        .map_while(|frames| stack.bytes.get(offset(&frames[0])?..offset(&frames[2])?))
+        .map_while(|frames| bytes.get(offset(&frames[0])?..offset(&frames[2])?))
         .map(|bytes| bytes.as_chunks().0)
         .collect()
 }

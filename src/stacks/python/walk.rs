@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::Interpreter;
 use super::interpreter::InterpreterEntry;
 use super::layout::NO;
+use crate::stacks::copy::{StackEnds, stack_pointer};
 use crate::stacks::memory::Memory;
 use crate::stacks::records::{
     ANCHOR_NEW_STATE, ANCHOR_UNKNOWN, CodeHead, CodePart, PythonFrame, StackHead, stack_flag,
@@ -40,24 +41,25 @@ pub(in crate::stacks) struct PythonThread {
 }
 
 impl PythonThread {
-    /// `planned` and `size` are those of a copy for unwinding by tables.
-    pub(in crate::stacks) fn new(
-        thread_pointer: u64,
-        known_state: u64,
-        planned: &StackHead,
-        size: u64,
-    ) -> Self {
+    pub(in crate::stacks) fn new(head: &StackHead, ends: StackEnds, known_state: u64) -> Self {
+        let (stack, is_stack_whole) = ends.measure(stack_pointer(head));
         Self {
-            thread_pointer,
+            thread_pointer: ends.thread_pointer,
             known_state,
-            stack: planned.start..planned.start.saturating_add(size),
-            is_stack_whole: planned.flags & stack_flag::COPY_AT_LIMIT == 0,
+            stack,
+            is_stack_whole,
         }
     }
 
     /// Whether `id` is what `pthread_self()` gives in this thread.
     fn is_own_thread_id(&self, id: u64) -> bool {
-        id == self.thread_pointer
+        // On arm64, libc's descriptor of the thread ends at the thread pointer, and its size varies.
+        let max_offset = if cfg!(target_arch = "aarch64") {
+            4096
+        } else {
+            0
+        };
+        self.thread_pointer.wrapping_sub(id) <= max_offset
     }
 }
 

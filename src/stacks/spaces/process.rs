@@ -22,6 +22,7 @@ pub(in crate::stacks) enum Code<'a> {
     Binary {
         module: &'a str,
         binary: &'a Binary,
+        file: &'a MappedFile,
         address: u64,
     },
     /// A file that is gone, changed or not ELF.
@@ -70,6 +71,7 @@ impl Process {
                 return Some(Code::Binary {
                     module: &mapping.module,
                     binary,
+                    file: &mapping.file,
                     address,
                 });
             }

@@ -18,12 +18,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::proc_maps::{Origin, path_in_root, shown_path};
 use super::{Update, Watcher};
 use crate::capture::clock::now;
-use crate::stacks::files::{FileId, PAGE_SIZE, RootId};
+use crate::stacks::files::{FileId, RootId, page_size};
 use crate::stacks::python::Interpreter;
 use crate::stacks::records::{SpaceChange, change_kind};
 use crate::wire::Head;
 
-/// /proc counts time in these on x86, whatever the kernel's own tick is.
+/// /proc counts time in these, whatever the kernel's own tick is.
 const TICK_NS: u64 = 10_000_000;
 /// The first argument with which `ipc` stands for `shmat`.
 const IPC_SHMAT: u16 = 21;
@@ -45,7 +45,7 @@ fn role(abi: Abi, nr: i32) -> Option<Role> {
     Some(match syscall(abi, nr)?.name() {
         "mmap" if abi == Abi::I386 => Role::MapsIndirectly,
         "mmap" => Role::Maps(1),
-        "mmap2" => Role::Maps(PAGE_SIZE),
+        "mmap2" => Role::Maps(4096),
         "shmat" | "remap_file_pages" => Role::MapsIndirectly,
         "ipc" => Role::MayAttach,
         "mremap" => Role::Remaps,
@@ -174,7 +174,7 @@ impl StoppedSpaces {
             start,
             start
                 .checked_add(length)?
-                .checked_next_multiple_of(PAGE_SIZE)?,
+                .checked_next_multiple_of(page_size())?,
         );
         self.report(change);
         Some(())
@@ -200,7 +200,7 @@ impl StoppedSpaces {
         let mut change = self.next_change(head, change_kind::MAP_ANONYMOUS)?;
         let range = |start: u64, length| {
             let end = start.checked_add(length)?;
-            Some((start, end.checked_next_multiple_of(PAGE_SIZE)?))
+            Some((start, end.checked_next_multiple_of(page_size())?))
         };
         match role {
             Role::Maps(unit) if is_code => {

@@ -2,15 +2,18 @@
 //! frames. So the target waits for a copy of its stack, but never for debug information to be read.
 
 mod codes;
-mod native;
+mod registers;
 
 use std::sync::mpsc::Sender;
 
 use bytemuck::{Zeroable, bytes_of, cast_slice};
 use rtrace_beauty::abi::Abi;
+use rtrace_beauty::syscall;
 use rustc_hash::FxHashMap;
 
+use super::copy::{StackEnds, copy_stacks, follow_links};
 use super::files::allow_many_open_files;
+use super::go_thread::GoThread;
 use super::memory::Memory;
 use super::python::{PythonStack, PythonThread};
 use super::records::{self, StackHead, stack_flag};
@@ -20,7 +23,7 @@ use crate::capture::StopObserver;
 use crate::capture::clock::now;
 use crate::wire::{Head, push_record};
 use codes::SentCodes;
-use native::ThreadRegisters;
+use registers::ThreadRegisters;
 
 /// The reader applies updates only when it gets a record. A target can map code without end and
 /// make no selected call, so the reader gets a record after this many changes.
@@ -32,6 +35,35 @@ struct Thread {
     registers: ThreadRegisters,
     /// As in `PythonThread`.
     python_state: u64,
+    go: GoSearch,
+}
+
+/// Whether a thread is one of Go's.
+#[derive(Clone, Copy)]
+enum GoSearch {
+    Due,
+    Found(u64),
+    Failed,
+}
+
+impl Thread {
+    fn find_go(&mut self, memory: &Memory, stack: &StackHead) -> Option<GoThread> {
+        let known = match self.go {
+            GoSearch::Failed => return None,
+            GoSearch::Found(address) => GoThread::read(memory, address),
+            GoSearch::Due => None,
+        };
+        let go = known.or_else(|| GoThread::find(memory, stack, self.registers.thread_pointer));
+        self.go = go
+            .as_ref()
+            .map_or(GoSearch::Failed, |go| GoSearch::Found(go.address));
+        go
+    }
+}
+
+/// Go makes this call in each of its threads, once the thread is set up.
+fn sets_signal_stack(abi: Abi, nr: i32) -> bool {
+    syscall(abi, nr).is_some_and(|call| call.name() == "sigaltstack")
 }
 
 pub(super) struct Observer {
@@ -61,6 +93,7 @@ impl Observer {
                 seq: head.seq,
                 registers,
                 python_state: known.map_or(0, |thread| thread.python_state),
+                go: known.map_or(GoSearch::Due, |thread| thread.go),
             };
             self.threads.insert(head.tid, thread);
         }
@@ -78,7 +111,11 @@ impl Observer {
         let mut stack = StackHead {
             registers: registers.values,
             process: head.pid,
-            flags: registers.flags(),
+            flags: if registers.is_32_bit {
+                stack_flag::IS_32_BIT
+            } else {
+                0
+            },
             ..StackHead::zeroed()
         };
         let (mut frames, mut links, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
@@ -89,16 +126,17 @@ impl Observer {
         }
         if let Some((space, memory)) = space.zip(Memory::of(head.tid)) {
             let Options { unwind, max_stack } = self.options;
-            let size = registers.plan_copy(&mut stack, space.first_stack, unwind);
-            bytes = memory.copy(stack.start, size);
+            let ends = StackEnds {
+                first_stack: space.first_stack,
+                thread_pointer: registers.thread_pointer,
+            };
+            let go = thread.find_go(&memory, &stack);
+            bytes = copy_stacks(&mut stack, &memory, ends, go.as_ref(), unwind);
             if unwind == Unwind::FramePointer {
-                links = registers.follow_links(&memory, max_stack);
+                links = follow_links(&stack, &memory, max_stack);
             }
             if let Some(interpreter) = self.spaces.interpreter(head.pid) {
-                let mut whole = stack;
-                let size = registers.plan_copy(&mut whole, space.first_stack, Unwind::Dwarf);
-                let wanted =
-                    PythonThread::new(registers.thread_pointer, thread.python_state, &whole, size);
+                let wanted = PythonThread::new(&stack, ends, thread.python_state);
                 let mut send = |code, data: &[u8]| self.codes.send(head, &stack, code, data, out);
                 let python = PythonStack::read(&memory, interpreter, wanted, max_stack, &mut send);
                 thread.python_state = python.state;
@@ -123,7 +161,7 @@ impl Observer {
 
 impl StopObserver for Observer {
     fn watches(&self, abi: Abi, nr: i32) -> bool {
-        changes_space(abi, nr)
+        changes_space(abi, nr) || sets_signal_stack(abi, nr)
     }
 
     fn call_entered(&mut self, head: &Head) {
@@ -137,6 +175,11 @@ impl StopObserver for Observer {
         ret: i64,
         out: &mut Vec<u8>,
     ) {
+        if sets_signal_stack(call.0, call.1)
+            && let Some(thread) = self.threads.get_mut(&head.tid)
+        {
+            thread.go = GoSearch::Due;
+        }
         let renewed = self.spaces.follow_new_memory(head, call, ret);
         if self
             .spaces

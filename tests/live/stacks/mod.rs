@@ -11,6 +11,7 @@ mod names;
 mod native;
 mod python;
 mod replaced;
+mod unwinding;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -27,7 +28,7 @@ use crate::support::{Backend, Running, Trace, Tracer, json_lines, repository, tr
 const MARK: &str = "/rtrace-";
 /// A fixture that has made the call with this path is waiting for input.
 const GATE: &str = "/rtrace-gate";
-const FLAGS: [&str; 4] = ["-k", "--json", "-e", "access,openat"];
+const FLAGS: [&str; 4] = ["-k", "--json", "-e", "access,faccessat,openat"];
 
 #[derive(Clone, Debug, PartialEq)]
 struct Frame {
@@ -36,6 +37,7 @@ struct Frame {
     file: String,
     line: u64,
     module: String,
+    guessed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +58,7 @@ impl Stack {
             file: text(&frame["file"]),
             line: frame["line"].as_u64().unwrap_or(0),
             module: text(&frame["module"]),
+            guessed: frame["guessed"] == true,
         });
         Self {
             frames: frames.collect(),

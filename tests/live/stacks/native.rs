@@ -147,7 +147,7 @@ fn assert_shapes(flags: &[&str]) {
             "-k",
             "--json",
             "-e",
-            "access,openat,execve,exit_group,rt_sigreturn",
+            "access,faccessat,openat,execve,exit_group,rt_sigreturn",
         ],
         &[build("shapes.c", flags), build("three.c", &[])],
     );
@@ -227,7 +227,7 @@ fn frame_pointers_reach_further_than_a_copy_of_the_stack() {
     for width in ["-m64", "-m32"] {
         let program = build("shapes.c", &["-fno-omit-frame-pointer", width]);
         let stacks = by_mark(&trace(
-            &["--call-graph", "fp", "--json", "-e", "access"],
+            &["--call-graph", "fp", "--json", "-e", "access,faccessat"],
             &[program],
         ));
         assert_eq!(

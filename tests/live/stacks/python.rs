@@ -31,7 +31,7 @@ fn python_frames(stack: &Stack) -> Vec<(String, String, u64)> {
 
 fn assert_frames_are_pythons_own(python: &Path) {
     let trace = trace(
-        &["-k", "--json", "-e", "access,mkdir"],
+        &["-k", "--json", "-e", "access,faccessat,mkdir,mkdirat"],
         &[python, Path::new("-I"), &source("frames.py")],
     );
     let stacks = by_mark(&trace);
@@ -64,7 +64,10 @@ fn assert_frames_are_pythons_own(python: &Path) {
     // From 3.11 the os module is compiled into the interpreter.
     let calls = json_lines(&trace.text);
     let mkdir = python_frames(&Stack::of(
-        calls.iter().rfind(|call| call["name"] == "mkdir").unwrap(),
+        calls
+            .iter()
+            .rfind(|call| call["name"] == "mkdir" || call["name"] == "mkdirat")
+            .unwrap(),
     ));
     assert!(mkdir[0].0 == "makedirs" && mkdir[0].2 > 200, "{mkdir:?}");
 }
@@ -88,7 +91,7 @@ fn assert_attaching_finds_a_blocked_thread(python: &Path) {
     target.wait_for("ready");
     wait_until("the read", || {
         std::fs::read(format!("/proc/{}/syscall", target.pid()))
-            .is_ok_and(|call| call.starts_with(b"0 "))
+            .is_ok_and(|call| call.starts_with(format!("{} ", libc::SYS_read).as_bytes()))
     });
     let tracer = Tracer::attach(&[
         "-k",
@@ -195,6 +198,20 @@ fn a_shared_build() {
         "-no-pie",
     ];
     check(&compile(&source("embedder.c"), &flags));
+}
+
+under_both!(a_build_on_musl);
+fn a_build_on_musl() {
+    let Some(musl) = super::unwinding::musl() else {
+        return;
+    };
+    let version = std::fs::canonicalize(DEBIAN).unwrap();
+    let version = version.file_name().unwrap().to_str().unwrap();
+    let folder = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let archives = [version, "expat", "z"].map(|name| format!("{folder}/lib{name}.a"));
+    let mut flags = vec![musl.as_str(), "-fno-builtin", "-no-pie", "-rdynamic"];
+    flags.extend(archives.iter().map(String::as_str));
+    assert_frames_are_pythons_own(&compile(&source("musl_python.c"), &flags));
 }
 
 #[test]

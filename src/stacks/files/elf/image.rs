@@ -9,6 +9,8 @@ use crate::stacks::files::read_at;
 
 /// Linkers make one or two writable segments.
 const MAX_DATA_SEGMENTS: usize = 4;
+/// They make as few of code.
+const MAX_CODE_SEGMENTS: usize = 16;
 
 impl Elf<'_> {
     /// What the file holds at `address`: `size` bytes, or fewer if the segment ends first.
@@ -40,6 +42,23 @@ impl Elf<'_> {
     pub(in crate::stacks) fn first_code_address(&self) -> Option<u64> {
         let code = self.sections.iter().filter(|section| section.is_code);
         code.map(|section| section.address).min()
+    }
+
+    /// For each segment of code, the part that its sections of code span. The rest may be data.
+    pub(in crate::stacks) fn code_ranges(&self) -> Vec<std::ops::Range<u64>> {
+        let segments = self.segments.0.iter().filter(|segment| segment.is_code);
+        let narrowed = segments.map(|segment| {
+            let whole = segment.address..segment.address.saturating_add(segment.size);
+            let sections = self.sections.iter();
+            sections
+                .filter(|section| section.is_code && whole.contains(&section.address))
+                .map(|section| {
+                    section.address..section.address.saturating_add(section.size).min(whole.end)
+                })
+                .reduce(|one, other| one.start.min(other.start)..one.end.max(other.end))
+                .unwrap_or(whole)
+        });
+        narrowed.take(MAX_CODE_SEGMENTS).collect()
     }
 }
 

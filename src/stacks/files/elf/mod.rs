@@ -12,7 +12,7 @@ use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHea
 use object::{LittleEndian as Le, elf, pod};
 
 use super::limits::{MAX_EXPANSION, MAX_SECTION_SIZE, MAX_SIZE_OF_ANY_FILE};
-use super::{PAGE_SIZE, Unreadable, compressed, read_at, split_at_nul, try_read_at, value_at};
+use super::{Unreadable, compressed, page_size, read_at, split_at_nul, try_read_at, value_at};
 
 /// A longer name of a symbol is ignored.
 const MAX_SYMBOL_SIZE: usize = 1 << 16;
@@ -38,7 +38,7 @@ struct Segment {
 
 impl Segment {
     fn has_page_at(&self, offset: u64) -> bool {
-        (self.offset & !(PAGE_SIZE - 1)..self.offset.saturating_add(self.size)).contains(&offset)
+        (self.offset & !(page_size() - 1)..self.offset.saturating_add(self.size)).contains(&offset)
     }
 
     fn address_of(&self, offset: u64) -> u64 {
@@ -143,6 +143,8 @@ impl Symbols {
 pub(in crate::stacks) struct Elf<'file> {
     file: &'file File,
     pub is_64: bool,
+    pub machine: u16,
+    pub entry: u64,
     pub segments: Segments,
     sections: Vec<Section>,
     section_names: Vec<u8>,
@@ -208,6 +210,8 @@ impl<'file> Elf<'file> {
             failure: Cell::default(),
             file,
             is_64: header.is_type_64(),
+            machine: header.e_machine(Le),
+            entry: header.e_entry(Le).into(),
             segments: Segments(segments.collect()),
             sections,
             section_names,

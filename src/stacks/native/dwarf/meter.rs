@@ -11,7 +11,7 @@ use std::fs;
 use gimli::{Reader, ReaderOffsetId};
 
 use crate::stacks::files::limits::{MAX_INDEX_OF_ANY_FILE, total_limit};
-use crate::stacks::files::{PAGE_SIZE, Unreadable};
+use crate::stacks::files::{Unreadable, page_size};
 
 const BYTES_BETWEEN_CHECKS: u64 = 64 << 10;
 /// One lookup may read the DWARF this many times over, and `MAX_READ_OF_ANY_FILE` bytes more.
@@ -59,7 +59,7 @@ fn own_memory() -> Option<u64> {
     const DATA_FIELD: usize = 5;
     let fields = fs::read_to_string("/proc/self/statm").ok()?;
     let pages: u64 = fields.split(' ').nth(DATA_FIELD)?.parse().ok()?;
-    Some(pages * PAGE_SIZE)
+    Some(pages * page_size())
 }
 
 /// The account of one file's index.

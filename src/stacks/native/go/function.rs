@@ -5,9 +5,11 @@ use gimli::{EndianSlice, LittleEndian, Reader};
 use super::GoTable;
 use super::module::Format;
 use crate::stacks::files::value_at;
+use crate::stacks::native::GoFrame;
 
 /// Where the fields of `runtime._func` are.
 const NAME: usize = 4;
+const FRAME_SIZE_TABLE: usize = 16;
 const FILE_TABLE: usize = 20;
 const LINE_TABLE: usize = 24;
 const MORE_TABLES_COUNT: usize = 28;
@@ -47,6 +49,15 @@ impl<'a> Function<'a> {
     /// `offset` counts from the start of the function, here and below.
     pub(super) fn line(&self, offset: u32) -> Option<u32> {
         self.value(self.field(LINE_TABLE)?, offset)
+    }
+
+    pub(super) fn frame(&self, offset: u32) -> Option<GoFrame> {
+        const WRITES_SP: u8 = 2;
+        let flags = self.record.get(self.fixed_size() - 3)?;
+        Some(GoFrame {
+            size: self.value(self.field(FRAME_SIZE_TABLE)?, offset)?,
+            moves_stack: flags & WRITES_SP != 0,
+        })
     }
 
     pub(super) fn file(&self, offset: u32) -> Option<&'a str> {

@@ -8,7 +8,7 @@ mod module;
 
 use std::ops::Range;
 
-use super::MAX_INLINED;
+use super::{GoFrame, MAX_INLINED};
 use crate::stacks::files::elf::Elf;
 use crate::stacks::files::limits::Budget;
 use crate::stacks::files::{split_at_nul, value_at};
@@ -99,6 +99,11 @@ impl GoTable {
         }
         sources.push(source(name, offset));
         Some(sources)
+    }
+
+    pub(super) fn frame(&self, address: u64) -> Option<GoFrame> {
+        let (function, offset) = self.function_at(address)?;
+        function.frame(offset)
     }
 
     /// Where a function starts within the text, and where its record is.
