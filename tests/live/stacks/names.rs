@@ -102,6 +102,23 @@ fn split_dwarf_is_read_from_its_own_file_or_a_package() {
     }
 }
 
+/// Only under BPF, because the toolchain is out of reach in the tests of an ordinary user.
+#[test]
+fn a_rust_program_has_its_lines_from_its_package() {
+    let directory = scratch();
+    let program = directory.path().join("app");
+    let mut compiler = Command::new(Path::new(env!("CARGO")).with_file_name("rustc"));
+    compiler.args(["-O", "-g", "-Csplit-debuginfo=packed", "-o"]);
+    run(compiler.arg(&program).arg(source("inlined.rs"))).success();
+    let (stack, notices) = stack_of(&program);
+    let at = |name, word| (name, line_of("inlined.rs", word));
+    let expected = [at("inlined::inner", "inner"), at("inlined::main", "main")];
+    assert_eq!(
+        (stack.within("inlined.rs"), &*notices),
+        (expected.into(), "")
+    );
+}
+
 under_both!(without_the_right_split_dwarf_there_are_no_lines);
 fn without_the_right_split_dwarf_there_are_no_lines() {
     let compile = r#"gcc -O1 -g -gsplit-dwarf -c "$0/inlined.c""#;

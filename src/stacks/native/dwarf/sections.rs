@@ -23,6 +23,14 @@ const SECTIONS: [SectionId; 10] = [
     SectionId::DebugStrOffsets,
 ];
 
+/// gimli cuts each unit's part out of these sections of a package too, and fails if one is missing.
+const MORE_SECTIONS_OF_PACKAGE: [SectionId; 4] = [
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugMacinfo,
+    SectionId::DebugMacro,
+];
+
 /// Lets gimli share a section without copying it into an `Rc<[u8]>`.
 #[derive(Clone, Debug)]
 pub(super) struct SharedBytes(Rc<Vec<u8>>);
@@ -80,21 +88,28 @@ pub(super) struct Sections(Vec<(SectionId, Vec<u8>)>);
 
 impl Sections {
     pub(super) fn read(elf: &Elf, budget: &mut Budget) -> Option<Self> {
-        Self::read_named(elf, budget, |id| Some(id.name()))
+        Self::read_named(elf, budget, &SECTIONS, |id| Some(id.name()))
     }
 
-    /// For a `.dwo` or `.dwp` file.
+    /// For a `.dwo` file.
     pub(super) fn read_split(elf: &Elf, budget: &mut Budget) -> Option<Self> {
-        Self::read_named(elf, budget, SectionId::dwo_name)
+        Self::read_named(elf, budget, &SECTIONS, SectionId::dwo_name)
+    }
+
+    /// For a `.dwp` file.
+    pub(super) fn read_package(elf: &Elf, budget: &mut Budget) -> Option<Self> {
+        let wanted = [&SECTIONS[..], &MORE_SECTIONS_OF_PACKAGE].concat();
+        Self::read_named(elf, budget, &wanted, SectionId::dwo_name)
     }
 
     /// Reads all of the sections or none, since each is of no use without the others.
     fn read_named(
         elf: &Elf,
         budget: &mut Budget,
+        wanted: &[SectionId],
         name_of: fn(SectionId) -> Option<&'static str>,
     ) -> Option<Self> {
-        let present = SECTIONS.into_iter().filter_map(|id| {
+        let present = wanted.iter().filter_map(|&id| {
             let name = name_of(id)?;
             elf.section_address(name).and(Some((id, name)))
         });

@@ -29,7 +29,7 @@ pub(super) fn read_package(
         let path = path.with_added_extension("dwp");
         let file = open_in(root, &path)?;
         let elf = Elf::parse(&file)?;
-        let sections = Sections::read_split(&elf, budget);
+        let sections = Sections::read_package(&elf, budget);
         elf.report_failure(&path);
         sections
     })
