@@ -11,6 +11,12 @@ static void handle(int signal)
 {
 }
 
+#ifdef __aarch64__
+enum { NATIVE_ABI = AUDIT_ARCH_AARCH64, NARROW_ABI = AUDIT_ARCH_ARM };
+#else
+enum { NATIVE_ABI = AUDIT_ARCH_X86_64, NARROW_ABI = AUDIT_ARCH_I386 };
+#endif
+
 int main(void)
 {
 	signal(SIGALRM, handle);
@@ -23,8 +29,8 @@ int main(void)
 	queue(SIGTRAP, TRAP_BRKPT, .si_addr = BAD_ADDRESS);
 	queue(SIGCHLD, CLD_KILLED, .si_status = SIGTERM, .si_utime = 150);
 	queue(SIGIO, POLL_IN, .si_band = 65, .si_fd = 4);
-	queue(SIGSYS, 1, .si_errno = EPERM, .si_syscall = 39 /* getpid */, .si_arch = AUDIT_ARCH_X86_64);
-	queue(SIGSYS, 1, .si_syscall = 20, .si_arch = AUDIT_ARCH_I386);
+	queue(SIGSYS, 1, .si_errno = EPERM, .si_syscall = SYS_getpid, .si_arch = NATIVE_ABI);
+	queue(SIGSYS, 1, .si_syscall = 20, .si_arch = NARROW_ABI);
 	queue(SIGRTMIN, SI_TIMER, .si_timerid = 3, .si_overrun = 2);
 	queue(SIGUSR1, 77);
 	end();

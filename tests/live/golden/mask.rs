@@ -21,7 +21,7 @@ pub fn regions(tasks: &Tasks, ids: Range<u32>) -> Tasks {
                 regions.0.entry(id).or_default();
             } else if is_marker(line, "end") {
                 inside = false;
-            } else if inside || line.text.contains("\"golden:failed ") {
+            } else if inside || is_marker(line, "failed ") {
                 regions.0.entry(id).or_default().push(line.clone());
                 match line.name() {
                     "clone" | "clone3" | "fork" | "vfork" => born_inside.extend(result(line)),
@@ -34,9 +34,10 @@ pub fn regions(tasks: &Tasks, ids: Range<u32>) -> Tasks {
     regions
 }
 
-fn is_marker(line: &Line, name: &str) -> bool {
+/// Other calls can hold a marker's text too, as when strace reads it from the case's memory.
+fn is_marker(line: &Line, start: &str) -> bool {
     ["access", "faccessat"].contains(&line.name())
-        && line.text.contains(&format!("\"golden:{name}\""))
+        && line.text.contains(&format!("\"golden:{start}"))
 }
 
 /// A task's lines, less the calls that stand in for those that arm64 lacks.
