@@ -31,11 +31,18 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
         mut request,
         command,
         destination,
-        report,
+        mut report,
         stacks,
         why,
         as_strace,
     } = live;
+    // A recording may come from another machine, so only a live trace names interfaces.
+    if let Some(report) = &mut report {
+        report.spelling.interface_name = Some(|index| {
+            Some(nix::net::if_::if_indextoname(index).ok()?.into_bytes())
+                .filter(|name| !name.is_empty())
+        });
+    }
     let mut companions: Vec<Box<dyn Companion>> = Vec::new();
     if let Some(options) = stacks {
         companions.push(Box::new(Stacks::new(options)));

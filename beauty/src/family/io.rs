@@ -1,5 +1,6 @@
 //! Reading, writing and moving data.
 
+use super::network::data::Plain;
 use crate::generated::descriptors::{FALLOCATE_FLAGS, READ_WRITE_FLAGS, SPLICE_FLAGS, WHENCE};
 use crate::generated::files::{FADVISE_ADVICE, SYNC_FILE_RANGE_FLAGS};
 use crate::prelude::*;
@@ -24,8 +25,8 @@ const LLSEEK_OFFSET: Arg = &Always(&Scalar(|cx, low, out| {
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("read", DESC, &[FD, READ]).reads(),
-    row("write", DESC, &[FD, WRITTEN]).writes(),
+    row("read", DESC, &[FD, &Plain(When::Exit, Len::Ret)]).reads(),
+    row("write", DESC, &[FD, &Plain(When::Entry, Len::Arg(2))]).writes(),
     row("pread64", DESC, &[FD, READ]).reads(),
     row("pwrite64", DESC, &[FD, WRITTEN]).writes(),
     row("readv", DESC, &[FD, SCATTERED]).reads(),

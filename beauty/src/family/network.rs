@@ -47,9 +47,8 @@ const PROTOCOLS_BY_FAMILY: &[(&[u64], Arg)] = &[
 ];
 const PROTOCOL: Arg = &switch(0, PROTOCOLS_BY_FAMILY, ULONG);
 
-const ADDRESSES: &str =
-    "interfaces other than lo are numbers; addresses of rare families are bytes";
-const PAYLOADS: &str = "netlink payloads and addresses of rare families are bytes; interfaces other than lo are numbers";
+const ADDRESSES: &str = "addresses of rare families are bytes";
+const PAYLOADS: &str = "rare netlink messages and addresses of rare families are bytes";
 const OPTIONS: &str = "options of rare protocols are numbers; rare structs are bytes";
 
 #[rustfmt::skip]

@@ -289,12 +289,12 @@ pub static INET6_SETTINGS: Table = Table { prefix: "DEVCONF_", entries: &[
 ] };
 
 pub static INET6_COUNTERS: Table = Table { prefix: "IPSTATS_MIB_", entries: &[
+    (0x5, "IPSTATS_MIB_OUTPKTS"),
     (0x0, "IPSTATS_MIB_NUM"),
     (0x1, "IPSTATS_MIB_INPKTS"),
     (0x2, "IPSTATS_MIB_INOCTETS"),
     (0x3, "IPSTATS_MIB_INDELIVERS"),
     (0x4, "IPSTATS_MIB_OUTFORWDATAGRAMS"),
-    (0x5, "IPSTATS_MIB_OUTREQUESTS"),
     (0x6, "IPSTATS_MIB_OUTOCTETS"),
     (0x7, "IPSTATS_MIB_INHDRERRORS"),
     (0x8, "IPSTATS_MIB_INTOOBIGERRORS"),
@@ -326,7 +326,6 @@ pub static INET6_COUNTERS: Table = Table { prefix: "IPSTATS_MIB_", entries: &[
     (0x22, "IPSTATS_MIB_ECT0PKTS"),
     (0x23, "IPSTATS_MIB_CEPKTS"),
     (0x24, "IPSTATS_MIB_REASM_OVERLAPS"),
-    (0x25, "IPSTATS_MIB_OUTPKTS"),
 ] };
 
 pub static ICMP6_COUNTERS: Table = Table { prefix: "ICMP6_MIB_", entries: &[
@@ -336,7 +335,6 @@ pub static ICMP6_COUNTERS: Table = Table { prefix: "ICMP6_MIB_", entries: &[
     (0x3, "ICMP6_MIB_OUTMSGS"),
     (0x4, "ICMP6_MIB_OUTERRORS"),
     (0x5, "ICMP6_MIB_CSUMERRORS"),
-    (0x6, "ICMP6_MIB_RATELIMITHOST"),
 ] };
 
 pub static INET6_ADDRESS_MODES: Table = Table { prefix: "IN6_ADDR_GEN_MODE_", entries: &[

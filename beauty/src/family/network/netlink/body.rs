@@ -13,7 +13,11 @@ pub struct Body {
 impl Body {
     /// Inside the message's list.
     pub fn write(&self, cx: &Context, payload: Span, out: &mut dyn Sink) {
-        let scope = &Scope::new(cx, padded(payload.bytes));
+        let [start, hardware]: [u16; 2] = padded(payload.bytes);
+        let scope = &Scope {
+            hardware,
+            ..Scope::new(cx, start as u8)
+        };
         let size = size_of_members(self.members);
         if payload.bytes.len() < size {
             return out.record(|out| {

@@ -25,8 +25,8 @@ pub static OF_BRIDGE: Attributes = attributes!(BRIDGE {
         IFLA_BR_MCAST_LAST_MEMBER_CNT IFLA_BR_MCAST_STARTUP_QUERY_CNT IFLA_BR_FDB_N_LEARNED
         IFLA_BR_FDB_MAX_LEARNED;
     X16 => IFLA_BR_GROUP_FWD_MASK;
-    Widening(2, Ethernet("ETHER_P_")) => IFLA_BR_VLAN_PROTOCOL;
-    Widening(4, Named(&STP_MODES)) => IFLA_BR_STP_MODE;
+    Short(2, Ethernet("ETHER_P_")) => IFLA_BR_VLAN_PROTOCOL;
+    Short(4, Named(&STP_MODES)) => IFLA_BR_STP_MODE;
     BRIDGE_ID => IFLA_BR_ROOT_ID IFLA_BR_BRIDGE_ID;
     Hardware => IFLA_BR_GROUP_ADDR;
     all(&Number(4, Bits(&BRIDGE_OPTIONS, 0)), "optval optmask") => IFLA_BR_MULTI_BOOLOPT;
@@ -60,8 +60,8 @@ pub static OF_PORT: Attributes = attributes!(BRIDGE_PORT {
 
 /// What `IFLA_AF_SPEC` holds in a message of the bridge family.
 pub static OF_FAMILY: Attributes = attributes!(BRIDGE_FAMILY {
-    Widening(2, Flags(&BRIDGE_FLAGS)) => IFLA_BRIDGE_FLAGS;
-    Widening(2, Named(&BRIDGE_MODES)) => IFLA_BRIDGE_MODE;
+    Short(2, Flags(&BRIDGE_FLAGS)) => IFLA_BRIDGE_FLAGS;
+    Short(2, Named(&BRIDGE_MODES)) => IFLA_BRIDGE_MODE;
     Record(&[("flags", Number(2, Flags(&VLAN_FLAGS))), ("vid", U16)]) => IFLA_BRIDGE_VLAN_INFO;
     Nested(&OF_TUNNEL) => IFLA_BRIDGE_VLAN_TUNNEL_INFO;
 });
@@ -69,5 +69,5 @@ pub static OF_FAMILY: Attributes = attributes!(BRIDGE_FAMILY {
 static OF_TUNNEL: Attributes = attributes!(VLAN_TUNNEL {
     U32 => IFLA_BRIDGE_VLAN_TUNNEL_ID;
     U16 => IFLA_BRIDGE_VLAN_TUNNEL_VID;
-    Widening(2, Flags(&VLAN_FLAGS)) => IFLA_BRIDGE_VLAN_TUNNEL_FLAGS;
+    Short(2, Flags(&VLAN_FLAGS)) => IFLA_BRIDGE_VLAN_TUNNEL_FLAGS;
 });

@@ -19,6 +19,8 @@ pub struct Scope<'a> {
     pub cx: &'a Context<'a>,
     /// The first byte of the message's payload.
     pub family: u8,
+    /// In a message about a link, its type of hardware.
+    pub hardware: u16,
     /// How many lists of attributes are open.
     pub depth: Cell<u8>,
     /// The attributes that the link's kind has, and those that its master's kind gives it.
@@ -30,6 +32,7 @@ impl<'a> Scope<'a> {
         Scope {
             cx,
             family,
+            hardware: 0,
             depth: Cell::new(0),
             of_kinds: Default::default(),
         }
@@ -44,6 +47,8 @@ pub type Members = &'static [(&'static str, Data)];
 pub enum Data {
     /// It has this many bytes, and any that follow do not count.
     Number(usize, Spell),
+    /// The same, but with more than eight bytes it is no number.
+    Short(usize, Spell),
     /// It has at least this many bytes, and up to eight count.
     Widening(usize, Spell),
     /// A member that is left out when it is zero.
@@ -116,6 +121,9 @@ impl Data {
         match *self {
             Data::Number(size, spell) | Data::IfSet(size, spell) => {
                 spell.write(cx, bytes.get(..size)?, out);
+            }
+            Data::Short(size, spell) => {
+                spell.write(cx, bytes.get(..size).filter(|_| span.length <= 8)?, out);
             }
             Data::Widening(least, spell) => {
                 let bytes = span.whole().filter(|_| (least..=8).contains(&span.length));

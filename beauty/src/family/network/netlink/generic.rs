@@ -35,8 +35,8 @@ static CONTROLLER_BODY: Body = Body {
 };
 
 static OF_OPERATION: Attributes = attributes!(OPERATION {
-    Widening(4, Named(&COMMANDS)) => CTRL_ATTR_OP_ID;
-    Widening(4, Flags(&OPERATION_FLAGS)) => CTRL_ATTR_OP_FLAGS;
+    Short(4, Named(&COMMANDS)) => CTRL_ATTR_OP_ID;
+    Short(4, Flags(&OPERATION_FLAGS)) => CTRL_ATTR_OP_FLAGS;
 });
 
 static OF_OPERATION_POLICY: Attributes = attributes!(OPERATION_POLICY {
@@ -49,7 +49,7 @@ static OF_GROUP: Attributes = attributes!(GROUP {
 });
 
 static OF_POLICY: Attributes = attributes!(POLICY {
-    Widening(4, Named(&POLICY_TYPES)) => NL_POLICY_TYPE_ATTR_TYPE;
+    Short(4, Named(&POLICY_TYPES)) => NL_POLICY_TYPE_ATTR_TYPE;
     Number(8, Signed) => NL_POLICY_TYPE_ATTR_MIN_VALUE_S NL_POLICY_TYPE_ATTR_MAX_VALUE_S;
     U64 => NL_POLICY_TYPE_ATTR_MIN_VALUE_U NL_POLICY_TYPE_ATTR_MAX_VALUE_U;
     U32 => NL_POLICY_TYPE_ATTR_MIN_LENGTH NL_POLICY_TYPE_ATTR_MAX_LENGTH;

@@ -6,6 +6,7 @@ use super::data::{Data::*, *};
 use super::diag::{COOKIE, MEMORY, STATE, WANTED_STATES};
 use super::span::Span;
 use crate::context::{padded, pod};
+use crate::family::network::address::{MAX_ADDRESS, write_sockaddr};
 use crate::generated::net::IP_PROTOCOLS;
 use crate::generated::netlink_diag::*;
 use crate::lookup::values;
@@ -121,13 +122,19 @@ pub static ANSWER: Body = Body {
         U64 => INET_DIAG_CGROUP_ID;
         MEMORY => INET_DIAG_SKMEMINFO;
         PROTOCOL => INET_DIAG_PROTOCOL;
-        Widening(1, Other(write_shutdown)) => INET_DIAG_SHUTDOWN;
+        Short(1, Other(write_shutdown)) => INET_DIAG_SHUTDOWN;
+        Array(&Sized(MAX_ADDRESS as usize, &Custom(write_endpoint))) => INET_DIAG_LOCALS INET_DIAG_PEERS;
         Custom(write_options) => INET_DIAG_SOCKOPT;
         Array(&Sized(100, &Custom(write_signature))) => INET_DIAG_MD5SIG;
         Nested(&OF_UPPER_LAYER) => INET_DIAG_ULP_INFO;
         Nested(&attributes!(STORAGES { Nested(&OF_STORAGE) => SK_DIAG_BPF_STORAGE })) => INET_DIAG_SK_BPF_STORAGES;
     })),
 };
+
+fn write_endpoint(scope: &Scope, span: Span, out: &mut dyn Sink) -> Option<()> {
+    write_sockaddr(scope.cx, span.whole()?, out);
+    Some(())
+}
 
 fn write_shutdown(directions: u64, out: &mut dyn Sink) {
     if out.shows(Part::Native) {
@@ -197,9 +204,9 @@ static OF_UPPER_LAYER: Attributes = attributes!(UPPER_LAYER {
 });
 
 static OF_TLS: Attributes = attributes!(TLS {
-    Widening(2, NamedOr(&TLS_VERSIONS, "TLS_???_VERSION")) => TLS_INFO_VERSION;
-    Widening(2, Named(&TLS_CIPHERS)) => TLS_INFO_CIPHER;
-    Widening(2, Named(&TLS_MODES)) => TLS_INFO_TXCONF TLS_INFO_RXCONF;
+    Short(2, NamedOr(&TLS_VERSIONS, "TLS_???_VERSION")) => TLS_INFO_VERSION;
+    Short(2, Named(&TLS_CIPHERS)) => TLS_INFO_CIPHER;
+    Short(2, Named(&TLS_MODES)) => TLS_INFO_TXCONF TLS_INFO_RXCONF;
 });
 
 static OF_SUBFLOW: Attributes = attributes!(SUBFLOW {
@@ -208,5 +215,5 @@ static OF_SUBFLOW: Attributes = attributes!(SUBFLOW {
     U16 => MPTCP_SUBFLOW_ATTR_MAP_DATALEN;
     U32 => MPTCP_SUBFLOW_ATTR_RELWRITE_SEQ MPTCP_SUBFLOW_ATTR_MAP_SFSEQ MPTCP_SUBFLOW_ATTR_SSN_OFFSET;
     U64 => MPTCP_SUBFLOW_ATTR_MAP_SEQ;
-    Widening(4, Flags(&SUBFLOW_FLAGS)) => MPTCP_SUBFLOW_ATTR_FLAGS;
+    Short(4, Flags(&SUBFLOW_FLAGS)) => MPTCP_SUBFLOW_ATTR_FLAGS;
 });

@@ -9,7 +9,7 @@ use crate::context::until_nul;
 use crate::generated::net::{FAMILIES, HARDWARE_TYPES};
 use crate::generated::netlink_link::*;
 use crate::lookup::{value, values};
-use crate::sink::Sink;
+use crate::sink::{Part, Sink};
 
 const AF_BRIDGE: u8 = value!(FAMILIES: AF_BRIDGE) as u8;
 
@@ -33,7 +33,7 @@ const MAP: Data = Record(&[
 ]);
 
 static OF_LINK: Attributes = attributes!(LINK {
-    Hardware => IFLA_ADDRESS IFLA_BROADCAST IFLA_PERM_ADDRESS;
+    Custom(write_address) => IFLA_ADDRESS IFLA_BROADCAST IFLA_PERM_ADDRESS;
     Text => IFLA_IFNAME IFLA_QDISC IFLA_IFALIAS IFLA_PHYS_PORT_NAME IFLA_ALT_IFNAME
         IFLA_PARENT_DEV_NAME IFLA_PARENT_DEV_BUS_NAME;
     U8 => IFLA_OPERSTATE IFLA_LINKMODE IFLA_CARRIER IFLA_PROTO_DOWN IFLA_NETNS_IMMUTABLE;
@@ -46,7 +46,7 @@ static OF_LINK: Attributes = attributes!(LINK {
     U64 => IFLA_MAX_PACING_OFFLOAD_HORIZON;
     S32 => IFLA_NET_NS_FD IFLA_LINK_NETNSID IFLA_NEW_NETNSID IFLA_IF_NETNSID;
     INTERFACE => IFLA_NEW_IFINDEX;
-    Widening(4, Flags(&FILTERS)) => IFLA_EXT_MASK;
+    Short(4, Flags(&FILTERS)) => IFLA_EXT_MASK;
     Number(4, Named(&EVENTS)) => IFLA_EVENT;
     // Only the 64-bit struct has the last counter.
     Sized(24 * 4, &Alike(&U32, 23, COUNTERS)) => IFLA_STATS;
@@ -70,9 +70,28 @@ static OF_DOWN_REASON: Attributes = attributes!(DOWN_REASON {
 static OF_XDP: Attributes = attributes!(XDP {
     S32 => IFLA_XDP_FD IFLA_XDP_EXPECTED_FD;
     U32 => IFLA_XDP_PROG_ID IFLA_XDP_DRV_PROG_ID IFLA_XDP_SKB_PROG_ID IFLA_XDP_HW_PROG_ID;
-    Widening(1, Named(&XDP_MODES)) => IFLA_XDP_ATTACHED;
+    Short(1, Named(&XDP_MODES)) => IFLA_XDP_ATTACHED;
     Number(4, Flags(&XDP_FLAGS)) => IFLA_XDP_FLAGS;
 });
+
+/// strace shows no more of an address than the link's type of hardware has.
+fn write_address(scope: &Scope, span: Span, out: &mut dyn Sink) -> Option<()> {
+    let length = match HARDWARE_TYPES.name(scope.hardware.into()) {
+        _ if span.length > MAX_ADDR_LEN || out.shows(Part::Native) => span.length,
+        Some("ARPHRD_NETROM") => 7,
+        Some("ARPHRD_ETHER" | "ARPHRD_LOOPBACK") => 6,
+        _ => span.length,
+    };
+    Hardware.try_write(scope, span.up_to(length), out)
+}
+
+/// The order of these counters depends on the kernel, so only the strace format names them.
+fn write_counters(scope: &Scope, span: Span, out: &mut dyn Sink) -> Option<()> {
+    match out.shows(Part::Strace) {
+        true => Indexed(&INET6_COUNTERS, 0, &U64).try_write(scope, span, out),
+        false => Array(&U64).try_write(scope, span, out),
+    }
+}
 
 fn write_protocol_info(scope: &Scope, span: Span, out: &mut dyn Sink) -> Option<()> {
     let attributes = match scope.family {
@@ -98,13 +117,13 @@ static OF_FAMILIES: Attributes = attributes!(FAMILIES {
 });
 
 static OF_INET6: Attributes = attributes!(INET6 {
-    Widening(4, Flags(&INET6_FLAGS)) => IFLA_INET6_FLAGS;
+    Short(4, Flags(&INET6_FLAGS)) => IFLA_INET6_FLAGS;
     Indexed(&INET6_SETTINGS, 0, &S32) => IFLA_INET6_CONF;
-    Indexed(&INET6_COUNTERS, 0, &U64) => IFLA_INET6_STATS;
+    Custom(write_counters) => IFLA_INET6_STATS;
     Indexed(&ICMP6_COUNTERS, 0, &U64) => IFLA_INET6_ICMP6STATS;
     all(&U32, "max_reasm_len tstamp reachable_time retrans_time") => IFLA_INET6_CACHEINFO;
     Ipv6 => IFLA_INET6_TOKEN;
-    Widening(1, Named(&INET6_ADDRESS_MODES)) => IFLA_INET6_ADDR_GEN_MODE;
+    Short(1, Named(&INET6_ADDRESS_MODES)) => IFLA_INET6_ADDR_GEN_MODE;
     U32 => IFLA_INET6_RA_MTU;
 });
 
@@ -121,13 +140,14 @@ static OF_INFO: Attributes = attributes!(INFO {
 
 /// A link's kind says what the data after it means.
 fn note_kind<const WHOSE: usize>(scope: &Scope, span: Span, out: &mut dyn Sink) -> Option<()> {
-    scope.of_kinds[WHOSE].set(match (WHOSE, until_nul(span.bytes)) {
+    let kind = until_nul(span.bytes);
+    scope.of_kinds[WHOSE].set(match (WHOSE, kind) {
         (OWN, b"bridge") => Some(&bridge::OF_BRIDGE),
         (OWN, b"tun") => Some(&OF_TUN),
         (OF_MASTER, b"bridge") => Some(&bridge::OF_PORT),
         _ => None,
     });
-    Text.try_write(scope, span, out)
+    Text.try_write(scope, span.up_to(kind.len() + 1), out)
 }
 
 fn write_of_kind<const WHOSE: usize>(scope: &Scope, span: Span, out: &mut dyn Sink) -> Option<()> {
@@ -136,7 +156,7 @@ fn write_of_kind<const WHOSE: usize>(scope: &Scope, span: Span, out: &mut dyn Si
 
 static OF_TUN: Attributes = attributes!(TUN {
     USER => IFLA_TUN_OWNER IFLA_TUN_GROUP;
-    Widening(1, Named(&TUN_TYPES)) => IFLA_TUN_TYPE;
+    Short(1, Named(&TUN_TYPES)) => IFLA_TUN_TYPE;
     U8 => IFLA_TUN_PI IFLA_TUN_VNET_HDR IFLA_TUN_PERSIST IFLA_TUN_MULTI_QUEUE;
     U32 => IFLA_TUN_NUM_QUEUES IFLA_TUN_NUM_DISABLED_QUEUES;
 });

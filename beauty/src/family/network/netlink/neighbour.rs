@@ -23,15 +23,15 @@ pub static NEIGHBOUR_BODY: Body = Body {
         Number(2, NetworkOrder) => NDA_PORT;
         INTERFACE => NDA_IFINDEX NDA_MASTER;
         Widening(1, Named(&IP_PROTOCOLS)) => NDA_PROTOCOL;
-        Widening(4, Flags(&NEIGHBOUR_EXTRA_FLAGS)) => NDA_FLAGS_EXT;
-        Widening(2, Flags(&NEIGHBOUR_STATES)) => NDA_NDM_STATE_MASK;
-        Widening(1, Flags(&NEIGHBOUR_FLAGS)) => NDA_NDM_FLAGS_MASK;
+        Short(4, Flags(&NEIGHBOUR_EXTRA_FLAGS)) => NDA_FLAGS_EXT;
+        Short(2, Flags(&NEIGHBOUR_STATES)) => NDA_NDM_STATE_MASK;
+        Short(1, Flags(&NEIGHBOUR_FLAGS)) => NDA_NDM_FLAGS_MASK;
         Nested(&OF_FORWARDING) => NDA_FDB_EXT_ATTRS;
     })),
 };
 
 static OF_FORWARDING: Attributes = attributes!(FORWARDING {
-    Widening(1, Flags(&FORWARDING_FLAGS)) => NFEA_ACTIVITY_NOTIFY;
+    Short(1, Flags(&FORWARDING_FLAGS)) => NFEA_ACTIVITY_NOTIFY;
 });
 
 #[rustfmt::skip]
