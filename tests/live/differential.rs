@@ -290,6 +290,14 @@ fn every_netlink_attribute_agrees() {
     }
 }
 
+#[test]
+fn structs_of_bpf_io_uring_and_rare_sockets_agree() {
+    let program = fixture("rare_structs");
+    if let Some(agreement) = Agreement::under(WHOLE_LISTS, &[program.to_str().unwrap()]) {
+        agreement.assert_only_known_differences();
+    }
+}
+
 /// A difference that has been mended must leave the list.
 #[test]
 fn each_known_difference_still_occurs() {

@@ -1,6 +1,8 @@
 //! `bpf`, whose argument is a union that the command chooses.
 
 mod layouts;
+mod links;
+mod members;
 
 use crate::generated::bpf::COMMANDS;
 use crate::prelude::*;
@@ -16,13 +18,13 @@ struct Variant {
     answers: bool,
 }
 
-/// More than any kernel's union holds.
-const MAX_KEPT: u32 = 256;
 /// The kernel takes no more than a page.
 const MAX_SIZE: u64 = 4096;
 
 fn capture(asm: &mut Asm, attr: Reg) {
-    let whole = |asm: &mut Asm| asm.array(attr, Reg::arg(2), 1, MAX_KEPT);
+    let whole = |asm: &mut Asm| {
+        Len::Int(2).with_reg(asm, |asm, size| asm.array(attr, size, 1, MAX_SIZE as u32))
+    };
     asm.at_entry(whole);
     let cases = VARIANTS.iter().flat_map(|variant| {
         let commands = variant.commands.iter();
@@ -56,7 +58,7 @@ fn decode(cx: &Context, attr: u64, out: &mut dyn Sink) {
                 .field(name)
                 .record(|out| write_fields(variant.fields, bytes, after, cx, out)),
         }
-        let mut unknown = bytes.iter().skip(size_of_fields(variant.fields));
+        let mut unknown = bytes.iter().skip(end_of_fields(variant.fields, bytes));
         if unknown.any(|&byte| byte != 0) {
             out.more();
         }
@@ -74,5 +76,5 @@ const RESULT: Arg = &switch(0, &[
 pub static ROWS: &[Row] = &[
     row("bpf", DESC, &[&Always(&one_of(&COMMANDS)), &Custom { capture, decode }])
         .returns(RESULT)
-        .partial("BTF data, the information on an object, arrays of ids, interface names and the options of each kind of link are not decoded; logs and answers show as at exit"),
+        .partial("instructions and the information on an object are addresses, even under strace's `-v`"),
 ];

@@ -1,5 +1,7 @@
 //! The calls that set up and drive an io_uring. What goes through its rings is no syscall.
 
+mod registration;
+
 use super::sigset::{Sigset, SigsetIn};
 use super::timespec::Timespec64;
 use crate::generated::io_uring::*;
@@ -55,7 +57,7 @@ impl Params {
         out.field("sq_thread_cpu").hex(self.sq_thread_cpu);
         out.field("sq_thread_idle").uint(self.sq_thread_idle);
         if u64::from(self.flags) & value!(SETUP_FLAGS: IORING_SETUP_ATTACH_WQ) != 0 {
-            out.field("wq_fd").int(self.wq_fd);
+            out.field("wq_fd").listed_fd(When::Entry, self.wq_fd);
         }
         if self.resv != [0; 3] {
             out.field("resv")
@@ -74,7 +76,15 @@ impl Params {
 }
 
 const PARAMS: Arg = &Custom {
-    capture: |asm, address| asm.fixed(address, size_of::<Params>() as u32),
+    capture: |asm, address| {
+        asm.fixed(address, size_of::<Params>() as u32);
+        asm.member(
+            address,
+            std::mem::offset_of!(Params, wq_fd),
+            4,
+            |asm, fd| OPTIONAL_FD.capture(asm, fd),
+        );
+    },
     decode: |cx, address, out| {
         let Some(request) = cx.pod::<Params>(When::Entry, address) else {
             return out.address(address);
@@ -107,33 +117,23 @@ const WAIT_ARGUMENT: Arg = &switch(3, &[
 
 /// Under a flag, the first argument is an index among the registered rings.
 const fn ring(flags: u8, indexed: u64) -> Switch {
-    switch(flags, &[(&[0], FD)], &Always(UINT)).mask(indexed)
+    switch(flags, &[(&[0], FD)], &Always(INT)).mask(indexed)
 }
 
 const BY_INDEX: u64 = value!(REGISTRATION_FLAGS: IORING_REGISTER_USE_REGISTERED_RING);
 
-const fn btf(name: &'static str) -> Btf {
-    Btf(When::Entry, name)
-}
-
-#[rustfmt::skip]
-const REGISTERED_DATA: Arg = &switch(1, &[
-    (values!(REGISTRATIONS: IORING_REGISTER_BUFFERS), &array_in::<Iovec>(Len::Int(3))),
-    (values!(REGISTRATIONS: IORING_REGISTER_FILES IORING_REGISTER_EVENTFD IORING_REGISTER_EVENTFD_ASYNC), &array_in::<Int>(Len::Int(3))),
-    (values!(REGISTRATIONS: IORING_REGISTER_IOWQ_MAX_WORKERS), &in_out::<[Uint; 2]>()),
-    (values!(REGISTRATIONS: IORING_REGISTER_PROBE), &Btf(When::Exit, "io_uring_probe")),
-    (values!(REGISTRATIONS: IORING_REGISTER_FILES_UPDATE IORING_REGISTER_RING_FDS IORING_UNREGISTER_RING_FDS), &btf("io_uring_rsrc_update")),
-    (values!(REGISTRATIONS: IORING_REGISTER_FILES2 IORING_REGISTER_BUFFERS2), &btf("io_uring_rsrc_register")),
-    (values!(REGISTRATIONS: IORING_REGISTER_FILES_UPDATE2 IORING_REGISTER_BUFFERS_UPDATE), &btf("io_uring_rsrc_update2")),
-    (values!(REGISTRATIONS: IORING_REGISTER_PBUF_RING IORING_UNREGISTER_PBUF_RING), &btf("io_uring_buf_reg")),
-    (values!(REGISTRATIONS: IORING_REGISTER_SYNC_CANCEL), &btf("io_uring_sync_cancel_reg")),
-    (values!(REGISTRATIONS: IORING_REGISTER_FILE_ALLOC_RANGE), &btf("io_uring_file_index_range")),
-], ADDRESS).mask(BY_INDEX - 1);
+const REGISTRATION: Arg = &Always(&Scalar(|_, value, out| {
+    out.group(Group::Flags, |out| {
+        out.named_or(&REGISTRATIONS, value & (BY_INDEX - 1), "IORING_REGISTER_");
+        out.end_number();
+        out.all_bits(&REGISTRATION_FLAGS, value & BY_INDEX);
+    });
+}));
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
     row("io_uring_setup", DESC, &[UINT, PARAMS]).returns(NEW_FD),
     row("io_uring_enter", DESC | SIGNAL, &[&ring(3, value!(ENTER_FLAGS: IORING_ENTER_REGISTERED_RING)), UINT, UINT, &flags(&ENTER_FLAGS), WAIT_ARGUMENT]),
-    row("io_uring_register", DESC | MEMORY, &[&ring(1, BY_INDEX), &Always(&mixed(&REGISTRATIONS, BY_INDEX - 1, &REGISTRATION_FLAGS)), REGISTERED_DATA])
-        .partial("structs are printed from the kernel's BTF, or as addresses"),
+    row("io_uring_register", DESC | MEMORY, &[&ring(1, BY_INDEX), REGISTRATION, registration::DATA])
+        .partial("the arguments of IOWQ_AFF, SEND_MSG_RING, QUERY, ZCRX_CTRL and BPF_FILTER are addresses"),
 ];

@@ -19,7 +19,7 @@ use crate::generated::netlink::PROTOCOLS;
 use crate::prelude::*;
 
 const FAMILY: Arg = &Always(&Scalar(|_, family, out| write_family(family as u32, out)));
-const SOCKLEN: Arg = &updated::<Int>();
+const SOCKLEN: Arg = &address::AddressLength(1);
 const MSG: Arg = &flags(&MESSAGE_FLAGS);
 const HOW: Arg = &Always(&one_of(&SHUTDOWN_MODES));
 
@@ -44,17 +44,24 @@ const PROTOCOLS_BY_FAMILY: &[(&[u64], Arg)] = &[
     (values!(FAMILIES: AF_PACKET), ETHERNET),
     (values!(FAMILIES: AF_CAN), &one_of(&CAN_PROTOCOLS)),
     (values!(FAMILIES: AF_BLUETOOTH), &one_of(&BLUETOOTH_PROTOCOLS)),
+    (values!(FAMILIES: AF_ISDN), &one_of(&ISDN_PROTOCOLS)),
+    (values!(FAMILIES: AF_PHONET), &one_of(&PHONET_PROTOCOLS)),
+    (values!(FAMILIES: AF_CAIF), &one_of(&CAIF_PROTOCOLS)),
+    (values!(FAMILIES: AF_NFC), &one_of(&NFC_PROTOCOLS)),
+    (values!(FAMILIES: AF_KCM), &one_of(&KCM_PROTOCOLS)),
+    (values!(FAMILIES: AF_SMC), &one_of(&SMC_PROTOCOLS)),
+    (values!(FAMILIES: AF_RXRPC), FAMILY),
 ];
 const PROTOCOL: Arg = &switch(0, PROTOCOLS_BY_FAMILY, ULONG);
 
 const ADDRESSES: &str = "addresses of rare families are bytes";
 const PAYLOADS: &str = "rare netlink messages and addresses of rare families are bytes";
-const OPTIONS: &str = "options of rare protocols are numbers; rare structs are bytes";
+const OPTIONS: &str = "the options of IPX and IrDA are numbers; the key of TCP_AO_ADD_KEY is bytes";
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
     row("socket", NETWORK, &[FAMILY, TYPE, PROTOCOL]).returns(NEW_FD)
-        .partial("protocols of rare families are numbers"),
+        .partial("the protocols of AX.25 and IrDA are numbers"),
     row("socketpair", NETWORK, &[FAMILY, TYPE, ULONG, &output::<[NewFd; 2]>()]),
     row("bind connect", NETWORK, &[FD, &Endpoint(Sockaddr(2)), INT]).partial(ADDRESSES),
     row("listen", NETWORK, &[FD, INT]),
@@ -64,7 +71,7 @@ pub static ROWS: &[Row] = &[
     row("getsockname getpeername", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN]).partial(ADDRESSES),
     row("shutdown", NETWORK, &[FD, HOW]),
     row("sendto", NETWORK, &[FD, SENT, ULONG, MSG, &Sockaddr(5), INT]).writes().partial(PAYLOADS),
-    row("recvfrom", NETWORK, &[FD, RECEIVED, ULONG, MSG, &address::returned(5), SOCKLEN]).reads()
+    row("recvfrom", NETWORK, &[FD, RECEIVED, ULONG, MSG, &address::returned(5), &address::AddressLength(4)]).reads()
         .partial(PAYLOADS),
     row("send", NETWORK, &[FD, SENT, ULONG, MSG]).writes().partial(PAYLOADS),
     row("recv", NETWORK, &[FD, RECEIVED, ULONG, MSG]).reads().partial(PAYLOADS),

@@ -259,3 +259,15 @@ pub static PROBE_TYPES: Table = Table { prefix: "BPF_FD_TYPE_", entries: &[
     (0x4, "BPF_FD_TYPE_UPROBE"),
     (0x5, "BPF_FD_TYPE_URETPROBE"),
 ] };
+
+pub static KPROBE_FLAGS: Table = Table { prefix: "BPF_F_KPROBE_MULTI_", entries: &[
+    (0x1, "BPF_F_KPROBE_MULTI_RETURN"),
+] };
+
+pub static UPROBE_FLAGS: Table = Table { prefix: "BPF_F_UPROBE_MULTI_", entries: &[
+    (0x1, "BPF_F_UPROBE_MULTI_RETURN"),
+] };
+
+pub static NETFILTER_FLAGS: Table = Table { prefix: "BPF_F_NETFILTER_", entries: &[
+    (0x1, "BPF_F_NETFILTER_IP_DEFRAG"),
+] };

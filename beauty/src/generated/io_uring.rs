@@ -102,3 +102,139 @@ pub static REGISTRATIONS: Table = Table { prefix: "IORING_", entries: &[
 pub static REGISTRATION_FLAGS: Table = Table { prefix: "IORING_REGISTER_", entries: &[
     (0x80000000, "IORING_REGISTER_USE_REGISTERED_RING"),
 ] };
+
+pub static OPERATIONS: Table = Table { prefix: "IORING_OP_", entries: &[
+    (0x0, "IORING_OP_NOP"),
+    (0x1, "IORING_OP_READV"),
+    (0x2, "IORING_OP_WRITEV"),
+    (0x3, "IORING_OP_FSYNC"),
+    (0x4, "IORING_OP_READ_FIXED"),
+    (0x5, "IORING_OP_WRITE_FIXED"),
+    (0x6, "IORING_OP_POLL_ADD"),
+    (0x7, "IORING_OP_POLL_REMOVE"),
+    (0x8, "IORING_OP_SYNC_FILE_RANGE"),
+    (0x9, "IORING_OP_SENDMSG"),
+    (0xa, "IORING_OP_RECVMSG"),
+    (0xb, "IORING_OP_TIMEOUT"),
+    (0xc, "IORING_OP_TIMEOUT_REMOVE"),
+    (0xd, "IORING_OP_ACCEPT"),
+    (0xe, "IORING_OP_ASYNC_CANCEL"),
+    (0xf, "IORING_OP_LINK_TIMEOUT"),
+    (0x10, "IORING_OP_CONNECT"),
+    (0x11, "IORING_OP_FALLOCATE"),
+    (0x12, "IORING_OP_OPENAT"),
+    (0x13, "IORING_OP_CLOSE"),
+    (0x14, "IORING_OP_FILES_UPDATE"),
+    (0x15, "IORING_OP_STATX"),
+    (0x16, "IORING_OP_READ"),
+    (0x17, "IORING_OP_WRITE"),
+    (0x18, "IORING_OP_FADVISE"),
+    (0x19, "IORING_OP_MADVISE"),
+    (0x1a, "IORING_OP_SEND"),
+    (0x1b, "IORING_OP_RECV"),
+    (0x1c, "IORING_OP_OPENAT2"),
+    (0x1d, "IORING_OP_EPOLL_CTL"),
+    (0x1e, "IORING_OP_SPLICE"),
+    (0x1f, "IORING_OP_PROVIDE_BUFFERS"),
+    (0x20, "IORING_OP_REMOVE_BUFFERS"),
+    (0x21, "IORING_OP_TEE"),
+    (0x22, "IORING_OP_SHUTDOWN"),
+    (0x23, "IORING_OP_RENAMEAT"),
+    (0x24, "IORING_OP_UNLINKAT"),
+    (0x25, "IORING_OP_MKDIRAT"),
+    (0x26, "IORING_OP_SYMLINKAT"),
+    (0x27, "IORING_OP_LINKAT"),
+    (0x28, "IORING_OP_MSG_RING"),
+    (0x29, "IORING_OP_FSETXATTR"),
+    (0x2a, "IORING_OP_SETXATTR"),
+    (0x2b, "IORING_OP_FGETXATTR"),
+    (0x2c, "IORING_OP_GETXATTR"),
+    (0x2d, "IORING_OP_SOCKET"),
+    (0x2e, "IORING_OP_URING_CMD"),
+    (0x2f, "IORING_OP_SEND_ZC"),
+    (0x30, "IORING_OP_SENDMSG_ZC"),
+    (0x31, "IORING_OP_READ_MULTISHOT"),
+    (0x32, "IORING_OP_WAITID"),
+    (0x33, "IORING_OP_FUTEX_WAIT"),
+    (0x34, "IORING_OP_FUTEX_WAKE"),
+    (0x35, "IORING_OP_FUTEX_WAITV"),
+    (0x36, "IORING_OP_FIXED_FD_INSTALL"),
+    (0x37, "IORING_OP_FTRUNCATE"),
+    (0x38, "IORING_OP_BIND"),
+    (0x39, "IORING_OP_LISTEN"),
+    (0x3a, "IORING_OP_RECV_ZC"),
+    (0x3b, "IORING_OP_EPOLL_WAIT"),
+    (0x3c, "IORING_OP_READV_FIXED"),
+    (0x3d, "IORING_OP_WRITEV_FIXED"),
+    (0x3e, "IORING_OP_PIPE"),
+    (0x3f, "IORING_OP_NOP128"),
+    (0x40, "IORING_OP_URING_CMD128"),
+] };
+
+pub static OPERATION_FLAGS: Table = Table { prefix: "IO_URING_OP_", entries: &[
+    (0x1, "IO_URING_OP_SUPPORTED"),
+] };
+
+pub static ENTRY_FLAGS: Table = Table { prefix: "IOSQE_", entries: &[
+    (0x1, "IOSQE_FIXED_FILE"),
+    (0x2, "IOSQE_IO_DRAIN"),
+    (0x4, "IOSQE_IO_LINK"),
+    (0x8, "IOSQE_IO_HARDLINK"),
+    (0x10, "IOSQE_ASYNC"),
+    (0x20, "IOSQE_BUFFER_SELECT"),
+    (0x40, "IOSQE_CQE_SKIP_SUCCESS"),
+] };
+
+pub static RESTRICTIONS: Table = Table { prefix: "IORING_RESTRICTION_", entries: &[
+    (0x0, "IORING_RESTRICTION_REGISTER_OP"),
+    (0x1, "IORING_RESTRICTION_SQE_OP"),
+    (0x2, "IORING_RESTRICTION_SQE_FLAGS_ALLOWED"),
+    (0x3, "IORING_RESTRICTION_SQE_FLAGS_REQUIRED"),
+] };
+
+pub static RESOURCE_FLAGS: Table = Table { prefix: "IORING_RSRC_REGISTER_", entries: &[
+    (0x1, "IORING_RSRC_REGISTER_SPARSE"),
+] };
+
+pub static SKIPPED_FILE: Table = Table { prefix: "IORING_REGISTER_", entries: &[
+    (0xfffffffe, "IORING_REGISTER_FILES_SKIP"),
+] };
+
+pub static WORKERS: Table = Table { prefix: "IO_WQ_", entries: &[
+    (0x0, "IO_WQ_BOUND"),
+    (0x1, "IO_WQ_UNBOUND"),
+] };
+
+pub static CANCEL_FLAGS: Table = Table { prefix: "IORING_ASYNC_CANCEL_", entries: &[
+    (0x1, "IORING_ASYNC_CANCEL_ALL"),
+    (0x2, "IORING_ASYNC_CANCEL_FD"),
+    (0x4, "IORING_ASYNC_CANCEL_ANY"),
+    (0x8, "IORING_ASYNC_CANCEL_FD_FIXED"),
+    (0x10, "IORING_ASYNC_CANCEL_USERDATA"),
+    (0x20, "IORING_ASYNC_CANCEL_OP"),
+] };
+
+pub static CLONE_FLAGS: Table = Table { prefix: "IORING_REGISTER_", entries: &[
+    (0x1, "IORING_REGISTER_SRC_REGISTERED"),
+    (0x2, "IORING_REGISTER_DST_REPLACE"),
+] };
+
+pub static NAPI_OPERATIONS: Table = Table { prefix: "IO_URING_NAPI_", entries: &[
+    (0x0, "IO_URING_NAPI_REGISTER_OP"),
+    (0x1, "IO_URING_NAPI_STATIC_ADD_ID"),
+    (0x2, "IO_URING_NAPI_STATIC_DEL_ID"),
+] };
+
+pub static NAPI_TRACKING: Table = Table { prefix: "IO_URING_NAPI_TRACKING_", entries: &[
+    (0x0, "IO_URING_NAPI_TRACKING_DYNAMIC"),
+    (0x1, "IO_URING_NAPI_TRACKING_STATIC"),
+    (0xff, "IO_URING_NAPI_TRACKING_INACTIVE"),
+] };
+
+pub static REGION_FLAGS: Table = Table { prefix: "IORING_MEM_REGION_", entries: &[
+    (0x1, "IORING_MEM_REGION_REG_WAIT_ARG"),
+] };
+
+pub static RECEIVE_QUEUE_FLAGS: Table = Table { prefix: "ZCRX_REG_", entries: &[
+    (0x1, "ZCRX_REG_IMPORT"),
+] };

@@ -416,3 +416,58 @@ pub static SOCKETCALLS: Table = Table { prefix: "SYS_", entries: &[
     (0x13, "SYS_RECVMMSG"),
     (0x14, "SYS_SENDMMSG"),
 ] };
+
+pub static ISDN_PROTOCOLS: Table = Table { prefix: "ISDN_P_", entries: &[
+    (0x0, "ISDN_P_BASE"),
+    (0x1, "ISDN_P_TE_S0"),
+    (0x2, "ISDN_P_NT_S0"),
+    (0x3, "ISDN_P_TE_E1"),
+    (0x4, "ISDN_P_NT_E1"),
+    (0x10, "ISDN_P_LAPD_TE"),
+    (0x11, "ISDN_P_LAPD_NT"),
+    (0x21, "ISDN_P_B_RAW"),
+    (0x22, "ISDN_P_B_HDLC"),
+    (0x23, "ISDN_P_B_X75SLP"),
+    (0x24, "ISDN_P_B_L2DTMF"),
+    (0x25, "ISDN_P_B_L2DSP"),
+    (0x26, "ISDN_P_B_L2DSPHDLC"),
+    (0x27, "ISDN_P_B_T30_FAX"),
+    (0x28, "ISDN_P_B_MODEM_ASYNC"),
+] };
+
+pub static PHONET_PROTOCOLS: Table = Table { prefix: "PN_PROTO_", entries: &[
+    (0x0, "PN_PROTO_TRANSPORT"),
+    (0x1, "PN_PROTO_PHONET"),
+    (0x2, "PN_PROTO_PIPE"),
+] };
+
+pub static CAIF_PROTOCOLS: Table = Table { prefix: "CAIFPROTO_", entries: &[
+    (0x0, "CAIFPROTO_AT"),
+    (0x1, "CAIFPROTO_DATAGRAM"),
+    (0x2, "CAIFPROTO_DATAGRAM_LOOP"),
+    (0x3, "CAIFPROTO_UTIL"),
+    (0x4, "CAIFPROTO_RFM"),
+    (0x5, "CAIFPROTO_DEBUG"),
+] };
+
+pub static NFC_PROTOCOLS: Table = Table { prefix: "NFC_SOCKPROTO_", entries: &[
+    (0x0, "NFC_SOCKPROTO_RAW"),
+    (0x1, "NFC_SOCKPROTO_LLCP"),
+] };
+
+pub static KCM_PROTOCOLS: Table = Table { prefix: "KCMPROTO_", entries: &[
+    (0x0, "KCMPROTO_CONNECTED"),
+] };
+
+pub static SMC_PROTOCOLS: Table = Table { prefix: "SMCPROTO_", entries: &[
+    (0x0, "SMCPROTO_SMC"),
+    (0x1, "SMCPROTO_SMC6"),
+] };
+
+pub static XDP_BIND_FLAGS: Table = Table { prefix: "XDP_", entries: &[
+    (0x1, "XDP_SHARED_UMEM"),
+    (0x2, "XDP_COPY"),
+    (0x4, "XDP_ZEROCOPY"),
+    (0x8, "XDP_USE_NEED_WAKEUP"),
+    (0x10, "XDP_USE_SG"),
+] };

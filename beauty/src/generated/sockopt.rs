@@ -528,3 +528,141 @@ pub static ICMP_TYPES: Table = Table { prefix: "ICMP_", entries: &[
     (0x11, "ICMP_ADDRESS"),
     (0x12, "ICMP_ADDRESSREPLY"),
 ] };
+
+pub static AX25: Table = Table { prefix: "AX25_", entries: &[
+    (0x1, "AX25_WINDOW"),
+    (0x2, "AX25_T1"),
+    (0x3, "AX25_N2"),
+    (0x4, "AX25_T3"),
+    (0x5, "AX25_T2"),
+    (0x6, "AX25_BACKOFF"),
+    (0x7, "AX25_EXTSEQ"),
+    (0x8, "AX25_PIDINCL"),
+    (0x9, "AX25_IDLE"),
+    (0xa, "AX25_PACLEN"),
+    (0xc, "AX25_IAMDIGI"),
+    (0x19, "SO_BINDTODEVICE"),
+] };
+
+pub static LLC: Table = Table { prefix: "LLC_OPT_", entries: &[
+    (0x0, "LLC_OPT_UNKNOWN"),
+    (0x1, "LLC_OPT_RETRY"),
+    (0x2, "LLC_OPT_SIZE"),
+    (0x3, "LLC_OPT_ACK_TMR_EXP"),
+    (0x4, "LLC_OPT_P_TMR_EXP"),
+    (0x5, "LLC_OPT_REJ_TMR_EXP"),
+    (0x6, "LLC_OPT_BUSY_TMR_EXP"),
+    (0x7, "LLC_OPT_TX_WIN"),
+    (0x8, "LLC_OPT_RX_WIN"),
+    (0x9, "LLC_OPT_PKTINFO"),
+] };
+
+pub static DCCP: Table = Table { prefix: "DCCP_SOCKOPT_", entries: &[
+    (0x1, "DCCP_SOCKOPT_PACKET_SIZE"),
+    (0x2, "DCCP_SOCKOPT_SERVICE"),
+    (0x3, "DCCP_SOCKOPT_CHANGE_L"),
+    (0x4, "DCCP_SOCKOPT_CHANGE_R"),
+    (0x5, "DCCP_SOCKOPT_GET_CUR_MPS"),
+    (0x6, "DCCP_SOCKOPT_SERVER_TIMEWAIT"),
+    (0xa, "DCCP_SOCKOPT_SEND_CSCOV"),
+    (0xb, "DCCP_SOCKOPT_RECV_CSCOV"),
+    (0xc, "DCCP_SOCKOPT_AVAILABLE_CCIDS"),
+    (0xd, "DCCP_SOCKOPT_CCID"),
+    (0xe, "DCCP_SOCKOPT_TX_CCID"),
+    (0xf, "DCCP_SOCKOPT_RX_CCID"),
+    (0x10, "DCCP_SOCKOPT_QPOLICY_ID"),
+    (0x11, "DCCP_SOCKOPT_QPOLICY_TXQLEN"),
+    (0x80, "DCCP_SOCKOPT_CCID_RX_INFO"),
+    (0xc0, "DCCP_SOCKOPT_CCID_TX_INFO"),
+] };
+
+pub static TIPC: Table = Table { prefix: "TIPC_", entries: &[
+    (0x7f, "TIPC_IMPORTANCE"),
+    (0x80, "TIPC_SRC_DROPPABLE"),
+    (0x81, "TIPC_DEST_DROPPABLE"),
+    (0x82, "TIPC_CONN_TIMEOUT"),
+    (0x83, "TIPC_NODE_RECVQ_DEPTH"),
+    (0x84, "TIPC_SOCK_RECVQ_DEPTH"),
+    (0x89, "TIPC_SOCK_RECVQ_USED"),
+    (0x85, "TIPC_MCAST_BROADCAST"),
+    (0x86, "TIPC_MCAST_REPLICAST"),
+    (0x87, "TIPC_GROUP_JOIN"),
+    (0x88, "TIPC_GROUP_LEAVE"),
+    (0x8a, "TIPC_NODELAY"),
+] };
+
+pub static RXRPC: Table = Table { prefix: "RXRPC_", entries: &[
+    (0x1, "RXRPC_SECURITY_KEY"),
+    (0x2, "RXRPC_SECURITY_KEYRING"),
+    (0x3, "RXRPC_EXCLUSIVE_CONNECTION"),
+    (0x4, "RXRPC_MIN_SECURITY_LEVEL"),
+    (0x5, "RXRPC_UPGRADEABLE_SERVICE"),
+    (0x6, "RXRPC_SUPPORTED_CMSG"),
+] };
+
+pub static PPPOL2TP: Table = Table { prefix: "PPPOL2TP_SO_", entries: &[
+    (0x1, "PPPOL2TP_SO_DEBUG"),
+    (0x2, "PPPOL2TP_SO_RECVSEQ"),
+    (0x3, "PPPOL2TP_SO_SENDSEQ"),
+    (0x4, "PPPOL2TP_SO_LNSMODE"),
+    (0x5, "PPPOL2TP_SO_REORDERTO"),
+] };
+
+pub static BLUETOOTH: Table = Table { prefix: "BT_", entries: &[
+    (0x4, "BT_SECURITY"),
+    (0x7, "BT_DEFER_SETUP"),
+    (0x8, "BT_FLUSHABLE"),
+    (0x9, "BT_POWER"),
+    (0xa, "BT_CHANNEL_POLICY"),
+    (0xb, "BT_VOICE"),
+    (0xc, "BT_SNDMTU"),
+    (0xd, "BT_RCVMTU"),
+    (0xe, "BT_PHY"),
+    (0xf, "BT_MODE"),
+    (0x10, "BT_PKT_STATUS"),
+    (0x11, "BT_ISO_QOS"),
+    (0x13, "BT_CODEC"),
+    (0x14, "BT_ISO_BASE"),
+] };
+
+pub static PNPIPE: Table = Table { prefix: "PNPIPE_", entries: &[
+    (0x1, "PNPIPE_ENCAP"),
+    (0x2, "PNPIPE_IFINDEX"),
+    (0x3, "PNPIPE_HANDLE"),
+    (0x4, "PNPIPE_INITSTATE"),
+] };
+
+pub static RDS: Table = Table { prefix: "RDS_", entries: &[
+    (0x1, "RDS_CANCEL_SENT_TO"),
+    (0x2, "RDS_GET_MR"),
+    (0x3, "RDS_FREE_MR"),
+    (0x5, "RDS_RECVERR"),
+    (0x6, "RDS_CONG_MONITOR"),
+    (0x7, "RDS_GET_MR_FOR_DEST"),
+    (0x8, "SO_RDS_TRANSPORT"),
+    (0xa, "SO_RDS_MSG_RXPATH_LATENCY"),
+] };
+
+pub static IUCV: Table = Table { prefix: "SO_", entries: &[
+    (0x80, "SO_IPRMDATA_MSG"),
+    (0x1000, "SO_MSGLIMIT"),
+    (0x800, "SO_MSGSIZE"),
+] };
+
+pub static CAIF: Table = Table { prefix: "CAIFSO_", entries: &[
+    (0x7f, "CAIFSO_LINK_SELECT"),
+    (0x80, "CAIFSO_REQ_PARAM"),
+    (0x81, "CAIFSO_RSP_PARAM"),
+] };
+
+pub static NFC: Table = Table { prefix: "NFC_LLCP_", entries: &[
+    (0x0, "NFC_LLCP_RW"),
+    (0x1, "NFC_LLCP_MIUX"),
+    (0x2, "NFC_LLCP_REMOTE_MIU"),
+    (0x3, "NFC_LLCP_REMOTE_LTO"),
+    (0x4, "NFC_LLCP_REMOTE_RW"),
+] };
+
+pub static KCM: Table = Table { prefix: "KCM_", entries: &[
+    (0x1, "KCM_RECV_DISABLE"),
+] };

@@ -10,6 +10,11 @@ use crate::sink::{AT_FDCWD, FdRole, Leaf, Sink};
 pub const FD: Arg = &Descriptor(When::Entry);
 /// A descriptor that the call made: a result, or a member of an output.
 pub const NEW_FD: Arg = &Descriptor(When::Exit);
+/// A descriptor in a struct that may be unused, and so is described only under `describe_fds`.
+pub const OPTIONAL_FD: Arg = &super::Custom {
+    capture: |asm, fd| asm.at_entry(|asm| asm.listed_fd(fd)),
+    decode: |_, fd, out| out.listed_fd(When::Entry, fd as i32),
+};
 /// The directory of a `path_at`.
 pub const DIRFD: Arg = &Directory;
 pub const PID: Arg = &Task(When::Entry);

@@ -18,6 +18,9 @@ const AF_PACKET: u64 = value!(FAMILIES: AF_PACKET);
 const AF_VSOCK: u64 = value!(FAMILIES: AF_VSOCK);
 const AF_ALG: u64 = value!(FAMILIES: AF_ALG);
 
+/// The index of a network interface.
+pub const INTERFACE: Arg = &Scalar(|cx, index, out| write_interface(cx, index as u32, out));
+
 /// An address whose length is in the argument of this index.
 pub struct Sockaddr(pub u8);
 
@@ -66,6 +69,24 @@ pub const fn returned(length: u8) -> Filled {
     }
 }
 
+/// The length of the address in the argument of this index. The kernel ignores it if that is NULL.
+pub struct AddressLength(pub u8);
+
+const SOCKLEN: Arg = &updated::<Int>();
+
+impl Kind for AddressLength {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        SOCKLEN.capture(asm, value);
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        match cx.arg(self.0) {
+            0 if out.shows(Part::Strace) => out.address(value),
+            _ => SOCKLEN.decode(cx, value, out),
+        }
+    }
+}
+
 pub const RETURNED_SOCKADDR: Arg = &returned(2);
 
 pub fn write_sockaddr_at(cx: &Context, when: When, address: u64, length: i32, out: &mut dyn Sink) {
@@ -111,9 +132,37 @@ pub fn write_sockaddr(cx: &Context, bytes: &[u8], out: &mut dyn Sink) {
             (AF_VSOCK, 14..) => vsock(padded(bytes), out),
             (AF_ALG, 23..) => algorithm(data, out),
             (0, _) if in_perf_words(out) => {}
-            _ => out.field(("data", "sa_data")).string(data, false),
+            (family, _) => write_rare(cx, family, data, out),
         }
     });
+}
+
+#[rustfmt::skip]
+static RARE: &[(u64, &[Field])] = &[
+    (value!(FAMILIES: AF_XDP), &[
+        field("sxdp_flags", 2, &flags(&XDP_BIND_FLAGS)), field("sxdp_ifindex", 4, INTERFACE),
+        field("sxdp_queue_id", 4, UINT), field("sxdp_shared_umem_fd", 4, INT).if_set(),
+    ]),
+    (value!(FAMILIES: AF_QIPCRTR), &[gap(2), field("sq_node", 4, HEX), field("sq_port", 4, HEX)]),
+    (value!(FAMILIES: AF_X25), &[inner("sx25_addr", &[chars_field("x25_addr", 16)])]),
+    (value!(FAMILIES: AF_MCTP), &[
+        field("__smctp_pad0", 2, HEX).if_set(), field("smctp_network", 4, HEX),
+        inner("smctp_addr", &[field("s_addr", 1, HEX)]), field("smctp_type", 1, HEX), field("smctp_tag", 1, HEX),
+        field("__smctp_pad1", 1, HEX).if_set(),
+    ]),
+];
+
+/// Programs that read JSON expect the bytes, even if the family is known.
+fn write_rare(cx: &Context, family: u64, data: &[u8], out: &mut dyn Sink) {
+    let known = RARE
+        .iter()
+        .find(|known| known.0 == family && data.len() >= size_of_fields(known.1));
+    if known.is_none() || out.shows(Part::Detail) {
+        out.field(("data", "sa_data")).string(data, false);
+    }
+    if let Some((_, fields)) = known {
+        write_fields(fields, data, &[], cx, out);
+    }
 }
 
 fn unix(data: &[u8], out: &mut dyn Sink) {

@@ -6,11 +6,12 @@ use super::address::{
 use crate::errno::errno_name;
 use crate::family::timespec::Timeval;
 use crate::generated::net::SOCKET_TYPES;
-use crate::generated::sockopt::{ICMP_TYPES, PACKET_MEMBERSHIPS, TXREHASH_MODES};
+use crate::generated::sockopt::{ICMP_TYPES, LEVELS, PACKET_MEMBERSHIPS, TXREHASH_MODES};
 use crate::prelude::*;
 
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
+    pub level: u64,
     /// The option's; empty if it has none.
     pub name: &'static str,
     /// At entry the option is set, and at exit it was got.
@@ -22,18 +23,21 @@ pub struct Value<'a> {
 
 /// The options of `SOL_SOCKET` that may be other than an `int`.
 #[rustfmt::skip]
-const NOT_INTS: [&str; 24] = [
+const NOT_INTS: [&str; 27] = [
     "SO_TYPE", "SO_PROTOCOL", "SO_DOMAIN", "SO_RCVTIMEO_OLD", "SO_SNDTIMEO_OLD", "SO_RCVTIMEO_NEW",
     "SO_SNDTIMEO_NEW", "SO_BINDTODEVICE", "SO_BINDTOIFINDEX", "SO_PEERNAME", "SO_PEERSEC", "SO_PEERGROUPS",
     "SO_PEERPIDFD", "SO_PEERCRED", "SO_MAX_PACING_RATE", "SO_BPF_EXTENSIONS", "SO_ATTACH_BPF",
     "SO_ATTACH_REUSEPORT_EBPF", "SO_MEMINFO", "SO_COOKIE", "SO_NETNS_COOKIE", "SO_TXTIME", "SO_BUF_LOCK",
-    "SO_DEVMEM_DONTNEED",
+    "SO_DEVMEM_DONTNEED", "SO_SECURITY_AUTHENTICATION", "SO_SECURITY_ENCRYPTION_TRANSPORT",
+    "SO_SECURITY_ENCRYPTION_NETWORK",
 ];
 
-fn is_int(name: &str) -> bool {
-    let general =
-        name.starts_with("SO_") && !name.starts_with("SO_VM_") && !NOT_INTS.contains(&name);
-    general || name.starts_with("NETLINK_")
+impl Value<'_> {
+    fn is_int(&self) -> bool {
+        let is_general = self.level == value!(LEVELS: SOL_SOCKET) && !self.name.is_empty();
+        (is_general && !NOT_INTS.contains(&self.name))
+            || values!(LEVELS: SOL_NETLINK SOL_TIPC).contains(&self.level)
+    }
 }
 
 pub fn write(cx: &Context, value: Value, out: &mut dyn Sink) {
@@ -62,6 +66,7 @@ fn write_beyond_strace(cx: &Context, value: Value, out: &mut dyn Sink) -> Option
         ("SO_BINDTODEVICE" | "TCP_CONGESTION" | "TCP_ULP", _) => {
             out.string(until_nul(bytes), false)
         }
+        ("SO_MAX_PACING_RATE", Some(rate)) if value.length == 4 => out.boxed(|out| out.uint(rate)),
         ("SO_PEERNAME", _) => write_sockaddr(cx, bytes, out),
         ("SO_PEERGROUPS", _) => write_ints(cx, value, out),
         _ => return None,
@@ -116,12 +121,12 @@ fn write_set(cx: &Context, value: Value, out: &mut dyn Sink) -> Option<()> {
                 "tp_frame_size",
                 "tp_frame_nr",
             ];
-            write_fields(&names, bytes.get(..16)?, out);
+            write_counts(&names, bytes.get(..16)?, out);
         }
         "PACKET_ADD_MEMBERSHIP" | "PACKET_DROP_MEMBERSHIP" => {
             write_packet_membership(cx, pod(bytes)?, out)
         }
-        name if is_int(name) && bytes.len() < 4 => return None,
+        _ if value.is_int() && bytes.len() < 4 => return None,
         _ => write_either(cx, value, out),
     }
     Some(())
@@ -131,9 +136,12 @@ fn write_got(cx: &Context, value: Value, out: &mut dyn Sink) -> Option<()> {
     let bytes = value.bytes;
     match value.name {
         "SO_GET_FILTER" => return None,
-        name if is_int(name) && bytes.is_empty() => return None,
-        name if is_int(name) && bytes.len() < 4 => out.text(Form::Binary, bytes, false),
+        _ if value.is_int() && bytes.is_empty() => return None,
+        _ if value.is_int() && bytes.len() < 4 => out.text(Form::Binary, bytes, false),
         "SO_LINGER" => write_fields(&["l_onoff", "l_linger"], bytes, out),
+        "SO_PEERPIDFD" if bytes.len() == 4 => {
+            out.boxed(|out| out.listed_fd(When::Exit, padded(bytes)))
+        }
         "SO_PEERCRED" => write_credentials(bytes, out),
         "SO_ERROR" => out.boxed(|out| {
             let number: u32 = padded(bytes);
@@ -144,7 +152,7 @@ fn write_got(cx: &Context, value: Value, out: &mut dyn Sink) -> Option<()> {
         }),
         "NETLINK_LIST_MEMBERSHIPS" => write_ints(cx, value, out),
         "PACKET_STATISTICS" => {
-            write_fields(&["tp_packets", "tp_drops", "tp_freeze_q_cnt"], bytes, out)
+            write_counts(&["tp_packets", "tp_drops", "tp_freeze_q_cnt"], bytes, out)
         }
         _ => write_either(cx, value, out),
     }
@@ -156,7 +164,7 @@ fn write_either(cx: &Context, value: Value, out: &mut dyn Sink) {
     match (value.name, pod::<i32>(value.bytes)) {
         ("ICMP_FILTER", Some(blocked)) => write_icmp_filter(blocked as u32, out),
         ("SO_TXREHASH", Some(mode)) => out.boxed(|out| out.named_or_int(&TXREHASH_MODES, mode)),
-        (name, Some(int)) if value.length == 4 || is_int(name) => out.boxed(|out| out.int(int)),
+        (_, Some(int)) if value.length == 4 || value.is_int() => out.boxed(|out| out.int(int)),
         _ => write_buffer(
             cx,
             value.when,
@@ -186,6 +194,15 @@ fn write_fields(names: &[&str], bytes: &[u8], out: &mut dyn Sink) {
     out.record(|out| {
         for (&name, int) in names.iter().zip(ints(bytes)) {
             out.field(name).int(int);
+        }
+    });
+}
+
+/// The same, of unsigned members.
+fn write_counts(names: &[&str], bytes: &[u8], out: &mut dyn Sink) {
+    out.record(|out| {
+        for (&name, int) in names.iter().zip(ints(bytes)) {
+            out.field(name).uint(int as u32);
         }
     });
 }

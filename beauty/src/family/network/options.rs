@@ -8,7 +8,7 @@ use crate::prelude::*;
 const LARGEST_STRUCT: u32 = 136;
 
 /// Each level's options, and the names that take their place in `getsockopt`.
-static NAMES: [(u64, &Table, Option<&Table>); 14] = [
+static NAMES: &[(u64, &Table, Option<&Table>)] = &[
     (value!(LEVELS: SOL_SOCKET), &SOCKET, Some(&SOCKET_GET)),
     (value!(LEVELS: SOL_TCP), &TCP, None),
     (value!(LEVELS: SOL_IP), &IP, Some(&IP_GET)),
@@ -22,6 +22,19 @@ static NAMES: [(u64, &Table, Option<&Table>); 14] = [
     (value!(LEVELS: SOL_ALG), &ALG, None),
     (value!(LEVELS: SOL_TLS), &TLS, None),
     (value!(LEVELS: SOL_XDP), &XDP, None),
+    (value!(LEVELS: SOL_AX25), &AX25, None),
+    (value!(LEVELS: SOL_LLC), &LLC, None),
+    (value!(LEVELS: SOL_DCCP), &DCCP, None),
+    (value!(LEVELS: SOL_TIPC), &TIPC, None),
+    (value!(LEVELS: SOL_RXRPC), &RXRPC, None),
+    (value!(LEVELS: SOL_PPPOL2TP), &PPPOL2TP, None),
+    (value!(LEVELS: SOL_BLUETOOTH), &BLUETOOTH, None),
+    (value!(LEVELS: SOL_PNPIPE), &PNPIPE, None),
+    (value!(LEVELS: SOL_RDS), &RDS, None),
+    (value!(LEVELS: SOL_IUCV), &IUCV, None),
+    (value!(LEVELS: SOL_CAIF), &CAIF, None),
+    (value!(LEVELS: SOL_NFC), &NFC, None),
+    (value!(LEVELS: SOL_KCM), &KCM, None),
     (value!(LEVELS: AF_VSOCK), &VSOCK, None),
 ];
 
@@ -61,6 +74,7 @@ fn write_value(cx: &Context, when: When, address: u64, length: Option<i32>, out:
     };
     let name = table(cx, when).and_then(|table| table.name(number(cx)));
     let value = Value {
+        level: (cx.arg(1) as u32).into(),
         name: name.unwrap_or_default(),
         when,
         address,
@@ -97,6 +111,10 @@ pub const GET_VALUE: Arg = &Custom {
                     asm.member(address, 0, 4, Asm::pid);
                 },
             );
+            let pidfd = value!(SOCKET: SO_PEERPIDFD) as i64;
+            asm.unless(Op::JumpNe, Reg::arg(2), pidfd, |asm| {
+                asm.member(address, 0, 4, Asm::listed_fd)
+            });
         });
     },
     decode: |cx, address, out| {
