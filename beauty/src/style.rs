@@ -37,6 +37,8 @@ pub enum Constants {
     Both,
 }
 
+type InterfaceName = fn(u32) -> Option<Vec<u8>>;
+
 /// Departures from a dialect's usual text.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spelling {
@@ -47,7 +49,7 @@ pub struct Spelling {
     /// Show the variables of an exec, and not only their number.
     pub environment: bool,
     /// Gives the strace dialect the name of the network interface with this index.
-    pub interface_name: Option<fn(u32) -> Option<Vec<u8>>>,
+    pub interface_name: Option<InterfaceName>,
 }
 
 impl Spelling {
