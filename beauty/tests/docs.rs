@@ -10,16 +10,18 @@ const START: &str = "<!-- beauty/tests/docs.rs writes this table. -->\n";
 const END: &str = "<!-- End of the table. -->";
 
 fn table() -> String {
-    let is_new = |old: &&Syscall| {
-        !syscalls(Abi::X86_64)
-            .any(|new| (new.name(), new.coverage()) == (old.name(), old.coverage()))
+    let labels = ["", "i386: ", "arm64: ", "32-bit Arm: "];
+    let mut seen = Vec::new();
+    let is_new = |&(_, syscall): &(&str, &Syscall)| {
+        let key = (syscall.name(), syscall.coverage());
+        let is_new = !seen.contains(&key);
+        seen.push(key);
+        is_new
     };
-    let native = syscalls(Abi::X86_64).map(|syscall| ("", syscall));
-    let compat = syscalls(Abi::I386)
-        .filter(is_new)
-        .map(|syscall| ("i386: ", syscall));
+    let all = (labels.into_iter().zip(Abi::ALL))
+        .flat_map(|(label, &abi)| syscalls(abi).map(move |syscall| (label, syscall)));
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (abi, syscall) in native.chain(compat) {
+    for (abi, syscall) in all.filter(is_new) {
         if let Coverage::Partial(missing) = syscall.coverage() {
             groups
                 .entry((abi, missing))

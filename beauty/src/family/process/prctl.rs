@@ -163,5 +163,5 @@ const RESULT: Arg = &Scalar(|cx, result, out| {
 pub static ROWS: &[Row] = &[
     row("prctl", NO_CLASS, &[&one_of(&PRCTL_OPTIONS), &Following(&OPTIONS, 1), &Following(&OPTIONS, 2), &Following(&OPTIONS, 3), &Following(&OPTIONS, 4)])
         .returns(RESULT)
-        .partial("options of other architectures have their arguments in hex"),
+        .partial("options of architectures other than x86 and Arm have their arguments in hex"),
 ];
