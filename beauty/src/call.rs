@@ -1,7 +1,7 @@
 //! One syscall as it was captured: the decoders' only input.
 
 use crate::abi;
-use crate::descriptor::Descriptor;
+use crate::descriptor::{Descriptor, Detail};
 
 /// A closed set of three ABIs, which a `match` can cover. [`abi::Abi`] has them all, and may grow.
 /// The functions that describe or print a call take either.
@@ -62,6 +62,20 @@ pub trait Snapshot {
     /// The name of the task that the caller knows as `pid`.
     fn task_name(&self, pid: i32) -> Option<&[u8]>;
     fn exec(&self) -> Option<&Exec>;
+
+    /// If a read that started at `address` met memory that it could not read: the bytes before that.
+    fn before_fault(&self, _when: When, _address: u64) -> Option<&[u8]> {
+        None
+    }
+
+    fn detail(&self, _when: When, _fd: i32) -> Option<Detail> {
+        None
+    }
+
+    /// Whether `fd` was found not to be open for writing. Only the plan of `vmsplice` asks.
+    fn is_read_only(&self, _fd: i32) -> bool {
+        false
+    }
 
     /// The caller's root directory, by its path outside, if the caller is in a chroot.
     fn root(&self) -> Option<&Descriptor> {

@@ -68,6 +68,29 @@ impl<'a> Context<'a> {
         Some(&bytes[..length.min(bytes.len() as u64) as usize])
     }
 
+    /// If a read at `address` met memory that it could not read: the bytes before that.
+    pub fn before_fault(&self, when: When, address: u64) -> Option<&'a [u8]> {
+        self.call
+            .snapshot
+            .before_fault(when, self.abi().untagged(address))
+    }
+
+    /// As [`Context::bytes`], but of memory that is only partly readable it gives that part.
+    pub fn readable(&self, when: When, address: u64, length: u64) -> Option<&'a [u8]> {
+        match self.before_fault(when, address) {
+            Some(bytes @ [_, ..]) => Some(&bytes[..length.min(bytes.len() as u64) as usize]),
+            _ => self.bytes(when, address, length),
+        }
+    }
+
+    /// As [`Context::string`], for one of which `shown` bytes are shown. A longer one need not end.
+    pub fn string_start(&self, when: When, address: u64, shown: usize) -> Option<(&'a [u8], bool)> {
+        self.string(when, address).or_else(|| {
+            let start = self.before_fault(when, address)?;
+            (until_nul(start).len() > shown).then(|| (until_nul(start), true))
+        })
+    }
+
     /// The string at `address` without its NUL, and whether it was cut.
     pub fn string(&self, when: When, address: u64) -> Option<(&'a [u8], bool)> {
         let bytes = self.bytes(when, address, u64::MAX)?;

@@ -20,6 +20,30 @@ pub enum Descriptor {
     Socket(Socket),
 }
 
+/// What is known of a descriptor beyond its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Detail {
+    Device {
+        is_block: bool,
+        major: u32,
+        minor: u32,
+        /// For the master of a pty, its number in `/dev/pts`.
+        terminal: Option<u32>,
+    },
+    /// The task that a pidfd stands for, while it exists.
+    Pid(u32),
+    Eventfd {
+        count: u64,
+        id: u32,
+        is_semaphore: Option<bool>,
+    },
+    Signalfd {
+        /// Bit 0 is signal 1.
+        signals: u64,
+    },
+}
+
 /// Anything with a path: a file, a directory, a device, a FIFO or a memfd.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct File {

@@ -21,6 +21,8 @@ pub struct Flow {
     pub to: Option<u8>,
     /// The result counts the `mmsghdr`s of argument 1, not bytes.
     pub messages: bool,
+    /// The data goes the other way if argument 0 is not open for writing.
+    pub is_reversible: bool,
 }
 
 /// `UIO_MAXIOV`.
@@ -30,6 +32,9 @@ const MESSAGE_WORDS: u32 = 8;
 
 impl Flow {
     pub fn capture(self, asm: &mut Asm) {
+        if self.is_reversible {
+            asm.at_entry(|asm| asm.access(Reg::arg(0)));
+        }
         let size = MESSAGE_WORDS * asm.word();
         if self.messages && asm.options.paths {
             asm.on_success(|asm| {
@@ -51,9 +56,13 @@ impl Flow {
                 .sum();
         }
         let fd = |index: u8| call.args[usize::from(index)] as i32;
+        let (from, to) = match self.is_reversible && call.snapshot.is_read_only(fd(0)) {
+            true => (self.to, self.from),
+            false => (self.from, self.to),
+        };
         Some(Transfer {
-            from: self.from.map(fd),
-            to: self.to.map(fd),
+            from: from.map(fd),
+            to: to.map(fd),
             bytes,
         })
     }

@@ -46,6 +46,6 @@ pub use print::{
 pub use registry::{Syscall, syscall, syscalls};
 pub use row::{Class, Coverage};
 pub use socketcall::multiplexed;
-pub use style::{AnyStyle, Constants, Dialect, Hex, SpelledStyle, Spelling, Style};
+pub use style::{AnyStyle, Constants, Dialect, FdWording, Hex, SpelledStyle, Spelling, Style};
 pub use table::Param;
 pub use visit::{Shape, Value, Visitor, visit_arguments, visit_result};

@@ -73,7 +73,7 @@ pub fn write_call(
             sink.note(|out| result_kind(syscall).decode(&cx, result, out));
         }
     });
-    mentioned.write(&mut object);
+    mentioned.write(call.snapshot, style.spelling.fd_wording, &mut object);
 }
 
 pub(crate) fn write_arguments(cx: &Context, syscall: Option<&Syscall>, out: &mut dyn Sink) {

@@ -133,8 +133,12 @@ impl Row {
 
     /// The result is a number of bytes that moved between the descriptors in these arguments.
     pub const fn moves(mut self, from: Option<u8>, to: Option<u8>) -> Row {
-        let messages = false;
-        self.flow = Some(Flow { from, to, messages });
+        self.flow = Some(Flow {
+            from,
+            to,
+            messages: false,
+            is_reversible: false,
+        });
         self
     }
 
@@ -144,6 +148,14 @@ impl Row {
 
     pub const fn writes(self) -> Row {
         self.moves(None, Some(0))
+    }
+
+    /// After `writes`: the call reads instead if its descriptor is not open for writing.
+    pub const fn or_reads(mut self) -> Row {
+        if let Some(flow) = &mut self.flow {
+            flow.is_reversible = true;
+        }
+        self
     }
 
     /// After `reads` or `writes`: the result is a number of `mmsghdr`s.

@@ -39,6 +39,18 @@ pub enum Constants {
 
 type InterfaceName = fn(u32) -> Option<Vec<u8>>;
 
+/// What is said of a descriptor that is described.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FdWording {
+    /// The text of its link in /proc, as in `strace -y`.
+    Links,
+    /// The same, but a socket has its protocol and its endpoints.
+    #[default]
+    Usual,
+    /// With its [`Detail`](crate::descriptor::Detail) too, as in `strace -yy`.
+    Details,
+}
+
 /// Departures from a dialect's usual text.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spelling {
@@ -50,6 +62,7 @@ pub struct Spelling {
     pub environment: bool,
     /// Gives the strace dialect the name of the network interface with this index.
     pub interface_name: Option<InterfaceName>,
+    pub fd_wording: FdWording,
 }
 
 impl Spelling {

@@ -121,6 +121,14 @@ impl Snapshot for Noise {
         self.descriptors.get(self.below(self.descriptors.len() + 1))
     }
 
+    fn before_fault(&self, _: When, _: u64) -> Option<&[u8]> {
+        (self.below(8) == 0).then(|| self.bytes(self.below(100)))
+    }
+
+    fn is_read_only(&self, _: i32) -> bool {
+        self.below(2) == 0
+    }
+
     fn task_name(&self, _: i32) -> Option<&[u8]> {
         Some(self.bytes(self.below(16)))
     }
@@ -192,6 +200,7 @@ fn styles(noise: &Noise) -> Vec<SpelledStyle> {
                 unabridged: true,
                 environment: true,
                 interface_name: Some(|index| Some(index.to_le_bytes().into())),
+                fd_wording: rtrace_beauty::FdWording::Details,
             },
             0 => Spelling {
                 hex: Hex::Buffers,

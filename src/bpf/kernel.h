@@ -54,6 +54,11 @@ typedef _Bool bool;
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
 #define SIGNAL_GROUP_EXIT 0x4
+#define ANON_INODE_FS_MAGIC 0x09041934
+#define NSFS_MAGIC 0x6e736673
+#define PID_FS_MAGIC 0x50494446
+#define PIPEFS_MAGIC 0x50495045
+#define SOCKFS_MAGIC 0x534f434b
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -74,7 +79,7 @@ struct upid { int nr; struct pid_namespace *ns; };
 struct pid { __u32 level; struct hlist_head tasks[1]; struct upid numbers[1]; };
 
 struct super_block { unsigned long s_magic; };
-struct inode { struct super_block *i_sb; unsigned long i_ino; void *i_private; };
+struct inode { struct super_block *i_sb; __u16 i_mode; __u32 i_rdev; unsigned long i_ino; void *i_private; };
 struct qstr { __u64 hash_len; const unsigned char *name; };
 struct hlist_bl_node { struct hlist_bl_node **pprev; };
 struct dentry {
@@ -86,7 +91,7 @@ struct dentry {
 struct vfsmount { struct dentry *mnt_root; };
 struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
 struct path { struct vfsmount *mnt; struct dentry *dentry; };
-struct file { struct path f_path; struct inode *f_inode; void *private_data; };
+struct file { __u32 f_mode; struct path f_path; struct inode *f_inode; void *private_data; };
 struct fdtable { __u32 max_fds; struct file **fd; };
 struct files_struct { struct fdtable *fdt; };
 struct fs_struct { struct path root; struct path pwd; };

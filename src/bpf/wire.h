@@ -71,10 +71,12 @@ enum source_tag {
 	SOURCE_FD,      /* a struct fd_description and what follows it */
 	SOURCE_SAME_FD, /* as last described in this thread's slot for the descriptor */
 	SOURCE_PID,     /* a struct pid_description */
+	SOURCE_DETAIL,  /* a struct fd_detail, which joins the description before it */
+	SOURCE_READ_ONLY, /* the descriptor is not open for writing */
 	SOURCE_AT_EXIT = 0x80,
 };
 
-/* Padded to 8 bytes. A failed read has its errno and no payload; a cut one has -E2BIG. */
+/* Padded to 8 bytes. A failed read has its errno, and the bytes before the fault. A cut one has -E2BIG. */
 struct augmented_arg {
 	__u64 source;
 	__u32 size;
@@ -92,6 +94,14 @@ struct fd_description {
 	__u64 inode;
 	__u32 kind;
 	__u32 deleted;
+};
+
+enum detail_kind { DETAIL_CHAR_DEVICE = 1, DETAIL_BLOCK_DEVICE, DETAIL_PID, DETAIL_EVENTFD, DETAIL_SIGNALFD };
+
+/* FdDetail in trace/src/wire/descriptor.rs says what the members hold. */
+struct fd_detail {
+	__u32 kind, id;
+	__u64 value, extra;
 };
 
 struct endpoint {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::{Gid, Uid, User};
 use regex::bytes::Regex;
-use rtrace_beauty::{Hex, Spelling};
+use rtrace_beauty::{FdWording, Hex, Spelling};
 
 use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
 use super::inject;
@@ -392,13 +392,18 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
             choice => choice == Color::Always,
         },
         wall_clock: output.time,
-        describe_fds: output.describe_fds,
+        describe_fds: output.describe_fds > 0,
         strsize: output.strsize,
         show_zeros: output.show_zeros,
         show_prefix: output.show_prefix,
         spelling: Spelling {
             hex: if output.hex { Hex::Buffers } else { Hex::Never },
             environment: output.env,
+            fd_wording: if output.describe_fds > 1 {
+                FdWording::Details
+            } else {
+                FdWording::Usual
+            },
             ..Spelling::default()
         },
         children: !flags.target.no_inherit,

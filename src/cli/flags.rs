@@ -133,9 +133,9 @@ pub struct OutputFlags {
     /// Wall-clock times
     #[arg(short = 'T', long)]
     pub time: bool,
-    /// Describe every descriptor, sockets too
-    #[arg(short = 'y')]
-    pub describe_fds: bool,
+    /// Describe every descriptor, sockets too; -yy adds details
+    #[arg(short = 'y', action = clap::ArgAction::Count)]
+    pub describe_fds: u8,
     /// Bytes shown of a buffer (default 32)
     #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u32).range(0..=65536)))]
     pub strsize: Option<u32>,

@@ -5,7 +5,7 @@ use std::ops::BitOr;
 
 use rtrace_beauty::plan;
 
-use super::{Options, filter, views};
+use super::{Format, Options, filter, views};
 use crate::select::Selection;
 use crate::wire::Content;
 
@@ -89,7 +89,12 @@ impl Needs {
 
 /// The least that serves `options`.
 pub fn content(options: &Options) -> Content {
-    Needs::of(options).content(options)
+    let mut content = Needs::of(options).content(options);
+    // strace reads one byte or element beyond those that it shows, and tells if it could not.
+    if options.format == Format::Strace && content.plans.memory {
+        content.plans.strsize = content.plans.strsize.saturating_add(1);
+    }
+    content
 }
 
 /// Enough for any later filter or view of the selected calls. Stacks and failure reports cost too

@@ -91,7 +91,10 @@ impl FileAttr {
             when: if GET { When::Exit } else { When::Entry },
             size: SizeOf::Given(Len::Arg(3)),
             least: size_of::<FileAttr>() as u32,
-            decode: |attr, _, _, out| {
+            decode: |attr, size, cx, out| {
+                if size > MAX_EXTENSIBLE.into() && out.shows(Part::Strace) {
+                    return out.address(cx.arg(2));
+                }
                 out.record(|out| {
                     out.field("fa_xflags").flags(&FILE_ATTRIBUTES, attr.xflags);
                     out.field("fa_extsize").uint(attr.extsize);
@@ -100,6 +103,8 @@ impl FileAttr {
                     }
                     out.field("fa_projid").hex(attr.projid);
                     out.field("fa_cowextsize").uint(attr.cowextsize);
+                    let when = if GET { When::Exit } else { When::Entry };
+                    write_unknown_tail(cx, when, cx.arg(2), (size_of::<Self>(), size), out);
                 });
             },
         }

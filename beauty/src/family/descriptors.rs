@@ -187,7 +187,7 @@ impl Struct for Delegation {
         out.record(|out| {
             out.field("d_flags").hex(self.flags);
             out.field("d_type").named(&LOCK_TYPES, self.kind);
-            if self.padding != 0 {
+            if self.padding != 0 || (self.flags != 0 && out.shows(Part::Strace)) {
                 out.field("__pad").hex(self.padding);
             }
         });

@@ -101,10 +101,13 @@ impl Kind for Entries {
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
-        let Some(bytes) = cx
-            .result()
-            .and_then(|length| cx.bytes(When::Exit, value, length))
-        else {
+        let Some(bytes) = cx.result().and_then(|length| {
+            if length == 0 {
+                Some(&[][..])
+            } else {
+                cx.bytes(When::Exit, value, length)
+            }
+        }) else {
             return out.address(value);
         };
         let count = self.parse(cx.abi(), bytes).count() as u64;

@@ -137,11 +137,31 @@ fn capture_strings(asm: &mut Asm, vector: Reg, count: Reg, most: u32) {
     });
 }
 
+/// The pointers of a vector that runs into memory that cannot be read. The kernel's copy is better.
+fn before_fault<'a>(cx: &Context<'a>, address: u64) -> Option<&'a [u8]> {
+    let readable = cx
+        .before_fault(When::Entry, address)
+        .filter(|_| kernel_copy(cx).is_none())?;
+    let word = cx.abi().word() as usize;
+    (readable.len() >= word).then(|| &readable[..readable.len() / word * word])
+}
+
+/// Where such a vector ends, if that is within the `shown` pointers.
+fn fault(cx: &Context, address: u64, shown: usize) -> Option<u64> {
+    let readable =
+        before_fault(cx, address).filter(|readable| cx.words(readable).len() <= shown)?;
+    Some(address.wrapping_add(readable.len() as u64))
+}
+
 /// The captured pointers, their number, and whether a NULL ended them.
 fn vector<'a>(
     cx: &Context<'a>,
     address: u64,
 ) -> Option<(impl Iterator<Item = u64> + use<'a>, usize, bool)> {
+    if let Some(readable) = before_fault(cx, address) {
+        let count = cx.words(readable).len();
+        return Some((cx.words(readable).take(count), count, false));
+    }
     let bytes = cx.bytes(When::Entry, address, u64::MAX)?;
     let end = cx.words(bytes).position(|pointer| pointer == 0);
     let count = end.unwrap_or(cx.words(bytes).len().saturating_sub(1));
@@ -184,12 +204,18 @@ fn write_argv(cx: &Context, address: u64, out: &mut dyn Sink) {
     };
     if let Some((pointers, count, ended)) = vector(cx, address) {
         let total = count as u64 + u64::from(!ended);
-        out.list_of(
-            pointers.enumerate().take(most.min(MAX_WORDS as usize)),
+        let shown = most.min(MAX_WORDS as usize);
+        out.list_up_to(
+            pointers.enumerate().take(shown),
             total,
+            fault(cx, address, shown),
             |out, (index, pointer)| {
                 let fallback = || kernel_word(exec?, index, ended.then_some(count));
-                match cx.string(When::Entry, pointer).or_else(fallback) {
+                match cx
+                    .string(When::Entry, pointer)
+                    .or_else(fallback)
+                    .or_else(|| cx.string_start(When::Entry, pointer, cx.text_size))
+                {
                     Some((word, cut)) => out.text(Form::Long, word, cut),
                     None => out.address(pointer),
                 }
@@ -222,8 +248,9 @@ const ENVP: Arg = &Custom {
         {
             let shown = pointers.take(MAX_SHOWN_VARIABLES as usize);
             let total = count as u64 + u64::from(!ended);
-            return out.list_of(shown, total, |out, pointer| {
-                match cx.string(When::Entry, pointer) {
+            let fault = fault(cx, address, MAX_SHOWN_VARIABLES as usize);
+            return out.list_up_to(shown, total, fault, |out, pointer| {
+                match cx.string_start(When::Entry, pointer, cx.text_size) {
                     Some((variable, cut)) => out.text(Form::Long, variable, cut),
                     None => out.address(pointer),
                 }
@@ -232,9 +259,15 @@ const ENVP: Arg = &Custom {
         out.address(address);
         let counted = vector(cx, address).and_then(|(_, count, ended)| ended.then_some(count));
         let count = counted.or(kernel_copy(cx).map(|exec| exec.envc as usize));
-        match count.filter(|_| address != 0) {
-            Some(1) => out.comment(format_args!("1 var")),
-            Some(count) => out.comment(format_args!("{count} vars")),
+        let readable = before_fault(cx, address).map(|readable| cx.words(readable).len());
+        let end = if readable.is_some() {
+            ", unterminated"
+        } else {
+            ""
+        };
+        match readable.or(count).filter(|_| address != 0) {
+            Some(1) => out.comment(format_args!("1 var{end}")),
+            Some(count) => out.comment(format_args!("{count} vars{end}")),
             None => {}
         }
     },

@@ -15,7 +15,7 @@ pub static ROWS: &[Row] = &[
     row("ustat", NO_CLASS, &[DEVICE, &output::<Ustat>()]),
     row("sysfs", NO_CLASS, &[HEX_LONG, HEX_LONG, HEX_LONG]),
     row("statmount", NO_CLASS, &[STATMOUNT_REQUEST, STATMOUNT, ULONG, &flags(&STATMOUNT_FLAGS)]),
-    row("listmount", NO_CLASS, &[LISTMOUNT_REQUEST, &array_out::<MountId>(Len::Ret), ULONG, &flags(&LISTMOUNT_FLAGS)]),
+    row("listmount", NO_CLASS, &[LISTMOUNT_REQUEST, &array_out::<MountId>(Len::RetUpTo(2)), ULONG, &flags(&LISTMOUNT_FLAGS)]),
 ];
 
 /// `struct statfs`, or the 32-bit `struct statfs64` if `LARGE`.
@@ -116,13 +116,13 @@ impl Request {
     const fn kind(decode: fn(&Request, u64, &Context, &mut dyn Sink)) -> Extensible<Request> {
         Extensible {
             when: When::Entry,
-            size: SizeOf::Member(0),
+            size: SizeOf::Leading,
             least: 24,
             decode,
         }
     }
 
-    fn write(&self, out: &mut dyn Sink, mount_and_param: impl FnOnce(&mut dyn Sink)) {
+    fn write(&self, cx: &Context, out: &mut dyn Sink, mount_and_param: impl FnOnce(&mut dyn Sink)) {
         out.record(|out| {
             out.field("size").uint(self.size);
             out.field("mnt_ns_fd").int(self.namespace_fd);
@@ -130,19 +130,26 @@ impl Request {
             if self.size as usize >= size_of::<Request>() {
                 out.field("mnt_ns_id").hex(self.namespace);
             }
+            write_unknown_tail(
+                cx,
+                When::Entry,
+                cx.arg(0),
+                (size_of::<Self>(), self.size.into()),
+                out,
+            );
         });
     }
 }
 
-const STATMOUNT_REQUEST: Arg = &Request::kind(|request, _, _, out| {
-    request.write(out, |out| {
+const STATMOUNT_REQUEST: Arg = &Request::kind(|request, _, cx, out| {
+    request.write(cx, out, |out| {
         out.field("mnt_id").hex(request.mount);
         out.field("param").flags(&STATMOUNT_MASK, request.param);
     });
 });
 
-const LISTMOUNT_REQUEST: Arg = &Request::kind(|request, _, _, out| {
-    request.write(out, |out| {
+const LISTMOUNT_REQUEST: Arg = &Request::kind(|request, _, cx, out| {
+    request.write(cx, out, |out| {
         match request.mount {
             u64::MAX => out.field("mnt_id").symbol("LSMT_ROOT"),
             id => out.field("mnt_id").hex(id),

@@ -16,7 +16,28 @@ const RWF: Arg = &flags(&READ_WRITE_FLAGS);
 const ADVICE: Arg = &one_of(&FADVISE_ADVICE);
 const SEEK: Arg = &Always(&one_of(&WHENCE));
 const SYNC_RANGE: Arg = &flags(&SYNC_FILE_RANGE_FLAGS);
-const FALLOCATE: Arg = &flags(&FALLOCATE_FLAGS);
+/// strace has no name for the plain mode.
+const FALLOCATE: Arg = &Scalar(|_, mode, out| match mode as u32 {
+    0 if out.shows(Part::Strace) => out.uint(0u32),
+    mode => out.flags(&FALLOCATE_FLAGS, mode),
+});
+/// On a pipe's read end, `vmsplice` fills its buffers. strace shows what they held before.
+const SPLICED: Arg = &Custom {
+    capture: |asm, vector| {
+        GATHERED.capture(asm, vector);
+        if asm.options.memory {
+            asm.on_success(|asm| {
+                asm.unless(Op::JumpEq, Asm::KEPT, 0, |asm| {
+                    SCATTERED.capture(asm, vector)
+                })
+            });
+        }
+    },
+    decode: |cx, vector, out| {
+        let is_read = cx.call.snapshot.is_read_only(cx.arg(0) as i32) && out.shows(Part::Native);
+        if is_read { SCATTERED } else { GATHERED }.decode(cx, vector, out);
+    },
+};
 
 /// `_llseek` has the high half first.
 const LLSEEK_OFFSET: Arg = &Always(&Scalar(|cx, low, out| {
@@ -39,7 +60,7 @@ pub static ROWS: &[Row] = &[
     row("sendfile64", DESC | NETWORK, &[FD, FD, &updated::<Uint64>()]).moves(Some(1), Some(0)),
     row("splice", DESC, &[FD, OFFSET, FD, OFFSET, ULONG, SPLICE]).moves(Some(0), Some(2)),
     row("tee", DESC, &[FD, FD, ULONG, SPLICE]).moves(Some(0), Some(1)),
-    row("vmsplice", DESC, &[FD, GATHERED, ULONG, SPLICE]).writes(),
+    row("vmsplice", DESC, &[FD, SPLICED, ULONG, SPLICE]).writes().or_reads(),
     row("copy_file_range", DESC, &[FD, OFFSET, FD, OFFSET]).moves(Some(0), Some(2)),
     row("process_vm_readv", NO_CLASS, &[PID, SCATTERED, ULONG, REMOTE]),
     row("process_vm_writev", NO_CLASS, &[PID, GATHERED, ULONG, REMOTE]),

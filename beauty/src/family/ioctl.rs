@@ -75,8 +75,8 @@ fn write_unknown(request: u32, out: &mut dyn Sink) {
 
 #[rustfmt::skip]
 const PERF_CASES: CasesByAbi = &[
-    (values_by_abi!(PERF: PERF_EVENT_IOC_ENABLE PERF_EVENT_IOC_DISABLE PERF_EVENT_IOC_RESET), &flags(&PERF_FLAGS).long()),
-    (values_by_abi!(PERF: PERF_EVENT_IOC_REFRESH), LONG),
+    (values_by_abi!(PERF: PERF_EVENT_IOC_ENABLE PERF_EVENT_IOC_DISABLE PERF_EVENT_IOC_RESET), &flags(&PERF_FLAGS)),
+    (values_by_abi!(PERF: PERF_EVENT_IOC_REFRESH), INT),
     (values_by_abi!(PERF: PERF_EVENT_IOC_PAUSE_OUTPUT), ULONG),
     (values_by_abi!(PERF: PERF_EVENT_IOC_SET_OUTPUT PERF_EVENT_IOC_SET_BPF), FD),
     (values_by_abi!(PERF: PERF_EVENT_IOC_SET_FILTER), STRING),

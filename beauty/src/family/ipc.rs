@@ -125,7 +125,7 @@ impl Kind for Message {
 
     fn decode(&self, cx: &Context, address: u64, out: &mut dyn Sink) {
         let bytes = cx
-            .bytes(self.0, address, u64::MAX)
+            .readable(self.0, address, u64::MAX)
             .filter(|_| cx.has(self.0));
         let Some((kind, text)) =
             bytes.and_then(|bytes| bytes.split_at_checked(cx.abi().word() as usize))
@@ -140,8 +140,13 @@ impl Kind for Message {
         let shown = length.min(text.len().min(cx.text_size) as u64);
         out.record(|out| {
             out.field("mtype").int(cx.long(unsigned(kind)));
-            out.field("mtext")
-                .string(&text[..shown as usize], shown < length);
+            let out = out.field("mtext");
+            let is_whole = text.len() as u64
+                >= length.min(cx.text_size as u64 + u64::from(out.shows(Part::Strace)));
+            match cx.before_fault(self.0, address) {
+                Some(_) if !is_whole => out.address(address.wrapping_add(kind.len() as u64)),
+                _ => out.string(&text[..shown as usize], shown < length),
+            }
         });
     }
 }
@@ -177,9 +182,17 @@ struct QueueAttributes {
 impl Struct for QueueAttributes {
     layouts!(Longs);
 
-    fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
+    fn decode(&self, cx: &Context, _: When, out: &mut dyn Sink) {
         out.record(|out| {
-            out.field("mq_flags").flags(&QUEUE_FLAGS, self.flags);
+            // `mq_open` ignores the flags, so strace does not name them.
+            let is_opening = || {
+                crate::syscall(cx.abi(), cx.call.nr).is_some_and(|call| call.name() == "mq_open")
+            };
+            if out.shows(Part::Strace) && is_opening() {
+                out.field("mq_flags").hex(self.flags);
+            } else {
+                out.field("mq_flags").flags(&QUEUE_FLAGS, self.flags);
+            }
             for (name, size) in ["mq_maxmsg", "mq_msgsize", "mq_curmsgs"]
                 .into_iter()
                 .zip(self.sizes)
@@ -193,7 +206,7 @@ impl Struct for QueueAttributes {
 const OPERATIONS: Arg = &array_in::<Sembuf>(Len::Int(2));
 const MSG: Arg = &flags(&MSG_FLAGS);
 const O_CREAT: u64 = value!(OPEN_FLAGS: O_CREAT);
-const ATTRIBUTES: Arg = &input::<QueueAttributes>();
+const ATTRIBUTES: Arg = &Padded(&input::<QueueAttributes>(), 64);
 const SENT: Arg = &buffer_in(Len::Arg(2));
 const RECEIVED: Arg = &buffer_out(Len::Ret);
 const TIMEOUT: Arg = &input::<Timespec>();
@@ -216,8 +229,8 @@ pub static ROWS: &[Row] = &[
     row("shmctl", IPC, &[ID, &Command(&SHM_COMMANDS, "SHM_"), &operand(1, SHM_OPERANDS)]),
     row("ipc", IPC, &[&one_of_or_int(&CALLS), HEX, HEX, HEX, HEX, HEX])
         .partial("names the call that it stands for, whose arguments are numbers"),
-    row("mq_open", DESC, &[STRING, OPEN, &IfAny(1, O_CREAT, MODE), &IfAny(1, O_CREAT, ATTRIBUTES)]).returns(NEW_FD),
-    row("mq_unlink", NO_CLASS, &[STRING]),
+    row("mq_open", DESC, &[WHOLE_STRING, OPEN, &IfAny(1, O_CREAT, MODE), &IfAny(1, O_CREAT, ATTRIBUTES)]).returns(NEW_FD),
+    row("mq_unlink", NO_CLASS, &[WHOLE_STRING]),
     row("mq_timedsend", DESC, &[FD, SENT, ULONG, UINT, TIMEOUT]),
     row("mq_timedsend_time64", DESC, &[FD, SENT, ULONG, UINT, TIMEOUT64]),
     row("mq_timedreceive", DESC, &[FD, RECEIVED, ULONG, &output::<Uint>(), TIMEOUT]).reads(),

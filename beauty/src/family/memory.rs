@@ -123,6 +123,7 @@ const RESIDENCY: Arg = &Custom {
             cx.arg(1).div_ceil(cx.layouts.page_size()),
             out,
         ),
+        None if vector != 0 && cx.arg(1) == 0 && out.shows(Part::Strace) => out.list(|_| {}),
         None => out.address(vector),
     },
 };
@@ -172,14 +173,20 @@ impl Kind for Nodes {
     fn decode(&self, cx: &Context, mask: u64, out: &mut dyn Sink) {
         let word = cx.abi().word() as usize;
         let count = cx.arg(self.1).saturating_sub(1).div_ceil(word as u64 * 8);
-        let words = elements::<Ulong>(cx, self.0, mask, count);
-        match words.filter(|_| cx.has(self.0) && cx.arg(self.1) != 1) {
-            Some(words) => out.list_of(words, count, |out, Ulong(bits)| match bits {
-                _ if out.shows(Part::Native) => out.hex(bits),
-                0 => out.word(format_args!("{bits:0width$}", width = 2 * word)),
-                _ => out.word(format_args!("{bits:#0width$x}", width = 2 * word)),
-            }),
-            None => out.address(mask),
+        let is_empty = cx.arg(self.1) == 0 && out.shows(Part::Strace);
+        match (cx.has(self.0) || is_empty) && cx.arg(self.1) != 1 {
+            true => write_elements(
+                cx,
+                self.0,
+                (mask, count),
+                out,
+                |out, Ulong(bits)| match bits {
+                    _ if out.shows(Part::Native) => out.hex(bits),
+                    0 => out.word(format_args!("{bits:0width$}", width = 2 * word)),
+                    _ => out.word(format_args!("{bits:#0width$x}", width = 2 * word)),
+                },
+            ),
+            false => out.address(mask),
         }
     }
 }

@@ -52,7 +52,8 @@ const NO_DATA: u64 = value!(MOUNT_FLAGS: MS_BIND)
     | value!(MOUNT_FLAGS: MS_PRIVATE)
     | value!(MOUNT_FLAGS: MS_SLAVE)
     | value!(MOUNT_FLAGS: MS_SHARED);
-const NO_TYPE: u64 = NO_DATA | value!(MOUNT_FLAGS: MS_REMOUNT);
+const REMOUNT: u64 = value!(MOUNT_FLAGS: MS_REMOUNT);
+const NO_TYPE: u64 = NO_DATA | REMOUNT;
 
 /// A string of `mount` that the kernel ignores under any of these flags.
 struct Setting(u64);
@@ -63,7 +64,12 @@ impl Kind for Setting {
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
-        let ignored = without_magic(cx.arg(3)).1 & self.0 != 0;
+        // A remount goes before every other operation.
+        let flags = match without_magic(cx.arg(3)).1 {
+            flags if flags & REMOUNT != 0 => REMOUNT,
+            flags => flags,
+        };
+        let ignored = flags & self.0 != 0;
         if ignored { ADDRESS } else { STRING }.decode(cx, value, out);
     }
 }
@@ -79,7 +85,7 @@ const KEY: Arg = &switch(1, &[
 #[rustfmt::skip]
 const VALUE: Arg = &switch(1, &[
     (values!(FSCONFIG_COMMANDS: FSCONFIG_SET_STRING), STRING),
-    (values!(FSCONFIG_COMMANDS: FSCONFIG_SET_BINARY), &buffer_in(Len::Int(4)).binary()),
+    (values!(FSCONFIG_COMMANDS: FSCONFIG_SET_BINARY), &UpTo(Len::Int(4), 1 << 20, &buffer_in(Len::Int(4)).binary())),
     (BY_PATH, &path_at(4)),
 ], ADDRESS);
 
@@ -96,7 +102,7 @@ const MOUNT_ATTR: Extensible<[u64; 4]> = Extensible {
     when: When::Entry,
     size: SizeOf::Given(Len::Arg(4)),
     least: 32,
-    decode: |&[set, clear, propagation, namespace], _, _, out| {
+    decode: |&[set, clear, propagation, namespace], size, cx, out| {
         out.record(|out| {
             out.field("attr_set").flags(&MOUNT_ATTRIBUTES, set);
             out.field("attr_clr").flags(&MOUNT_ATTRIBUTES, clear);
@@ -106,6 +112,7 @@ const MOUNT_ATTR: Extensible<[u64; 4]> = Extensible {
                 Ok(fd) if mapped => out.field("userns_fd").fd(fd),
                 _ => out.field("userns_fd").uint(namespace),
             }
+            write_unknown_tail(cx, When::Entry, cx.arg(3), (32, size), out);
         });
     },
 };

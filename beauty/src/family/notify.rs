@@ -9,6 +9,16 @@ use crate::prelude::*;
 
 const CLASS_BITS: u64 =
     value!(FANOTIFY_CLASSES: FAN_CLASS_CONTENT) | value!(FANOTIFY_CLASSES: FAN_CLASS_PRE_CONTENT);
+const INIT: Arg = &Scalar(|_, value, out| {
+    out.group(Group::Flags, |out| {
+        out.named(&FANOTIFY_CLASSES, value & CLASS_BITS);
+        out.hinted_bits(
+            &FANOTIFY_FLAGS,
+            u64::from(value as u32) & !CLASS_BITS,
+            FANOTIFY_FLAGS.prefix,
+        );
+    });
+});
 const MARK: Arg = &flags(&FANOTIFY_MARK_FLAGS);
 const EVENTS: Arg = &Scalar(|cx, low, out| out.flags(&FANOTIFY_EVENTS, Split(3).join(cx, low)));
 
@@ -18,7 +28,7 @@ pub static ROWS: &[Row] = &[
     row("inotify_init1", DESC, &[&flags(&INOTIFY_FLAGS)]).returns(NEW_FD),
     row("inotify_add_watch", DESC | FILE, &[FD, PATH, &flags(&INOTIFY_EVENTS)]),
     row("inotify_rm_watch", DESC, &[]),
-    row("fanotify_init", DESC, &[&mixed(&FANOTIFY_CLASSES, CLASS_BITS, &FANOTIFY_FLAGS), OPEN]).returns(NEW_FD),
+    row("fanotify_init", DESC, &[INIT, OPEN]).returns(NEW_FD),
     row("fanotify_mark", DESC | FILE, &[FD, MARK, EVENTS, &directory_or_none(3)]),
     row("fanotify_mark", DESC | FILE, &[FD, MARK, &Always(EVENTS), HIGH_HALF, &directory_or_none(4)]).only_on_32_bits()
         .params(&["fanotify_fd", "flags", "mask", "mask_hi", "dfd", "pathname"]),

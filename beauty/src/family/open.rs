@@ -14,7 +14,7 @@ pub static ROWS: &[Row] = &[
     row("creat", DESC | FILE, &[]).returns(NEW_FD),
     row("memfd_create", DESC, &[STRING, MEMFD]).returns(NEW_FD),
     row("name_to_handle_at", DESC | FILE, &[DIRFD, &path_at(0), NEW_HANDLE, MOUNT_ID, &flags(&HANDLE_AT_FLAGS)]),
-    row("open_by_handle_at", DESC, &[DIRFD, HANDLE, OPEN]).returns(NEW_FD),
+    row("open_by_handle_at", DESC, &[MOUNT_FD, HANDLE, OPEN]).returns(NEW_FD),
     row("access", FILE, &[PATH, ACCESS]),
     row("faccessat", DESC | FILE, &[DIRFD, AUTO, ACCESS]),
     row("faccessat2", DESC | FILE, &[DIRFD, AUTO, ACCESS, &flags(&ACCESS_AT_FLAGS)]),
@@ -47,13 +47,14 @@ const OPEN_HOW: Arg = &Extensible::<[u64; 3]> {
     when: When::Entry,
     size: SizeOf::Given(Len::Arg(3)),
     least: 24,
-    decode: |&[flags, mode, resolve], _, cx, out| {
+    decode: |&[flags, mode, resolve], size, cx, out| {
         out.record(|out| {
             write_open_flags(cx, flags, out.field("flags"));
             if flags & CREATING != 0 || mode != 0 {
                 out.field("mode").octal(mode);
             }
             out.field("resolve").flags(&RESOLVE_FLAGS, resolve);
+            write_unknown_tail(cx, When::Entry, cx.arg(2), (24, size), out);
         });
     },
 };
@@ -69,6 +70,12 @@ const MEMFD: Arg = &Scalar(|_, value, out| {
             out.word(format_args!("{huge}<<MFD_HUGE_SHIFT"));
         }
     });
+});
+
+/// strace does not know that it may be `AT_FDCWD`.
+const MOUNT_FD: Arg = &Always(&Custom {
+    capture: |asm, fd| DIRFD.capture(asm, fd),
+    decode: |cx, fd, out| if out.shows(Part::Strace) { FD } else { DIRFD }.decode(cx, fd, out),
 });
 
 const UNIQUE_ID: u64 = value!(HANDLE_AT_FLAGS: AT_HANDLE_MNT_ID_UNIQUE);
@@ -95,12 +102,14 @@ fn capture_handle(asm: &mut Asm, address: Reg) {
 }
 
 fn write_handle_contents(cx: &Context, when: When, address: u64, out: &mut dyn Sink) {
-    let bytes = cx.bytes(when, address, u64::MAX).unwrap_or_default();
+    let bytes = cx.readable(when, address, u64::MAX).unwrap_or_default();
     if let Some([length, kind]) = pod::<[u32; 2]>(bytes) {
         let handle = &bytes[HANDLE_HEADER..];
         let handle = &handle[..handle.len().min(length as usize)];
         out.field("handle_type").int(kind as i32);
-        if length > 0 {
+        if cx.before_fault(when, address).is_some() && out.shows(Part::Strace) {
+            out.field("f_handle").word(format_args!("???"));
+        } else if length > 0 || (when == When::Entry && out.shows(Part::Strace)) {
             out.field("f_handle")
                 .text(Form::Binary, handle, handle.len() < length as usize);
         }
@@ -109,8 +118,11 @@ fn write_handle_contents(cx: &Context, when: When, address: u64, out: &mut dyn S
 
 const HANDLE: Arg = &Custom {
     capture: |asm, address| asm.at_entry(|asm| capture_handle(asm, address)),
-    decode: |cx, address, out| match cx.pod::<u32>(When::Entry, address) {
-        Some(length) => out.record(|out| {
+    decode: |cx, address, out| match cx
+        .readable(When::Entry, address, 8)
+        .and_then(pod::<[u32; 2]>)
+    {
+        Some([length, _]) => out.record(|out| {
             out.field("handle_bytes").uint(length);
             write_handle_contents(cx, When::Entry, address, out);
         }),

@@ -22,7 +22,17 @@ const ATTRIBUTES: Arg = &Custom {
         WHOLE.capture(asm, address);
         asm.at_exit(|asm| asm.fixed(address, 8));
     },
-    decode: |cx, address, out| WHOLE.decode(cx, address, out),
+    decode: |cx, address, out| match cx.before_fault(When::Entry, address) {
+        // strace's short form needs no more than the members up to the switches.
+        Some(start)
+            if start.len() >= std::mem::offset_of!(Attr, wakeup)
+                && out.shows(Part::Strace)
+                && !cx.spelling.unabridged =>
+        {
+            (WHOLE.decode)(&padded(start), 0, cx, out);
+        }
+        _ => WHOLE.decode(cx, address, out),
+    },
 };
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -4,7 +4,7 @@ mod epoll;
 mod pollfd;
 mod select;
 
-use self::epoll::{EPOLL_MASK, EVENT, EVENTS};
+use self::epoll::{EPOLL_MASK, EVENT, EVENTS, UnlessFailed};
 use self::pollfd::{POLLFDS, Polled};
 pub use self::select::MaskArgument;
 use self::select::{FD_SET, OldSelect, Selected};
@@ -36,7 +36,7 @@ pub static ROWS: &[Row] = &[
     row("epoll_ctl", DESC, &[FD, &one_of(&EPOLL_OPERATIONS), FD, EVENT]),
     row("epoll_wait", DESC, &[FD, EVENTS, INT, INT]),
     row("epoll_pwait", DESC, &[FD, EVENTS, INT, INT, EPOLL_MASK, ULONG]),
-    row("epoll_pwait2", DESC, &[FD, EVENTS, INT, &input::<Timespec64>(), EPOLL_MASK, ULONG]),
+    row("epoll_pwait2", DESC, &[FD, EVENTS, INT, &UnlessFailed(&input::<Timespec64>()), EPOLL_MASK, ULONG]),
     row("eventfd", DESC, &[UINT]).returns(NEW_FD),
     row("eventfd2", DESC, &[UINT, &flags(&EVENTFD_FLAGS)]).returns(NEW_FD),
 ];

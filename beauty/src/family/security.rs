@@ -7,7 +7,7 @@ mod modules;
 use crate::generated::security::*;
 use crate::prelude::*;
 use capabilities::{HEADER, Sets};
-use modules::{CONTEXTS, ModuleId, NEW_CONTEXT};
+use modules::{CONTEXTS, ModuleId, NEW_CONTEXT, ROOM};
 
 pub const CAPABILITY: Arg = &Always(&one_of(&CAPABILITIES).long());
 pub const FILTER: Arg = &input::<Program>();
@@ -85,8 +85,7 @@ pub static ROWS: &[Row] = &[
         .returns(&switch(2, &[(&[0], NEW_FD)], LONG)),
     row("landlock_add_rule", DESC, &[FD, &one_of(&RULE_TYPES), RULE, &flags(&RULE_FLAGS)]),
     row("landlock_restrict_self", DESC, &[FD, HEX]),
-    row("lsm_get_self_attr", NO_CLASS, &[ATTRIBUTE, CONTEXTS, &updated::<Uint>(), &flags(&LSM_FLAGS)])
-        .partial("the module that LSM_FLAG_SINGLE asks for, and the size that E2BIG reports, are not shown"),
+    row("lsm_get_self_attr", NO_CLASS, &[ATTRIBUTE, CONTEXTS, ROOM, &flags(&LSM_FLAGS)]),
     row("lsm_set_self_attr", NO_CLASS, &[ATTRIBUTE, NEW_CONTEXT, UINT, HEX]),
-    row("lsm_list_modules", NO_CLASS, &[&array_out::<ModuleId>(Len::Ret), &updated::<Uint>(), HEX]),
+    row("lsm_list_modules", NO_CLASS, &[&array_out::<ModuleId>(Len::Ret), ROOM, HEX]),
 ];

@@ -14,7 +14,7 @@ pub const SIGNAL_NUMBER: Arg = &Always(&Scalar(|_, number, out| {
     write_signal_number(number as i32, out);
 }));
 const HOW: Arg = &Always(&one_of(&MASK_CHANGES));
-const INFO_IN: Arg = &input::<Siginfo>();
+const INFO_IN: Arg = &Padded(&input::<Siginfo>(), 128);
 const INFO_OUT: Arg = &output::<Siginfo>();
 const OLD_MASK: Arg = &Scalar(|_, mask, out| write_sigset(mask, out));
 

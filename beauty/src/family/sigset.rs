@@ -16,18 +16,26 @@ impl Struct for Sigset {
     }
 }
 
-/// A set that is two thirds full is given by what it lacks.
+/// A set that is two thirds full is given by what it lacks. Returns whether it is, and those signals.
+pub fn listed_signals(set: u64) -> (bool, impl Iterator<Item = (u64, &'static str)>) {
+    let is_complement = set.count_ones() >= 42;
+    let listed = if is_complement { !set } else { set };
+    let members = SIGNALS
+        .entries
+        .iter()
+        .filter(move |(number, _)| listed >> (number - 1) & 1 != 0);
+    (is_complement, members.copied())
+}
+
 pub fn write_sigset(set: u64, out: &mut dyn Sink) {
-    let (group, listed) = match set.count_ones() {
-        42.. => (Group::Complement, !set),
-        _ => (Group::Set, set),
+    let (is_complement, names) = listed_signals(set);
+    let group = if is_complement {
+        Group::Complement
+    } else {
+        Group::Set
     };
     out.group(group, |out| {
-        let members = SIGNALS
-            .entries
-            .iter()
-            .filter(|(number, _)| listed >> (number - 1) & 1 != 0);
-        for &(number, name) in members {
+        for (number, name) in names {
             if out.shows(Part::Strace) {
                 out.symbol_for(name.trim_start_matches(SIGNALS.prefix), Leaf::Uint(number));
             } else {

@@ -123,6 +123,32 @@ impl Struct for KexecSegment {
     }
 }
 
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct SysctlArgs {
+    name: u64,
+    /// An `int` and its padding.
+    nlen: u64,
+    oldval: u64,
+    oldlenp: u64,
+    newval: u64,
+    newlen: u64,
+    unused: [u64; 4],
+}
+
+impl Struct for SysctlArgs {
+    layouts!(UnsignedLongs);
+
+    fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
+        out.record(|out| {
+            out.field("name").address(self.name);
+            out.field("nlen").int(self.nlen as i32);
+            members!(out.address, self: oldval oldlenp newval);
+            out.field("newlen").uint(self.newlen);
+        });
+    }
+}
+
 const RESTART_COMMAND: Arg = &switch(
     2,
     &[(values!(REBOOT_COMMANDS: LINUX_REBOOT_CMD_RESTART2), STRING)],
@@ -156,7 +182,7 @@ pub static ROWS: &[Row] = &[
     row("olduname", NO_CLASS, &[&output::<Utsname<5>>()]).partial("strace gives only the address"),
     row("oldolduname", NO_CLASS, &[&output::<Utsname<5, 9>>()]).partial("strace gives only the address"),
 
-    row("_sysctl", NO_CLASS, &[ADDRESS]).params(&["args"]).partial("the struct is an address"),
+    row("_sysctl", NO_CLASS, &[&input::<SysctlArgs>()]).params(&["args"]),
     row("lookup_dcookie", NO_CLASS, &[ULONG, ADDRESS, ULONG]).params(&["cookie", "buf", "len"]),
     row("lookup_dcookie", NO_CLASS, &[&Split(1), HIGH_HALF, ADDRESS, ULONG]).params(&["cookie", "cookie_high", "buf", "len"]).only_on_32_bits(),
     vacant("ftime idle lock mpx prof", NO_CLASS, 0),

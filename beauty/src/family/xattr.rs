@@ -55,9 +55,13 @@ impl Kind for Value {
     }
 }
 
+/// `XATTR_SIZE_MAX`.
+const MAX_VALUE: u64 = 65536;
+
 /// strace leaves out a NUL at the end.
 fn write_value(cx: &Context, when: When, address: u64, length: Option<u64>, out: &mut dyn Sink) {
-    let Some(length) = length else {
+    let Some(length) = length.filter(|&length| length <= MAX_VALUE || out.shows(Part::Native))
+    else {
         return out.address(address);
     };
     let whole = cx
@@ -81,7 +85,7 @@ struct Arguments(When);
 
 impl Kind for Arguments {
     fn capture(&self, asm: &mut Asm, address: Reg) {
-        asm.at_entry(|asm| asm.fixed(address, size_of::<XattrArgs>() as u32));
+        asm.at_entry(|asm| asm.array(address, Reg::arg(5), 1, MAX_EXTENSIBLE));
         asm.at(self.0, |asm| {
             asm.member(
                 address,
@@ -99,7 +103,7 @@ impl Kind for Arguments {
 
     fn decode(&self, cx: &Context, address: u64, out: &mut dyn Sink) {
         let Some(args) = cx
-            .bytes(When::Entry, address, cx.arg(5))
+            .readable(When::Entry, address, cx.arg(5))
             .and_then(pod::<XattrArgs>)
         else {
             return out.address(address);
@@ -112,6 +116,13 @@ impl Kind for Arguments {
             write_value(cx, self.0, args.value, length, out.field("value"));
             out.field("size").uint(args.size);
             out.field("flags").flags(&XATTR_FLAGS, args.flags);
+            write_unknown_tail(
+                cx,
+                When::Entry,
+                address,
+                (size_of::<XattrArgs>(), cx.arg(5)),
+                out,
+            );
         });
     }
 }

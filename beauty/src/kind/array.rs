@@ -7,7 +7,7 @@ use crate::call::When;
 use crate::context::Context;
 use crate::plan::Reg;
 use crate::plan::asm::Asm;
-use crate::sink::Sink;
+use crate::sink::{Part, Sink};
 
 /// An array, cut to `strsize` elements.
 pub struct Array<T> {
@@ -56,12 +56,15 @@ pub fn elements<'a, T: Struct>(
     count: u64,
 ) -> Option<impl Iterator<Item = T> + use<'a, T>> {
     let (abi, size) = (cx.abi(), T::size(cx.abi())?);
-    let bytes = cx.bytes(
+    let bytes = cx.readable(
         when,
         address,
         count.min(cx.strsize as u64) * u64::from(size),
     )?;
     let chunks = bytes.chunks_exact(size as usize);
+    if chunks.len() == 0 && !bytes.is_empty() {
+        return None;
+    }
     Some(chunks.filter_map(move |chunk| T::parse(abi, chunk)))
 }
 
@@ -73,10 +76,35 @@ pub fn write_array<T: Struct>(
     count: u64,
     out: &mut dyn Sink,
 ) {
-    match elements::<T>(cx, when, address, count) {
-        Some(items) => out.list_of(items, count, |out, item| item.decode(cx, when, out)),
-        None => out.address(address),
-    }
+    write_elements(cx, when, (address, count), out, |out, item: T| {
+        item.decode(cx, when, out)
+    });
+}
+
+/// The same, with `write` for each element. Elements that could not be read end the list.
+pub fn write_elements<T: Struct>(
+    cx: &Context,
+    when: When,
+    (address, count): (u64, u64),
+    out: &mut dyn Sink,
+    mut write: impl FnMut(&mut dyn Sink, T),
+) {
+    let size = u64::from(T::size(cx.abi()).unwrap_or(1));
+    let end = count
+        .checked_mul(size)
+        .and_then(|length| length.checked_add(address));
+    // strace does not read an array that is longer than all memory.
+    let items = elements::<T>(cx, when, address, count)
+        .filter(|_| end.is_some() || !out.shows(Part::Strace));
+    let Some(items) = items else {
+        return out.address(address);
+    };
+    let readable = cx
+        .before_fault(when, address)
+        .map(|bytes| bytes.len() as u64 / size);
+    let fault = readable.filter(|&readable| readable <= cx.strsize as u64);
+    let fault = fault.map(|readable| address.wrapping_add(readable * size));
+    out.list_up_to(items, count, fault, |out, item| write(out, item));
 }
 
 impl<T: Struct> Kind for Array<T> {
@@ -90,6 +118,9 @@ impl<T: Struct> Kind for Array<T> {
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
         match self.length.get(cx).filter(|_| cx.has(self.when)) {
             Some(count) => write_array::<T>(cx, self.when, value, count, out),
+            None if value != 0 && self.length.is_always_zero(cx) && out.shows(Part::Strace) => {
+                out.list(|_| {})
+            }
             None => out.address(value),
         }
     }

@@ -1,12 +1,13 @@
 //! Kinds that depend on another argument, and kinds that adjust another kind.
 
-use super::{Arg, Kind, Operand, Presence, UNUSED};
+use super::{Arg, Kind, Len, Operand, Presence, UNUSED};
 use crate::abi::Abi;
+use crate::call::When;
 use crate::context::Context;
 use crate::lookup::AbiValues;
 use crate::plan::asm::Asm;
 use crate::plan::{Op, Reg};
-use crate::sink::Sink;
+use crate::sink::{Part, Sink};
 
 /// A constant that selects a case.
 pub trait CaseKey: Sync + 'static {
@@ -188,6 +189,42 @@ impl Kind for Beside {
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        self.0.decode(cx, value, out);
+    }
+}
+
+/// The kind, but for a length that the kernel refuses as too large, strace gives only the address.
+pub struct UpTo(pub Len, pub u64, pub Arg);
+
+impl Kind for UpTo {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        self.2.capture(asm, value);
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        if self.0.get(cx) > Some(self.1) && out.shows(Part::Strace) {
+            return out.address(value);
+        }
+        self.2.decode(cx, value, out);
+    }
+}
+
+/// An input of this many bytes on a 64-bit ABI, of which the kind needs only the start. strace gives
+/// the address unless it can read them all.
+pub struct Padded(pub Arg, pub u32);
+
+impl Kind for Padded {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        self.0.capture(asm, value);
+        if asm.abi.is_native() {
+            asm.at_entry(|asm| asm.fixed(value, self.1));
+        }
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        if out.shows(Part::Strace) && cx.before_fault(When::Entry, value).is_some() {
+            return out.address(value);
+        }
         self.0.decode(cx, value, out);
     }
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Kind, Len, MAX_FOLLOWED, Struct, elements, layouts, write_array, write_buffer};
+use super::{Kind, Len, MAX_FOLLOWED, Struct, layouts, write_array, write_buffer, write_elements};
 use crate::call::When;
 use crate::context::Context;
 use crate::plan::Reg;
@@ -67,10 +67,7 @@ pub fn write_iovecs(
     out: &mut dyn Sink,
     data: impl Fn(u64, u64, &mut dyn Sink),
 ) {
-    let Some(iovecs) = elements::<Iovec>(cx, when, vector, count) else {
-        return out.address(vector);
-    };
-    out.list_of(iovecs, count, |out, iovec| {
+    write_elements(cx, when, (vector, count), out, |out, iovec: Iovec| {
         let length = iovec.len.min(total);
         if total != u64::MAX {
             total -= length;

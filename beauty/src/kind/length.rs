@@ -35,6 +35,15 @@ impl Len {
         }
     }
 
+    /// Whether it is zero whatever the call returns.
+    pub fn is_always_zero(self, cx: &Context) -> bool {
+        match self {
+            Len::RetUpTo(index) => cx.arg(index) == 0,
+            Len::Ret => false,
+            _ => self.get(cx) == Some(0),
+        }
+    }
+
     /// `None` if it depends on a result that the call did not give.
     pub fn get(self, cx: &Context) -> Option<u64> {
         match self {

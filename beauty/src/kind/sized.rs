@@ -7,7 +7,10 @@ use crate::call::When;
 use crate::context::{Context, padded, pod};
 use crate::plan::Reg;
 use crate::plan::asm::Asm;
-use crate::sink::Sink;
+use crate::sink::{Form, Group, Part, Sink};
+
+/// The kernel refuses a struct that is larger than a page.
+pub const MAX_EXTENSIBLE: u32 = 4096;
 
 /// A struct that grows with the kernel's versions. Members past its size read as zero.
 pub struct Extensible<T> {
@@ -24,42 +27,105 @@ pub enum SizeOf {
     Given(Len),
     /// The struct's own `u32` at this offset, in which 0 means the first version.
     Member(usize),
+    /// The `u32` that the struct starts with.
+    Leading,
 }
 
 impl<T: Pod> Extensible<T> {
-    fn read(&self, cx: &Context, address: u64) -> Option<(T, u64)> {
-        let bytes = cx.bytes(self.when, address, u64::MAX)?;
-        let size = match self.size {
-            SizeOf::Given(length) => length.get(cx)?,
+    fn size(&self, cx: &Context, bytes: &[u8]) -> Option<u64> {
+        match self.size {
+            SizeOf::Given(length) => length.get(cx),
+            SizeOf::Leading => pod::<u32>(bytes).map(u64::from),
             SizeOf::Member(offset) => match pod::<u32>(bytes.get(offset..)?)? {
-                0 => self.least.into(),
-                size => size.into(),
+                0 => Some(self.least.into()),
+                size => Some(size.into()),
             },
-        };
-        let known = bytes.get(..size.min(size_of::<T>() as u64) as usize)?;
-        (size >= self.least.into()).then(|| (padded(known), size))
+        }
     }
 }
 
 impl<T: Pod> Kind for Extensible<T> {
     fn capture(&self, asm: &mut Asm, value: Reg) {
-        let most = size_of::<T>() as u32;
-        let build = |asm: &mut Asm, size| asm.array(value, size, 1, most);
+        let build = |asm: &mut Asm, size| asm.array(value, size, 1, MAX_EXTENSIBLE);
+        let own_size_at = |asm: &mut Asm, offset| {
+            asm.fixed(value, self.least);
+            asm.member(value, offset, 4, build);
+        };
         asm.at(self.when, |asm| match self.size {
             SizeOf::Given(length) => length.with_reg(asm, build),
-            SizeOf::Member(offset) => {
-                asm.fixed(value, self.least);
-                asm.member(value, offset, 4, build);
-            }
+            SizeOf::Member(offset) => own_size_at(asm, offset),
+            SizeOf::Leading => own_size_at(asm, 0),
         });
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
-        match self.read(cx, value).filter(|_| cx.has(self.when)) {
-            Some((read, size)) => (self.decode)(&read, size, cx, out),
-            None => out.address(value),
+        let bytes = cx
+            .readable(self.when, value, u64::MAX)
+            .filter(|_| cx.has(self.when));
+        let Some((bytes, size)) = bytes.and_then(|bytes| Some((bytes, self.size(cx, bytes)?)))
+        else {
+            return out.address(value);
+        };
+        let is_too_small = size < self.least.into();
+        match (
+            bytes.get(..size.min(size_of::<T>() as u64) as usize),
+            self.size,
+        ) {
+            (Some(known), _) if !is_too_small => (self.decode)(&padded(known), size, cx, out),
+            (_, SizeOf::Leading | SizeOf::Member(0)) if is_too_small => write_size_alone(size, out),
+            (_, SizeOf::Leading) => out.record(|out| {
+                out.field("size").uint(size);
+                write_unreadable_rest(out);
+            }),
+            _ => out.address(value),
         }
     }
+}
+
+/// A struct that is too small to have any other member.
+pub fn write_size_alone(size: u64, out: &mut dyn Sink) {
+    out.record(|out| out.field("size").uint(size));
+}
+
+/// Inside a record: the remaining members could not be read.
+pub fn write_unreadable_rest(out: &mut dyn Sink) {
+    if out.shows(Part::Text) {
+        out.word(format_args!("???"));
+    } else {
+        out.more();
+    }
+}
+
+/// Inside a record: what follows the `known` bytes of the struct of `size` at `address`, unless it is all zeros.
+pub fn write_unknown_tail(
+    cx: &Context,
+    when: When,
+    address: u64,
+    (known, size): (usize, u64),
+    out: &mut dyn Sink,
+) {
+    let size = size.min(MAX_EXTENSIBLE.into());
+    if size <= known as u64 {
+        return;
+    }
+    let Some(tail) = cx
+        .bytes(when, address, size)
+        .and_then(|bytes| bytes.get(known..size as usize))
+    else {
+        return write_unreadable_rest(out);
+    };
+    if tail.iter().all(|&byte| byte == 0) {
+        return;
+    }
+    let shown = &tail[..tail.len().min(cx.text_size)];
+    let write = |out: &mut dyn Sink| out.text(Form::Binary, shown, shown.len() < tail.len());
+    if !out.shows(Part::Strace) {
+        return write(out.field("unknown_tail"));
+    }
+    out.group(Group::Phrase, |out| {
+        out.word(format_args!("/* bytes {known}..{} */", size - 1));
+        write(out);
+    });
 }
 
 /// An output whose room, and then whose length, is in the `int` that another argument points to.

@@ -5,7 +5,7 @@ use crate::call::When;
 use crate::context::Context;
 use crate::plan::asm::Asm;
 use crate::plan::{MAX_STRING, Reg};
-use crate::sink::{AT_FDCWD, Form, Sink};
+use crate::sink::{AT_FDCWD, Form, Part, Sink};
 use crate::style::Hex;
 
 /// A path that is relative to the working directory.
@@ -58,12 +58,13 @@ impl Kind for Str {
     }
 
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
-        let Some((text, cut)) = cx.string(When::Entry, value) else {
+        let most = self.0.map_or(cx.text_size, |most| most as usize);
+        let Some((text, cut)) = cx.string_start(When::Entry, value, most) else {
             return out.address(value);
         };
-        let shown = text
-            .len()
-            .min(self.0.map_or(cx.text_size, |most| most as usize));
+        // Of a path that is too long, strace shows as much as would have fitted before a NUL.
+        let is_too_long = self.0 == Some(MAX_STRING) && cut && out.shows(Part::Strace);
+        let shown = text.len().min(most - usize::from(is_too_long));
         out.string(&text[..shown], cut || shown < text.len());
     }
 }

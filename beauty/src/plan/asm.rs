@@ -251,6 +251,13 @@ impl<'a> Asm<'a> {
         }
     }
 
+    /// Notes whether `fd` is closed to writing, and sets [`Asm::KEPT`] to that.
+    pub fn access(&mut self, fd: Reg) {
+        if self.wants_paths() {
+            self.push(Op::Fd, Self::KEPT, fd, 1, 0);
+        }
+    }
+
     /// Describes one of many descriptors, under `fd_arrays` only.
     pub fn listed_fd(&mut self, fd: Reg) {
         if self.options.fd_arrays {

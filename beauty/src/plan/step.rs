@@ -54,12 +54,13 @@ impl Reg {
 pub enum Op {
     End,
     /// Capture `b * scale + imm` bytes at address `a`, cut to `limit`. `b` counts as at most
-    /// `u32::MAX`. Nothing is captured for NULL or for no bytes.
+    /// `u32::MAX`. Nothing is captured for NULL or for no bytes. A read that fails keeps the bytes before the fault.
     Bytes,
     /// Capture the string at address `a` with its NUL, cut to `limit` (at most [`MAX_STRING`]).
     String,
     /// Describe descriptor `(a + imm) as i32`; `AT_FDCWD` describes the working directory.
     /// Unless `limit` is 0, a task that is in a chroot has its root directory described too.
+    /// With a `scale` of 1, it only notes whether descriptor `b` is closed to writing, and sets `a` to that.
     Fd,
     /// Capture the name of the task whose id is `a as i32` in the caller's PID namespace.
     Pid,

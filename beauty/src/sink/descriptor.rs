@@ -1,11 +1,12 @@
-//! The wording of what a descriptor refers to, which is that of `strace -yy` in every dialect.
+//! The wording of what a descriptor refers to, which is strace's in every dialect.
 
 use super::FdRole;
 use super::cursor::push_decimal;
 use super::escape::push_word;
 use crate::call::{Snapshot, When};
-use crate::descriptor::{Descriptor, Endpoints, Socket};
+use crate::descriptor::{Descriptor, Detail, Endpoints, Socket};
 use crate::generated::netlink::PROTOCOLS;
+use crate::style::{FdWording, Hex};
 
 pub const AT_FDCWD: i32 = -100;
 
@@ -20,6 +21,51 @@ pub fn find(snapshot: &dyn Snapshot, fd: i32, role: FdRole, all: bool) -> Option
         _ => return None,
     };
     snapshot.descriptor(when, fd)
+}
+
+/// A description, and how much of it is told.
+#[derive(Clone, Copy)]
+pub struct Worded<'a> {
+    pub descriptor: &'a Descriptor,
+    pub detail: Option<Detail>,
+    has_endpoints: bool,
+}
+
+impl<'a> Worded<'a> {
+    /// `descriptor` is what [`find`] gave for `fd`.
+    #[inline]
+    pub fn new(
+        snapshot: &dyn Snapshot,
+        fd: i32,
+        descriptor: &'a Descriptor,
+        wording: FdWording,
+    ) -> Self {
+        let is_its_side = |&when: &When| {
+            snapshot
+                .descriptor(when, fd)
+                .is_some_and(|it| std::ptr::eq(it, descriptor))
+        };
+        let detail =
+            || snapshot.detail([When::Entry, When::Exit].into_iter().find(is_its_side)?, fd);
+        Worded {
+            descriptor,
+            detail: (wording == FdWording::Details).then(detail).flatten(),
+            has_endpoints: wording != FdWording::Links,
+        }
+    }
+
+    #[inline]
+    pub fn push(self, out: &mut Vec<u8>, name: impl Fn(&mut Vec<u8>, &[u8])) {
+        match (self.detail, self.descriptor) {
+            (Some(detail), _) => {
+                super::detail::push(out, detail, |out| push(out, self.descriptor, name))
+            }
+            (None, Descriptor::Socket(socket)) if !self.has_endpoints => {
+                push_numbered(out, b"socket", socket.inode)
+            }
+            (None, descriptor) => push(out, descriptor, name),
+        }
+    }
 }
 
 /// `name` escapes the bytes that come from the target.
@@ -45,13 +91,15 @@ pub fn push(out: &mut Vec<u8>, descriptor: &Descriptor, name: impl Fn(&mut Vec<u
 }
 
 /// `<description>`, as it follows a descriptor's number in text.
-pub fn push_angled(out: &mut Vec<u8>, descriptor: &Descriptor, unicode: bool) {
+pub fn push_angled(out: &mut Vec<u8>, worded: Worded, unicode: bool, hex: Hex) {
     let angles = false;
+    let is_path = matches!(worded.descriptor, Descriptor::File(_));
+    let hex = if is_path { hex } else { Hex::Never };
     let escaper = super::escape::Escaper { unicode, angles };
     out.push(b'<');
-    push(out, descriptor, |out, name| escaper.push(out, name));
+    worded.push(out, |out, name| escaper.push_in(hex, out, name));
     out.push(b'>');
-    if is_deleted(descriptor) {
+    if is_deleted(worded.descriptor) {
         out.extend_from_slice(b"(deleted)");
     }
 }

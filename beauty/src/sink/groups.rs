@@ -47,6 +47,17 @@ impl dyn Sink + '_ {
         &mut self,
         items: impl IntoIterator<Item = T>,
         total: u64,
+        write: impl FnMut(&mut Self, T),
+    ) {
+        self.list_up_to(items, total, None, write);
+    }
+
+    /// The same, for a list that may run into memory that cannot be read, at `fault`.
+    pub fn list_up_to<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        total: u64,
+        fault: Option<u64>,
         mut write: impl FnMut(&mut Self, T),
     ) {
         self.list(|out| {
@@ -58,9 +69,20 @@ impl dyn Sink + '_ {
                 write(out, item);
                 shown += 1;
             }
-            if shown < total {
-                out.more();
+            match fault {
+                Some(address) if shown < total => out.unreadable(address),
+                None if shown < total => out.more(),
+                _ => {}
             }
+        });
+    }
+
+    /// Ends a list whose next element, at `address`, could not be read.
+    pub fn unreadable(&mut self, address: u64) {
+        self.more();
+        self.group(Group::Comment, |out| {
+            out.only(Part::Native, |out| out.word(format_args!("unreadable at")));
+            out.address(address);
         });
     }
 

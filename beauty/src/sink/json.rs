@@ -1,11 +1,12 @@
 //! JSON, with descriptors and tasks as numbers, and their descriptions apart.
 
 use super::cursor::{Cursor, push_decimal, push_hex};
+use super::descriptor::Worded;
 use super::{FdRole, Form, Frame, Group, Key, Leaf, Part, Sink, descriptor};
 use crate::call::{Snapshot, When};
 use crate::descriptor::Descriptor;
 use crate::json::{Object, Value};
-use crate::style::Style;
+use crate::style::{FdWording, StyleRef};
 
 /// The numbers met in one call, each with its description; the first `N` of them.
 struct Mentions<'a, T: ?Sized, const N: usize>([Option<(i32, &'a T)>; N]);
@@ -26,11 +27,12 @@ impl<'a, T: ?Sized, const N: usize> Mentions<'a, T, N> {
         }
     }
 
-    fn write(&self, out: Value, describe: impl Fn(Value, &T)) {
+    fn write(&self, out: Value, describe: impl Fn(Value, i32, &T)) {
         out.object(|object| {
             for (number, description) in self.0.iter().map_while(|slot| *slot) {
                 describe(
                     object.member_named(|out| push_decimal(out, number)),
+                    number,
                     description,
                 );
             }
@@ -55,13 +57,13 @@ impl Mentioned<'_> {
     }
 
     /// The member `fds`, `pids` if a task was named, and `line_cut` if the line was full.
-    pub fn write(&self, object: &mut Object) {
-        self.fds.write(object.member("fds"), |value, found| {
-            value.with(|out| push_descriptor(out, found))
+    pub fn write(&self, snapshot: &dyn Snapshot, wording: FdWording, object: &mut Object) {
+        self.fds.write(object.member("fds"), |value, fd, found| {
+            value.with(|out| push_descriptor(out, Worded::new(snapshot, fd, found, wording)))
         });
         if self.pids.0[0].is_some() {
             self.pids
-                .write(object.member("pids"), |value, name| value.bytes(name));
+                .write(object.member("pids"), |value, _, name| value.bytes(name));
         }
         if self.is_cut {
             object.member("line_cut").boolean(true);
@@ -73,16 +75,17 @@ fn push_bytes(out: &mut Vec<u8>, bytes: &[u8], cut: bool) {
     Value::at_end_of(out).maybe_cut_bytes(bytes, cut);
 }
 
-fn push_descriptor(out: &mut Vec<u8>, found: &Descriptor) {
-    if let Descriptor::File(file) = found
+fn push_descriptor(out: &mut Vec<u8>, found: Worded) {
+    if let Descriptor::File(file) = found.descriptor
+        && found.detail.is_none()
         && !file.deleted
     {
         return push_bytes(out, &file.path, file.cut);
     }
     // The raw description is put together at the end of `out`, and then replaced by its JSON.
     let start = out.len();
-    descriptor::push(out, found, Vec::extend_from_slice);
-    if descriptor::is_deleted(found) {
+    found.push(out, Vec::extend_from_slice);
+    if descriptor::is_deleted(found.descriptor) {
         out.extend_from_slice(b" (deleted)");
     }
     let mut raw = [0; 4200];
@@ -95,7 +98,7 @@ fn push_descriptor(out: &mut Vec<u8>, found: &Descriptor) {
 
 pub struct JsonSink<'a, 'call> {
     cursor: Cursor<'a>,
-    style: &'a Style,
+    style: &'a StyleRef<'a>,
     snapshot: &'call dyn Snapshot,
     mentioned: &'a mut Mentioned<'call>,
 }
@@ -103,7 +106,7 @@ pub struct JsonSink<'a, 'call> {
 impl<'a, 'call> JsonSink<'a, 'call> {
     pub fn new(
         snapshot: &'call dyn Snapshot,
-        style: &'a Style,
+        style: &'a StyleRef<'a>,
         mentioned: &'a mut Mentioned<'call>,
         out: &'a mut Vec<u8>,
     ) -> Self {

@@ -5,6 +5,7 @@
 
 mod cursor;
 pub mod descriptor;
+mod detail;
 pub mod escape;
 mod groups;
 pub mod json;

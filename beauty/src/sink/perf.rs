@@ -4,12 +4,12 @@ use owo_colors::Color;
 use owo_colors::colors::{Blue, Cyan, Default as Plain, Green, Magenta, Red, Yellow};
 
 use super::cursor::{Cursor, push_address, push_decimal, push_hex, push_octal};
-use super::descriptor::{self, AT_FDCWD};
+use super::descriptor::{self, AT_FDCWD, Worded};
 use super::escape::{Escaper, push_word};
 use super::{FdRole, Form, Frame, Group, Key, Leaf, Part, Sink, Text};
 use crate::call::Snapshot;
 use crate::descriptor::Descriptor;
-use crate::style::Style;
+use crate::style::{Hex, StyleRef};
 
 const ESCAPER: Escaper = Escaper {
     unicode: true,
@@ -56,12 +56,12 @@ fn push_string(out: &mut Vec<u8>, text: Text) {
 
 pub struct PerfSink<'a> {
     cursor: Cursor<'a>,
-    style: &'a Style,
+    style: &'a StyleRef<'a>,
     snapshot: &'a dyn Snapshot,
 }
 
 impl<'a> PerfSink<'a> {
-    pub fn new(snapshot: &'a dyn Snapshot, style: &'a Style, out: &'a mut Vec<u8>) -> Self {
+    pub fn new(snapshot: &'a dyn Snapshot, style: &'a StyleRef<'a>, out: &'a mut Vec<u8>) -> Self {
         PerfSink {
             cursor: Cursor::new(out),
             style,
@@ -92,8 +92,9 @@ impl<'a> PerfSink<'a> {
         if let Some(found) = descriptor::find(self.snapshot, fd, role, all)
             && (all || matches!(found, Descriptor::File(_)))
         {
+            let found = Worded::new(self.snapshot, fd, found, self.style.spelling.fd_wording);
             self.paint(DESCRIPTOR_COLOR, |out| {
-                descriptor::push_angled(out, found, true);
+                descriptor::push_angled(out, found, true, Hex::Never);
             });
         }
     }

@@ -1,7 +1,7 @@
 //! The text of strace 7.2.
 
 use super::cursor::{Cursor, push_address, push_decimal, push_hex, push_octal};
-use super::descriptor::{self, AT_FDCWD};
+use super::descriptor::{self, AT_FDCWD, Worded};
 use super::escape::{Escaper, push_word};
 use super::{FdRole, Form, Frame, Group, Key, Leaf, Part, Sink, Text};
 use crate::call::Snapshot;
@@ -59,7 +59,8 @@ impl<'a> StraceSink<'a> {
         if self.style.describe_fds
             && let Some(found) = descriptor::find(self.snapshot, fd, role, true)
         {
-            descriptor::push_angled(self.cursor.out, found, false);
+            let found = Worded::new(self.snapshot, fd, found, self.style.spelling.fd_wording);
+            descriptor::push_angled(self.cursor.out, found, false, self.style.spelling.hex);
         }
     }
 

@@ -3,14 +3,9 @@
 #pragma once
 
 #include "../path.h"
+#include "detail.h"
 #include "socket.h"
 #include "stage.h"
-
-#define ANON_INODE_FS_MAGIC 0x09041934
-#define NSFS_MAGIC 0x6e736673
-#define PID_FS_MAGIC 0x50494446
-#define PIPEFS_MAGIC 0x50495045
-#define SOCKFS_MAGIC 0x534f434b
 
 static __always_inline __u64 root_identity(const struct climb *at)
 {
@@ -156,6 +151,15 @@ GLOBAL int describe_anew(struct task_state *state, __u32 fd, __u64 path)
 	return 0;
 }
 
+/* A socket's endpoints and an eventfd's count change under one inode, and all ptys share another. */
+static __always_inline bool may_change(__u32 kind, __u64 inode)
+{
+	if (!settings.describe_all)
+		return kind == FD_SOCKET;
+	return kind == FD_SOCKET || kind == FD_ANONYMOUS || kind == FD_PIDFD ||
+	       PEEK_INLINE(inode, inode, i_rdev) == PTMX_DEVICE;
+}
+
 /* Returns the address of the descriptor's struct path, if that has to be described. */
 GLOBAL __u64 check_fd(struct task_state *state, __u32 fd)
 {
@@ -194,8 +198,7 @@ GLOBAL __u64 check_fd(struct task_state *state, __u32 fd)
 	bpf_loop(MAX_CLIMB, mark_component, &walk, 0);
 	walk.mark = mix(walk.mark, walk.at.dentry + walk.at.root_dentry) | 1;
 
-	/* A socket's endpoints change under the same inode. */
-	if (state->fd_marks[slot] != walk.mark || kind == FD_SOCKET) {
+	if (state->fd_marks[slot] != walk.mark || may_change(kind, inode)) {
 		state->fd_marks[slot] = walk.mark;
 		return path;
 	}
@@ -209,8 +212,11 @@ static __always_inline void describe_fd(struct task_state *state, __u32 fd)
 {
 	__u64 path = check_fd(state, fd);
 
-	if (path)
-		describe_anew(state, fd, path);
+	if (!path)
+		return;
+	describe_anew(state, fd, path);
+	if (settings.describe_all)
+		describe_detail(state, fd, path);
 }
 
 /* Follows describe_fd, which notices a change of root. A root that is no chroot is described once. */

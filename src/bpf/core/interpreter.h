@@ -49,6 +49,14 @@ static __always_inline long read_user_string(__u8 *to, __u64 size, __u64 from, s
 	return read > (long)size ? (long)size : read;
 }
 
+/* After a read of `size` bytes has failed: reads those of its first page, and returns their number. */
+static __always_inline __u64 read_to_page_end(__u8 *to, __u64 size, __u64 from, struct task_struct *other)
+{
+	__u64 in_page = PAGE_SIZE - (from & (PAGE_SIZE - 1));
+
+	return in_page > size || read_user(to, in_page, from, other) ? 0 : in_page;
+}
+
 /* Copies one chunk, and returns whether more remain. */
 static __always_inline bool copy_bytes(struct task_state *state, __u64 address, __u64 wanted, __u32 limit,
 				       struct task_struct *other)
@@ -68,7 +76,7 @@ static __always_inline bool copy_bytes(struct task_state *state, __u64 address, 
 	err = read_user(arg->payload, size, address + copied, other);
 	if (err) {
 		state->faulted = true;
-		close_arg(state, arg, 0, err);
+		close_arg(state, arg, read_to_page_end(arg->payload, size, address + copied, other), err);
 		return false;
 	}
 	copied += size;
@@ -92,7 +100,9 @@ static __always_inline void copy_string(struct task_state *state, __u64 address,
 	size = read_user_string(arg->payload, limit, address, other);
 	if (size <= 0 || size > CHUNK) {
 		state->faulted = true;
-		close_arg(state, arg, 0, -EFAULT);
+		size = read_to_page_end(arg->payload, limit, address, other);
+		/* The helper may have failed only on the byte beyond the limit. */
+		close_arg(state, arg, size, size == (long)limit ? -E2BIG : -EFAULT);
 		return;
 	}
 	close_arg(state, arg, size, arg->payload[(size - 1) & (CHUNK - 1)] ? -E2BIG : 0);
@@ -153,7 +163,10 @@ static __always_inline bool run_step(struct task_state *state, struct task_struc
 	if (step->op == OP_FD) {
 		/* Described as it was at entry or not at all: the call may have closed it. */
 		if (!(state->skipped & STEP_OVERWRITTEN) || state->call.head.flags & FLAG_NO_ENTRY) {
-			describe_fd(state, *a + step->imm);
+			if (step->scale)
+				*a = note_if_read_only(state, b);
+			else
+				describe_fd(state, *a + step->imm);
 			if (step->limit)
 				describe_chroot(state);
 		}

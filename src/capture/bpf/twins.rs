@@ -6,7 +6,9 @@ use rtrace_beauty::plan::{self, Op, Step};
 
 pub use super::skeletons::twins::types as c;
 use crate::wire::arguments::{self, ArgumentHead, PidDescription, source};
-use crate::wire::descriptor::{self, Endpoint, FdDescription, SocketDescription, fd_kind};
+use crate::wire::descriptor::{
+    self, Endpoint, FdDescription, FdDetail, SocketDescription, detail_kind, fd_kind,
+};
 use crate::wire::{CallBody, ExecBody, ExitBody, Head, InnerIds, SignalInfo, TaskBody, flag, kind};
 
 /// The size of the field that `field` selects.
@@ -144,7 +146,24 @@ same_values!(source_tag {
     source::FD => SOURCE_FD,
     source::SAME_FD => SOURCE_SAME_FD,
     source::PID => SOURCE_PID,
+    source::DETAIL => SOURCE_DETAIL,
+    source::READ_ONLY => SOURCE_READ_ONLY,
     arguments::AT_EXIT => SOURCE_AT_EXIT,
+});
+same_layout!(
+    FdDetail = fd_detail {
+        kind,
+        id,
+        value,
+        extra
+    }
+);
+same_values!(detail_kind {
+    detail_kind::CHAR_DEVICE => DETAIL_CHAR_DEVICE,
+    detail_kind::BLOCK_DEVICE => DETAIL_BLOCK_DEVICE,
+    detail_kind::PID => DETAIL_PID,
+    detail_kind::EVENTFD => DETAIL_EVENTFD,
+    detail_kind::SIGNALFD => DETAIL_SIGNALFD,
 });
 same_values!(fd_kind {
     fd_kind::FILE => FD_FILE,

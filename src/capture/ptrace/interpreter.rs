@@ -5,13 +5,13 @@ use bytemuck::bytes_of;
 use rtrace_beauty::When;
 use rtrace_beauty::plan::{CALL_BUDGET, MAX_READ, MAX_RUN, MAX_STRING, Op, Reg, Step};
 
-use super::descriptors::Describer;
+use super::descriptors::{Describer, is_read_only};
 use super::memory::read_memory;
 use super::procfs::Name;
 use crate::wire::arguments::{AT_EXIT, ArgumentHead, PidDescription, SOURCE_BITS, source};
 use crate::wire::descriptor::{OUTSIDE_ROOT, ROOT_FD};
 
-/// The BPF programs copy in pieces of this size, and a piece that is partly unmapped fails as a whole.
+/// The BPF programs copy in pieces of this size.
 const CHUNK: usize = 4096;
 /// Most strings end within this many bytes, and reading more may cross into another page.
 const FIRST_TRY: usize = 256;
@@ -86,6 +86,7 @@ impl Run<'_> {
             Op::Load if is_skipped || b == 0 => 0,
             _ if is_skipped => return false,
             Op::Load => self.load(operand, step.scale),
+            Op::Fd if step.scale != 0 => self.note_if_read_only(b as i32).into(),
             Op::Set => b.wrapping_mul(scale).wrapping_add(imm),
             Op::Add => a.wrapping_add(b),
             Op::Sub => a.wrapping_sub(b),
@@ -168,11 +169,20 @@ impl Run<'_> {
             return;
         }
         let start = self.open();
-        let kept = match self.append(address, size).len() {
-            read if read == size => read,
-            read => read / CHUNK * CHUNK,
+        let read = self.append(address, size).len();
+        // As under BPF, the whole pieces before a fault count as a read that was cut.
+        let kept = if read == size {
+            read
+        } else {
+            read / CHUNK * CHUNK
         };
-        self.captured.arguments.truncate(start + kept);
+        if 0 < kept && kept < size {
+            let rest = self.captured.arguments.split_off(start + kept);
+            self.close(start, source::MEMORY, address, libc::E2BIG);
+            let start = self.open();
+            self.captured.arguments.extend(rest);
+            return self.close(start, source::MORE, address, libc::EFAULT);
+        }
         let errno = match kept as u64 {
             0 => libc::EFAULT,
             kept if kept < wanted => libc::E2BIG,
@@ -194,7 +204,7 @@ impl Run<'_> {
                 (length, errno) = (length + nul + 1, 0);
                 break;
             } else if piece.len() < wanted {
-                (length, errno) = (0, libc::EFAULT);
+                (length, errno) = (length + piece.len(), libc::EFAULT);
                 break;
             }
             length = end;
@@ -227,7 +237,23 @@ impl Run<'_> {
                 key,
                 if found.is_cut { libc::E2BIG } else { 0 },
             );
+            if self.describe_all
+                && let Some(detail) = self.describer.detail(self.tid, fd)
+            {
+                let start = self.open();
+                self.captured.arguments.extend(bytes_of(&detail));
+                self.close(start, source::DETAIL, fd as u64, 0);
+            }
         }
+    }
+
+    fn note_if_read_only(&mut self, fd: i32) -> bool {
+        let is_read_only = is_read_only(self.tid, fd);
+        if is_read_only {
+            let start = self.open();
+            self.close(start, source::READ_ONLY, fd as u64, 0);
+        }
+        is_read_only
     }
 
     fn task(&mut self, id: i32) {

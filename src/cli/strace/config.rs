@@ -11,6 +11,7 @@ use clap::ValueEnum;
 use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::{Pid, getuid};
+use rtrace_beauty::{FdWording, Spelling};
 
 use super::settings::{Counted, Settings};
 use super::table::Meaning;
@@ -268,7 +269,14 @@ impl Settings {
             format: Format::Strace,
             describe_fds: descriptors > 0,
             strsize: self.strsize.map(|size| size.min(report::LARGEST_STRSIZE)),
-            spelling: self.spelling,
+            spelling: Spelling {
+                fd_wording: if descriptors > 1 {
+                    FdWording::Details
+                } else {
+                    FdWording::Links
+                },
+                ..self.spelling
+            },
             children: self.follows(),
             stacks: self.has(Meaning::Stacks) && strace.shows_calls,
             max_stack: self.frame_limit.unwrap_or(DEFAULT_MAX_STACK) as usize,

@@ -3,6 +3,7 @@
 mod attach;
 mod clients;
 mod command_line;
+mod descriptors;
 mod own_flags;
 mod text;
 

@@ -1,11 +1,12 @@
 //! A call's arguments, indexed for the decoders.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
 
 use rtrace_beauty::call::{Captured, Exec, Snapshot, When};
-use rtrace_beauty::descriptor::Descriptor;
+use rtrace_beauty::descriptor::{Descriptor, Detail};
 
 use super::exited_names::ExitedNames;
 use crate::wire::arguments::{Argument, PidDescription, arguments, source};
@@ -25,10 +26,19 @@ impl FdSlots {
         self.size
     }
 
+    fn add_detail(&self, argument: &Argument) {
+        if let Some(described) = &self.slots[argument.key as usize % FD_SLOTS] {
+            described
+                .detail
+                .set(descriptor::parse_detail(argument.payload));
+        }
+    }
+
     fn fill(&mut self, slot: usize, argument: &Argument) {
         let described = descriptor::parse(argument.payload, argument.is_cut()).map(|descriptor| {
             Rc::new(Described {
                 descriptor,
+                detail: Cell::default(),
                 is_outside_root: argument.key & OUTSIDE_ROOT != 0,
                 size: size_of::<Described>() + argument.payload.len(),
             })
@@ -40,10 +50,13 @@ impl FdSlots {
 
 struct Described {
     descriptor: Descriptor,
+    /// It comes in an argument of its own, once the description is shared.
+    detail: Cell<Option<Detail>>,
     is_outside_root: bool,
     size: usize,
 }
 
+#[derive(Clone)]
 struct Read {
     when: When,
     address: u64,
@@ -54,6 +67,17 @@ struct Read {
 }
 
 impl Read {
+    #[inline]
+    fn of(argument: &Argument) -> Read {
+        Read {
+            when: argument.when,
+            address: argument.key,
+            range: argument.offset..argument.offset + argument.payload.len(),
+            joined: false,
+            cut: argument.is_cut(),
+        }
+    }
+
     fn key(&self) -> (bool, u64) {
         key(self.when, self.address)
     }
@@ -82,6 +106,9 @@ pub struct Index {
     reads: Vec<Read>,
     /// Addresses that could not be read at entry.
     faults: Vec<u64>,
+    /// The readable starts of the reads that failed.
+    remains: Vec<Read>,
+    read_only_fd: Option<i32>,
     /// Reads that came in several chunks.
     joined: Vec<u8>,
     descriptors: Vec<((bool, i32), Rc<Described>)>,
@@ -93,22 +120,21 @@ impl Index {
     pub fn rebuild(&mut self, bytes: &[u8], slots: &mut FdSlots, exited_names: &ExitedNames) {
         self.reads.clear();
         self.faults.clear();
+        self.remains.clear();
+        self.read_only_fd = None;
         self.joined.clear();
         self.descriptors.clear();
         self.root = None;
         self.names.clear();
         for argument in arguments(bytes) {
             match argument.source {
-                source::MEMORY if !argument.failed() => self.reads.push(Read {
-                    when: argument.when,
-                    address: argument.key,
-                    range: argument.offset..argument.offset + argument.payload.len(),
-                    joined: false,
-                    cut: argument.is_cut(),
-                }),
-                source::MEMORY if argument.when == When::Entry => self.faults.push(argument.key),
+                source::MEMORY if !argument.failed() => self.reads.push(Read::of(&argument)),
+                source::MEMORY => self.add_fault(&argument),
                 source::MORE if !argument.failed() => self.extend_last_read(bytes, &argument),
                 source::FD | source::SAME_FD => self.add_descriptor(&argument, slots),
+                source::MORE => self.add_late_fault(bytes, &argument),
+                source::DETAIL => slots.add_detail(&argument),
+                source::READ_ONLY => self.read_only_fd = Some(argument.key as i32),
                 source::PID => self.add_name(&argument, exited_names),
                 _ => {}
             }
@@ -118,8 +144,31 @@ impl Index {
             .sort_by_key(|read| (read.key(), Reverse(read.range.len())));
         self.descriptors.sort_by_key(|entry| entry.0);
         self.names.sort_by_key(|entry| entry.0);
+        self.remains
+            .sort_by_key(|read| (read.key(), Reverse(read.range.len())));
         if !self.faults.is_empty() {
             self.drop_overwritten_inputs();
+        }
+    }
+
+    #[cold]
+    fn add_fault(&mut self, argument: &Argument) {
+        if argument.when == When::Entry {
+            self.faults.push(argument.key);
+        }
+        self.remains.push(Read::of(argument));
+    }
+
+    /// A later chunk of the last read has failed. That read keeps the chunks before it.
+    #[cold]
+    fn add_late_fault(&mut self, bytes: &[u8], more: &Argument) {
+        let Some(before) = self.reads.last().map(|read| read.range.len()) else {
+            return;
+        };
+        self.extend_last_read(bytes, more);
+        if let Some(read) = self.reads.last_mut() {
+            self.remains.push(read.clone());
+            (read.range.end, read.cut) = (read.range.start + before, true);
         }
     }
 
@@ -203,9 +252,10 @@ pub struct Indexed<'a> {
     pub exec: Option<&'a Exec>,
 }
 
-impl Snapshot for Indexed<'_> {
-    fn memory(&self, when: When, address: u64) -> Option<Captured<'_>> {
-        let read = first(&self.index.reads, key(when, address), Read::key)?;
+impl Indexed<'_> {
+    #[inline]
+    fn find(&self, reads: &[Read], when: When, address: u64) -> Option<Captured<'_>> {
+        let read = first(reads, key(when, address), Read::key)?;
         let bytes = if read.joined {
             &self.index.joined
         } else {
@@ -215,6 +265,29 @@ impl Snapshot for Indexed<'_> {
             bytes: bytes.get(read.range.clone())?,
             cut: read.cut,
         })
+    }
+}
+
+impl Snapshot for Indexed<'_> {
+    fn memory(&self, when: When, address: u64) -> Option<Captured<'_>> {
+        self.find(&self.index.reads, when, address)
+    }
+
+    fn before_fault(&self, when: When, address: u64) -> Option<&[u8]> {
+        let remains = self.find(&self.index.remains, when, address)?.bytes;
+        // The call itself may have brought the missing page in.
+        let whole = self.memory(when, address);
+        whole
+            .is_none_or(|whole| whole.bytes.len() <= remains.len())
+            .then_some(remains)
+    }
+
+    fn detail(&self, when: When, fd: i32) -> Option<Detail> {
+        self.index.described(when, fd)?.detail.get()
+    }
+
+    fn is_read_only(&self, fd: i32) -> bool {
+        self.index.read_only_fd == Some(fd)
     }
 
     fn descriptor(&self, when: When, fd: i32) -> Option<&Descriptor> {

@@ -16,6 +16,10 @@ pub mod source {
     pub const FD: u8 = 2;
     pub const SAME_FD: u8 = 3;
     pub const PID: u8 = 4;
+    /// It joins the description that comes before it.
+    pub const DETAIL: u8 = 5;
+    /// The descriptor is not open for writing.
+    pub const READ_ONLY: u8 = 6;
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -52,6 +56,7 @@ impl Argument<'_> {
         self.err == -libc::E2BIG
     }
 
+    /// The payload of a failed read holds the bytes before the fault.
     pub fn failed(&self) -> bool {
         self.err != 0 && !self.is_cut()
     }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use bytemuck::{Pod, Zeroable};
-use rtrace_beauty::descriptor::{Descriptor, Endpoints, File, Socket};
+use rtrace_beauty::descriptor::{Descriptor, Detail, Endpoints, File, Socket};
 
 use super::{split_pod, until_nul};
 
@@ -53,6 +53,60 @@ pub struct SocketDescription {
     pub protocol_name: [u8; 32],
     pub local: Endpoint,
     pub peer: Endpoint,
+}
+
+/// Values of [`FdDetail::kind`].
+pub mod detail_kind {
+    pub const CHAR_DEVICE: u32 = 1;
+    pub const BLOCK_DEVICE: u32 = 2;
+    pub const PID: u32 = 3;
+    pub const EVENTFD: u32 = 4;
+    pub const SIGNALFD: u32 = 5;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct FdDetail {
+    pub kind: u32,
+    /// A major number, a pid, or an eventfd's id.
+    pub id: u32,
+    /// A minor number, an eventfd's count, or a signalfd's signals.
+    pub value: u64,
+    /// One more than the index of a pty that this is the master of, or whether an eventfd is a semaphore.
+    pub extra: u64,
+}
+
+impl FdDetail {
+    /// In `extra`, for an eventfd.
+    pub const UNKNOWN: u64 = u64::MAX;
+}
+
+pub fn parse_detail(payload: &[u8]) -> Option<Detail> {
+    let (
+        FdDetail {
+            kind,
+            id,
+            value,
+            extra,
+        },
+        _,
+    ) = split_pod(payload)?;
+    Some(match kind {
+        detail_kind::CHAR_DEVICE | detail_kind::BLOCK_DEVICE => Detail::Device {
+            is_block: kind == detail_kind::BLOCK_DEVICE,
+            major: id,
+            minor: value as u32,
+            terminal: (extra as u32).checked_sub(1),
+        },
+        detail_kind::PID => Detail::Pid(id),
+        detail_kind::EVENTFD => Detail::Eventfd {
+            count: value,
+            id,
+            is_semaphore: (extra != FdDetail::UNKNOWN).then_some(extra != 0),
+        },
+        detail_kind::SIGNALFD => Detail::Signalfd { signals: value },
+        _ => return None,
+    })
 }
 
 pub fn parse(payload: &[u8], cut: bool) -> Option<Descriptor> {
@@ -105,14 +159,16 @@ fn socket(inode: u64, socket: &SocketDescription) -> Socket {
         peer_inode,
         ..
     } = socket;
+    // A datagram socket can be connected to port 0. A stream keeps the address of a peer that has gone.
+    let has_any_port = i32::from(socket.kind) == libc::SOCK_DGRAM;
     let endpoints = match i32::from(socket.family) {
         libc::AF_INET => Endpoints::Inet {
-            local: local.inet::<4>(),
-            peer: peer.inet::<4>(),
+            local: local.inet::<4>(false),
+            peer: peer.inet::<4>(has_any_port),
         },
         libc::AF_INET6 => Endpoints::Inet {
-            local: local.inet::<16>(),
-            peer: peer.inet::<16>(),
+            local: local.inet::<16>(false),
+            peer: peer.inet::<16>(has_any_port),
         },
         libc::AF_UNIX => Endpoints::Unix {
             peer_inode: (*peer_inode != 0).then_some(*peer_inode),
@@ -133,12 +189,13 @@ fn socket(inode: u64, socket: &SocketDescription) -> Socket {
 }
 
 impl Endpoint {
-    fn inet<const SIZE: usize>(&self) -> Option<SocketAddr>
+    fn inet<const SIZE: usize>(&self, has_any_port: bool) -> Option<SocketAddr>
     where
         IpAddr: From<[u8; SIZE]>,
     {
         let address = IpAddr::from(*self.address.first_chunk::<SIZE>()?);
-        (self.port != 0).then(|| SocketAddr::new(address, self.port as u16))
+        (self.port != 0 || has_any_port && !address.is_unspecified())
+            .then(|| SocketAddr::new(address, self.port as u16))
     }
 
     fn unix_name(&self) -> Vec<u8> {

@@ -37,11 +37,20 @@ const GIVEN_EVENT: Arg = &input::<Event>();
 pub const EVENT: Arg = &switch(1, WITHOUT_EVENT, GIVEN_EVENT);
 pub const EVENTS: Arg = &array_out::<Event>(Len::Ret);
 
-/// strace takes this mask for an output, and so has only its address after a failure.
-pub const EPOLL_MASK: Arg = &Custom {
-    capture: |asm, address| SigsetIn(5).capture(asm, address),
-    decode: |cx, address, out| match cx.result() {
-        None if out.shows(Part::Strace) => out.address(address),
-        _ => SigsetIn(5).decode(cx, address, out),
-    },
-};
+/// An input that strace takes for an output, so that it has only the address after a failure.
+pub struct UnlessFailed(pub Arg);
+
+impl Kind for UnlessFailed {
+    fn capture(&self, asm: &mut Asm, address: Reg) {
+        self.0.capture(asm, address);
+    }
+
+    fn decode(&self, cx: &Context, address: u64, out: &mut dyn Sink) {
+        match cx.result() {
+            None if out.shows(Part::Strace) => out.address(address),
+            _ => self.0.decode(cx, address, out),
+        }
+    }
+}
+
+pub const EPOLL_MASK: Arg = &UnlessFailed(&SigsetIn(5));

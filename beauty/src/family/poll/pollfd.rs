@@ -15,6 +15,23 @@ struct Pollfd {
     revents: u16,
 }
 
+impl Pollfd {
+    fn write_request(&self, out: &mut dyn Sink) {
+        out.field("fd").listed_fd(When::Entry, self.fd);
+        if self.fd >= 0 {
+            out.field("events").flags(&POLL_EVENTS, self.events);
+        }
+    }
+}
+
+impl Struct for Pollfd {
+    layouts!(Same);
+
+    fn decode(&self, _: &Context, _: When, out: &mut dyn Sink) {
+        out.record(|out| self.write_request(out));
+    }
+}
+
 const SIZE: u32 = size_of::<Pollfd>() as u32;
 
 /// The array of argument 0, as far as it was captured.
@@ -42,20 +59,17 @@ pub const POLLFDS: Arg = &Custom {
         });
     },
     decode: |cx, address, out| {
-        let Some(asked) = pollfds(cx, When::Entry) else {
-            return out.address(address);
-        };
         let mut answers = pollfds(cx, When::Exit).into_iter().flatten();
-        out.list_of(
-            asked.take(cx.strsize),
-            (cx.arg(1) as u32).into(),
-            |out, entry| {
+        let count = (cx.arg(1) as u32).into();
+        write_elements(
+            cx,
+            When::Entry,
+            (address, count),
+            out,
+            |out, entry: Pollfd| {
                 let answer = answers.next();
                 out.record(|out| {
-                    out.field("fd").listed_fd(When::Entry, entry.fd);
-                    if entry.fd >= 0 {
-                        out.field("events").flags(&POLL_EVENTS, entry.events);
-                    }
+                    entry.write_request(out);
                     // JSON has no room for these beside the result.
                     if let Some(answer) = answer.filter(|_| out.shows(Part::Detail)) {
                         out.field("revents").flags(&POLL_EVENTS, answer.revents);

@@ -12,8 +12,10 @@ const MAX_DESCRIBED: i64 = 1024;
 /// Gives `build` the bytes that a set takes, from the number of descriptors in argument 0.
 fn with_size(asm: &mut Asm, build: impl FnOnce(&mut Asm, Reg)) {
     Len::Int(0).with_reg(asm, |asm, size| {
-        asm.set(size, size, 1, 7);
-        asm.bits(size, size, 3, u64::MAX);
+        // The kernel reads whole words.
+        let word = asm.word();
+        asm.set(size, size, 1, (8 * word - 1).into());
+        asm.bits(size, size, 3, !u64::from(word - 1));
         build(asm, size);
     });
 }

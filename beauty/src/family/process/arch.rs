@@ -73,7 +73,19 @@ const LDT_ENTRY: Arg = &switch(
     2,
     &[(&[size_of::<Segment>() as u64], &input::<Segment>())],
     ADDRESS,
-);
+)
+.mask(u64::MAX);
+
+/// The kernel leaves the upper half of this result zero, so an error looks like a large number.
+const LDT_RESULT: Arg = &Scalar(|_, result, out| {
+    let error = u16::try_from((result as u32).wrapping_neg())
+        .ok()
+        .and_then(crate::errno::find);
+    match error.filter(|_| out.shows(Part::Text)) {
+        Some(error) => out.word(format_args!("{result} {} ({})", error.name, error.message)),
+        None => out.uint(result),
+    }
+});
 
 scalar!(Features(u64), Same, |features, out| {
     if !out.shows(Part::Strace) {
@@ -104,7 +116,7 @@ const OPERAND: Arg = &switch(0, &[
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
     row("arch_prctl", NO_CLASS, &[&one_of(&ARCH_PRCTL_CODES), OPERAND]),
-    row("modify_ldt", NO_CLASS, &[INT, LDT_ENTRY]).partial("entries that are read are not decoded"),
+    row("modify_ldt", NO_CLASS, &[INT, LDT_ENTRY]).returns(LDT_RESULT).partial("entries that are read are not decoded"),
     row("set_thread_area", NO_CLASS, &[&input::<Segment>().overwritten()]).params(&["u_info"]).returns(CHOSEN_ENTRY),
     row("get_thread_area", NO_CLASS, &[WANTED_SEGMENT]).params(&["u_info"]),
     row("iopl", NO_CLASS, &[INT]),

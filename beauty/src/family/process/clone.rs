@@ -105,6 +105,7 @@ impl CloneArgs {
         if size > offset_of!(Self, cgroup) as u64 && (self.cgroup != 0 || self.has(INTO_CGROUP)) {
             out.field("cgroup").uint(self.cgroup);
         }
+        write_unknown_tail(cx, When::Entry, cx.arg(0), (size_of::<Self>(), size), out);
     }
 
     fn capture_members(asm: &mut Asm, args: Reg) {
@@ -162,6 +163,18 @@ const NAMESPACE_QUERY: &[Field] = &[
     field("user_ns_id", 8, OWNER),
 ];
 
+const QUERY: Arg = &Extensible::<[u8; 32]> {
+    when: When::Entry,
+    size: SizeOf::Leading,
+    least: 32,
+    decode: |bytes, size, cx, out| {
+        out.record(|out| {
+            write_fields(NAMESPACE_QUERY, bytes, &[], cx, out);
+            write_unknown_tail(cx, When::Entry, cx.arg(0), (bytes.len(), size), out);
+        });
+    },
+};
+
 scalar!(NamespaceId(u64), Same, |id, out| out.hex(id));
 
 /// Every ABI but x86-64 passes `tls` before `child_tidptr`.
@@ -181,5 +194,5 @@ pub static ROWS: &[Row] = &[
     row("clone3", PROCESS, &[CLONE_ARGS]).returns(RETURNED_PID),
     row("unshare", NO_CLASS, &[&flags(&UNSHARE_FLAGS).long()]),
     row("setns", DESC, &[FD, &flags(&NAMESPACES).hint("CLONE_NEW???")]),
-    row("listns", NO_CLASS, &[&fields_in(NAMESPACE_QUERY), &array_out::<NamespaceId>(Len::RetUpTo(2)), ULONG, HEX]),
+    row("listns", NO_CLASS, &[QUERY, &array_out::<NamespaceId>(Len::RetUpTo(2)), ULONG, HEX]),
 ];

@@ -14,6 +14,9 @@ const OLD: Arg = &Always(OLD_ID);
 const STORED: Arg = &output::<Id>();
 const OLD_STORED: Arg = &output::<OldId>();
 
+/// `NGROUPS_MAX`.
+const MAX_GROUPS: u64 = 65536;
+
 /// With no room, the call only counts the groups, and writes none.
 const COUNTED: Arg = &Scalar(|cx, address, out| match cx.result() {
     Some(0) if address != 0 => out.list(|_| {}),
@@ -32,12 +35,12 @@ pub static ROWS: &[Row] = &[
     row("setresuid setresgid setresuid32 setresgid32", NO_CLASS, &[NEW, NEW, NEW]),
     row("getresuid getresgid getresuid32 getresgid32", NO_CLASS, &[STORED, STORED, STORED]),
     row("getgroups getgroups32", NO_CLASS, &[INT, &groups::<Id>()]),
-    row("setgroups setgroups32", NO_CLASS, &[INT, &array_in::<Id>(Len::Int(0))]),
+    row("setgroups setgroups32", NO_CLASS, &[INT, &UpTo(Len::Int(0), MAX_GROUPS, &array_in::<Id>(Len::Int(0)))]),
 
     row("setuid setgid setfsuid setfsgid", NO_CLASS, &[OLD]).only_on_32_bits(),
     row("setreuid setregid", NO_CLASS, &[OLD, OLD]).only_on_32_bits(),
     row("setresuid setresgid", NO_CLASS, &[OLD, OLD, OLD]).only_on_32_bits(),
     row("getresuid getresgid", NO_CLASS, &[OLD_STORED, OLD_STORED, OLD_STORED]).only_on_32_bits(),
     row("getgroups", NO_CLASS, &[INT, &groups::<OldId>()]).only_on_32_bits(),
-    row("setgroups", NO_CLASS, &[INT, &array_in::<OldId>(Len::Int(0))]).only_on_32_bits(),
+    row("setgroups", NO_CLASS, &[INT, &UpTo(Len::Int(0), MAX_GROUPS, &array_in::<OldId>(Len::Int(0)))]).only_on_32_bits(),
 ];

@@ -7,7 +7,29 @@ use crate::prelude::*;
 
 scalar!(Word(u64), UnsignedLongs, |word, out| out.hex(word));
 
-const RESUMED_WITH: Arg = &Scalar(|_, signal, out| write_long_signal(signal, out));
+const RESUMED_WITH: Arg = &Scalar(|_, signal, out| {
+    // strace drops the upper half, though the kernel does not.
+    write_long_signal(
+        if out.shows(Part::Strace) {
+            signal & 0xffff_ffff
+        } else {
+            signal
+        },
+        out,
+    );
+});
+/// After a failure it shows as it was given.
+const FILLED_REGISTERS: Arg = &Custom {
+    capture: |asm, address| in_out::<Iovec>().capture(asm, address),
+    decode: |cx, address, out| {
+        let when = if cx.has(When::Exit) {
+            When::Exit
+        } else {
+            When::Entry
+        };
+        write_struct::<Iovec>(cx, when, address, out);
+    },
+};
 const REGISTERS: &str = "user_regs_struct";
 
 #[rustfmt::skip]
@@ -26,7 +48,7 @@ static REQUESTS: Commands<AbiValues> = Commands {
         (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETREGS), &[PID, UNUSED, &Btf(When::Exit, REGISTERS)]),
         (values_by_abi!(PTRACE_REQUESTS: PTRACE_SETREGS), &[PID, UNUSED, &Btf(When::Entry, REGISTERS)]),
         (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETFPREGS PTRACE_SETFPREGS), &[PID, UNUSED, ADDRESS]),
-        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETREGSET), &[PID, &one_of(&REGISTER_SETS), &output::<Iovec>()]),
+        (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETREGSET), &[PID, &one_of(&REGISTER_SETS), FILLED_REGISTERS]),
         (values_by_abi!(PTRACE_REQUESTS: PTRACE_SETREGSET), &[PID, &one_of(&REGISTER_SETS), &input::<Iovec>()]),
         (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETEVENTMSG), &[PID, ADDRESS, &output::<Ulong>()]),
         (values_by_abi!(PTRACE_REQUESTS: PTRACE_GETSIGINFO), &[PID, ADDRESS, &output::<Siginfo>()]),

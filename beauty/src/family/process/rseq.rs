@@ -31,7 +31,11 @@ const SECTION: Fields = fields_in(&[
 ]);
 
 fn capture(asm: &mut Asm, address: Reg) {
-    asm.before_overwrite(|asm| asm.array(address, Reg::arg(1), 1, LEAST as u32 + 1));
+    asm.before_overwrite(|asm| {
+        Len::Int(1).with_reg(asm, |asm, size| {
+            asm.array(address, size, 1, LEAST as u32 + 1)
+        })
+    });
     asm.member(address, offset_of!(Area, section), 8, |asm, section| {
         SECTION.capture(asm, section);
     });
@@ -45,7 +49,10 @@ fn decode(cx: &Context, address: u64, out: &mut dyn Sink) {
     };
     out.record(|out| {
         for (name, cpu) in [("cpu_id_start", area.cpu_id_start), ("cpu_id", area.cpu_id)] {
-            out.field(name).named_or_int(&RSEQ_CPU_STATES, cpu as i32);
+            match RSEQ_CPU_STATES.name(cpu.into()) {
+                Some(_) => out.field(name).named(&RSEQ_CPU_STATES, cpu),
+                None => out.field(name).uint(cpu),
+            }
         }
         SECTION.decode(cx, area.section, out.field("rseq_cs"));
         if cx.bytes(When::Entry, area.section, 1).is_some() {

@@ -88,13 +88,32 @@ impl Attr {
             out.field("sched_nice").int(self.sched_nice);
             members!(out.uint, self: sched_priority sched_runtime sched_deadline sched_period);
         }
-        if size > FIRST_ATTR_SIZE.into() {
+        if size >= size_of::<Attr>() as u64 {
             members!(out.uint, self: sched_util_min sched_util_max);
         }
     }
 }
 
-const NEW_ATTR: Arg = &Extensible::<Attr> {
+const E2BIG: u16 = 7;
+
+/// The kernel answers E2BIG with the size that it knows, in place of the caller's.
+const NEW_ATTR: Arg = &Custom {
+    capture: |asm, address| {
+        GIVEN_ATTR.capture(asm, address);
+        asm.at_exit(|asm| asm.fixed(address, 4));
+    },
+    decode: |cx, address, out| match cx.pod::<u32>(When::Exit, address) {
+        Some(size) if cx.call.errno() == Some(E2BIG) && out.shows(Part::Text) => {
+            out.group(Group::Change, |out| {
+                GIVEN_ATTR.decode(cx, address, out);
+                write_size_alone(size.into(), out);
+            })
+        }
+        _ => GIVEN_ATTR.decode(cx, address, out),
+    },
+};
+
+const GIVEN_ATTR: Arg = &Extensible::<Attr> {
     when: When::Entry,
     size: SizeOf::Member(0),
     least: FIRST_ATTR_SIZE,
@@ -117,7 +136,13 @@ const CURRENT_ATTR: Arg = &Extensible::<Attr> {
 
 pub fn write_io_priority(_: &Context, priority: u64, out: &mut dyn Sink) {
     out.group(Group::Macro("IOPRIO_PRIO_VALUE"), |out| {
-        out.named(&IO_PRIORITY_CLASSES, priority as u32 >> 13);
+        match u64::from(priority as u32 >> 13) {
+            // strace has no name for the class that stands for none.
+            class @ 7 if out.shows(Part::Strace) => {
+                out.leaf(Leaf::Unknown(class, IO_PRIORITY_CLASSES.prefix))
+            }
+            class => out.named(&IO_PRIORITY_CLASSES, class),
+        }
         out.uint(priority & 0x1fff);
     });
 }

@@ -27,7 +27,11 @@ impl Kind for Sets {
     }
 
     fn decode(&self, cx: &Context, address: u64, out: &mut dyn Sink) {
-        let Some(bytes) = cx.bytes(self.0, address, 24).filter(|_| cx.has(self.0)) else {
+        let has_header = cx.bytes(When::Entry, cx.arg(0), 8).is_some();
+        let Some(bytes) = cx
+            .bytes(self.0, address, 24)
+            .filter(|_| has_header && cx.has(self.0))
+        else {
             return out.address(address);
         };
         let [low, high]: [[u32; 3]; 2] = padded(bytes);
@@ -41,6 +45,7 @@ impl Kind for Sets {
 }
 
 fn write_set(mut set: u64, out: &mut dyn Sink) {
+    let high = set >> 32;
     out.group(Group::Flags, |out| {
         for &(number, name) in CAPABILITIES.entries {
             if set >> number & 1 == 0 {
@@ -53,8 +58,12 @@ fn write_set(mut set: u64, out: &mut dyn Sink) {
                 out.leaf(Leaf::Constant(name, CAPABILITIES.prefix));
             }
         }
-        if set != 0 {
-            out.hex(set);
+        // Only the high word has bits without a name, and strace shows that word alone.
+        match set >> 32 {
+            0 => {}
+            _ if out.shows(Part::Native) => out.hex(set),
+            rest if rest == high => out.leaf(Leaf::Unknown(rest, CAPABILITIES.prefix)),
+            rest => out.hex(rest),
         }
     });
 }

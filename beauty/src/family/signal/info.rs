@@ -88,6 +88,13 @@ pub fn write_siginfo(cx: &Context, siginfo: &[u8; 48], out: &mut dyn Sink) {
         }
         write_signal_number(signal, out.field("si_signo"));
         let key = u64::from(code as u32);
+        // A signal that F_SETSIG chose has the codes and the members of SIGIO, which strace does not know.
+        let is_chosen = std::ptr::eq(codes(signal), &SENDERS) && POLL_CODES.name(key).is_some();
+        let signal = if is_chosen && out.shows(Part::Native) {
+            SIGIO
+        } else {
+            signal
+        };
         let name = SENDERS.name(key).or(codes(signal).name(key));
         match name {
             Some(name) => out.field("si_code").leaf(Leaf::Named(name, "", key)),

@@ -43,7 +43,11 @@ const NEXT_LIMITS: &[Field] = &[
 const LIMITS: &[Field] = NEXT_LIMITS.split_at(6).0;
 
 const XFS_LIMITS: &[Field] = &[
-    field("d_version", 1, INT),
+    field(
+        "d_version",
+        1,
+        const { &Scalar(|_, version, out| out.int(version as i8)) },
+    ),
     field(
         "d_flags",
         1,

@@ -1,6 +1,7 @@
 //! Describes the descriptors of a stopped thread through /proc, as the BPF programs do from within
 //! the kernel.
 
+mod detail;
 mod file;
 mod link;
 mod long_path;
@@ -11,9 +12,10 @@ mod tests;
 mod unix_diag;
 
 use bytemuck::bytes_of;
-use rtrace_trace::internal::wire::descriptor::{FdDescription, ROOT_FD, fd_kind};
+use rtrace_trace::internal::wire::descriptor::{FdDescription, FdDetail, ROOT_FD, fd_kind};
 use rustc_hash::FxHashSet;
 
+pub use detail::is_read_only;
 use link::{Link, Links};
 use socket::Sockets;
 
@@ -97,6 +99,11 @@ impl Describer {
             }
         }
         Some(PATHLESS)
+    }
+
+    /// More on the descriptor that was described last.
+    pub fn detail(&self, tid: u32, fd: i32) -> Option<FdDetail> {
+        (fd >= 0).then(|| detail::find(Link { tid, fd }, &self.target))?
     }
 
     /// The thread has gone, has run a new program, or may have changed its root.

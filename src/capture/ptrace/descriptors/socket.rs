@@ -42,6 +42,8 @@ impl Sockets {
                 if is_connected && i32::from(socket.family) == libc::AF_UNIX {
                     let found = self.unix.find(link.tid, inode);
                     socket.peer_inode = found.map_or(0, |found| found.peer_inode);
+                } else if is_connected_to_port_zero(&copy, &socket) {
+                    socket_tables::look_up(link.tid, inode, &mut self.unix, &mut socket);
                 }
             }
             None => socket_tables::look_up(link.tid, inode, &mut self.unix, &mut socket),
@@ -128,6 +130,20 @@ fn ask(copy: &OwnedFd, socket: &mut SocketDescription) -> bool {
         _ => {}
     }
     false
+}
+
+/// No call names such a peer, but only a connected socket knows its path's MTU.
+fn is_connected_to_port_zero(copy: &OwnedFd, socket: &SocketDescription) -> bool {
+    let (level, name) = match socket.family.into() {
+        libc::AF_INET => (libc::IPPROTO_IP, libc::IP_MTU),
+        libc::AF_INET6 => (libc::IPPROTO_IPV6, libc::IPV6_MTU),
+        _ => return false,
+    };
+    let mut mtu = 0i32;
+    if i32::from(socket.kind) == libc::SOCK_DGRAM && socket.peer.port == 0 {
+        option(copy, level, name, bytes_of_mut(&mut mtu));
+    }
+    mtu != 0
 }
 
 /// After a TCP connection has ended or failed, getsockname still gives the port that it had.

@@ -42,7 +42,7 @@ struct Thread {
     program: Option<Kept>,
     /// The head of its last call, which has its latest name.
     last_call: Option<Head>,
-    /// The argument that last filled each slot. The working directory is among them.
+    /// The description that last filled each slot, and its detail. The working directory is among them.
     slots: [Box<[u8]>; FD_SLOTS],
     /// What belongs to a call that has not ended: parts, frames, evidence and an exec.
     waiting: Vec<Kept>,
@@ -50,13 +50,30 @@ struct Thread {
     first_exit: Option<Kept>,
 }
 
+fn first_argument(bytes: &[u8]) -> &[u8] {
+    let first = arguments(bytes).next();
+    &bytes[..first.map_or(0, |first| {
+        first.offset + first.payload.len().next_multiple_of(8)
+    })]
+}
+
 impl Thread {
     fn fill_slots(slots: &mut [Box<[u8]>; FD_SLOTS], bytes: &[u8]) {
-        for argument in arguments(bytes).filter(|argument| argument.source == source::FD) {
+        for argument in arguments(bytes) {
+            let slot = &mut slots[argument.key as usize % FD_SLOTS];
+            let description = match argument.source {
+                source::FD => &[][..],
+                source::DETAIL => first_argument(slot),
+                _ => continue,
+            };
             let start = argument.offset - size_of::<ArgumentHead>();
-            let mut whole = bytes[start..argument.offset + argument.payload.len()].to_vec();
+            let mut whole = [
+                description,
+                &bytes[start..argument.offset + argument.payload.len()],
+            ]
+            .concat();
             whole.resize(whole.len().next_multiple_of(8), 0);
-            slots[argument.key as usize % FD_SLOTS] = whole.into();
+            *slot = whole.into();
         }
     }
 
@@ -268,5 +285,30 @@ impl Checkpoints {
             return None;
         }
         Some(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::arguments::SOURCE_BITS;
+
+    #[test]
+    fn a_slot_keeps_the_last_detail_of_its_description() {
+        let argument = |tag: u8, payload: u64| {
+            let head = ArgumentHead {
+                source: u64::from(tag) << SOURCE_BITS | 3,
+                size: 8,
+                err: 0,
+            };
+            [bytes_of(&head), bytes_of(&payload)].concat()
+        };
+        let [file, other] = [1, 2].map(|payload| argument(source::FD, payload));
+        let [old, new] = [3, 4].map(|payload| argument(source::DETAIL, payload));
+        let mut slots = Default::default();
+        Thread::fill_slots(&mut slots, &[&file[..], &old, &new].concat());
+        assert_eq!(*slots[3], [file, new].concat());
+        Thread::fill_slots(&mut slots, &other);
+        assert_eq!(*slots[3], other);
     }
 }
