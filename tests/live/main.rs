@@ -21,6 +21,7 @@ mod kernels;
 mod lifecycle;
 mod limits;
 mod load;
+mod odd_arguments;
 mod privileges;
 mod ptrace;
 mod recording;
