@@ -175,7 +175,6 @@ impl<'a> Unwinder<'a, '_> {
                 return Err(cut_if_lost);
             }
             frame.is_guessed = at.is_guessed;
-            let is_jit = matches!(frame.place, Place::Jit(_));
             frames.push(frame);
             if abi.machine == Machine::Arm32 {
                 return Err(Cut::Arm32);
@@ -211,12 +210,7 @@ impl<'a> Unwinder<'a, '_> {
                 }
                 _ => self.caller_by_rule(visit, &at, &memory),
             };
-            let may_guess = match code {
-                _ if self.options.unwind == Unwind::FramePointer => true,
-                // JIT code can lie in a file that is not a binary, but so can any code in one that is gone.
-                Some(Code::Unreadable { .. }) => is_jit,
-                _ => !has_rule,
-            };
+            let may_guess = !has_rule || self.options.unwind == Unwind::FramePointer;
             let caller =
                 caller.or_else(|| may_guess.then(|| self.guess_caller(&at, has_rule, &memory))?);
             cut_if_lost = match moves_stack {
