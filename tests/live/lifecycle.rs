@@ -2,7 +2,7 @@
 
 use crate::support::{
     PAUSE, Trace, Tracer, VFORK, assert_line, assert_lines_in_order, compile, fixture, json_lines,
-    mark, marks, matching_lines, privileged_shell, repository, trace, under_both,
+    mark, marks, matching_lines, on_x86_or_arm, privileged_shell, repository, trace, under_both,
 };
 
 fn launch(flags: &[&str], life: &str) -> Tracer {
@@ -77,7 +77,8 @@ fn read_that_a_signal_restarts() {
         "read(fd: 3, buf: `#`, count: 1) = `*`ERESTARTSYS`*`",
         "--- SIGUSR1 `*`---",
         r#"write(fd: 4, buf: "x", count: 1) = 1"#,
-        "rt_sigreturn(`*`) = 0",
+        // This is the restored register: the number of `read` on x86, and its first argument on arm64.
+        on_x86_or_arm("rt_sigreturn(`*`) = 0", "rt_sigreturn(`*`) = 3"),
         r#"read(fd: 3, buf: "x", count: 1) = 1"#,
     ];
     assert_lines_in_order(&trace, &expected);
