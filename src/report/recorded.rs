@@ -29,10 +29,21 @@ pub fn options_for_recording(asked: &Options, info: &StreamInfo) -> Result<Optio
         Some((what, flags)) => Err(format!("{what}; record again {flags}")),
         None => {
             // The kernel also sent the calls that share a number with a selected one.
-            options.selection.narrow(&held.selection);
+            options.selection.narrow(&held_selection(info));
             Ok(options)
         }
     }
+}
+
+/// A recorder may not have known the ABIs of other machines, and leaving those out narrowed nothing.
+fn held_selection(info: &StreamInfo) -> Selection {
+    let mut selection = info.content.selection.clone();
+    for &abi in Abi::ALL {
+        if info.machine.is_some_and(|machine| machine != abi.kernel()) {
+            selection.bits[abi as usize].fill(u64::MAX);
+        }
+    }
+    selection
 }
 
 /// What is missing, and how to record it.
