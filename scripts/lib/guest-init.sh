@@ -90,7 +90,14 @@ run_job() {
     local err=$! status=0
     $bb setsid /bin/bash command </dev/null >stdout 2>stderr &
     wait $! || status=$?
-    $bb killall5 -9 -o $out -o $err || true
+    # What is left may hold the pipes open. Not every busybox has killall5.
+    local task
+    for task in /proc/[0-9]*; do
+        case ${task#/proc/} in
+        "$$" | "$out" | "$err") ;;
+        *) kill -9 "${task#/proc/}" 2>/dev/null || true ;;
+        esac
+    done
     wait $out $err
     echo $status >"$(port status)"
     $bb sync

@@ -82,7 +82,9 @@ static __always_inline __u8 call_abi(bool compat) { return compat ? ABI_ARM : AB
 static __always_inline __u64 result_register(struct pt_regs *regs) { return regs->regs[0]; }
 /* kprobe.multi passes a copy of the registers that is on no stack, so this is the frame pointer. */
 static __always_inline __u64 probed_stack(struct pt_regs *regs) { return regs->regs[29]; }
-static __always_inline bool inside_call(struct pt_regs *regs) { return regs->syscallno >= 0; }
+
+/* The kernel's own threads in a process, such as those of vhost, have all registers 0, the number too. */
+static __always_inline bool inside_call(struct pt_regs *regs) { return regs->syscallno >= 0 && regs->pc; }
 
 /* A program may keep a tag in a pointer's top byte, which bpf_probe_read_user refuses. */
 static __always_inline __u64 untagged(__u64 pointer) { return pointer << 8 >> 8; }

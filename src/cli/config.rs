@@ -89,10 +89,8 @@ impl TryFrom<Flags> for Config {
             } else {
                 std::slice::from_ref(list)
             };
-            Action::List(
-                Box::new(Selection::parse(lists)?),
-                flags.report.input.clone(),
-            )
+            let selection = parse_events(&flags, lists)?.syscalls;
+            Action::List(Box::new(selection), flags.report.input.clone())
         } else if let Some(input) = &flags.report.input {
             let destination = Destination::new(flags.output.output.as_deref(), false);
             overwrite::check_replay(&destination, input)?;
@@ -354,6 +352,13 @@ fn find_user(name: &str) -> Result<User> {
         .with_context(|| format!("no such user: {name}"))
 }
 
+fn parse_events(flags: &Flags, lists: &[String]) -> Result<Events> {
+    match flags.report.input {
+        Some(_) => Events::parse(lists),
+        None => Events::parse_live(lists),
+    }
+}
+
 fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Options> {
     let Flags {
         filter,
@@ -370,7 +375,7 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
     let summarising =
         report.summary || report.with_summary || report.errno_summary || report.by.is_some();
     let regex = |pattern: &str| Regex::new(pattern).map_err(|error| bad_regex(pattern, &error));
-    let events = Events::parse(&filter.event)?;
+    let events = parse_events(flags, &filter.event)?;
     let options = report::Options {
         selection: events.syscalls,
         high_numbers: events.high_numbers,

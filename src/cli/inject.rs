@@ -26,7 +26,7 @@ fn parse(text: &str) -> Result<Rule> {
         !is_setting && !unpadded(calls).is_empty(),
         "a rule starts with its syscalls, {EXAMPLE}"
     );
-    let events = Events::parse(&[calls.to_owned()])?;
+    let events = Events::parse_live(&[calls.to_owned()])?;
     ensure!(
         events.signals.is_none(),
         "a rule takes syscalls, and no signals"

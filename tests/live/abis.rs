@@ -55,6 +55,54 @@ fn a_private_call_of_32_bit_arm_is_selected_by_its_name() {
     assert!(!text.contains("set_tls"), "{text}");
 }
 
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_name_that_only_arm_has_is_for_recordings_alone() {
+    for flags in [
+        &["-e", "read,recv", "true"][..],
+        &["--inject", "recv:error=EIO", "true"],
+        &["--list", "recv"],
+    ] {
+        let outcome = run(rtrace().args(flags)).exits_with(2);
+        assert_line(
+            &outcome.stderr,
+            "no syscall matches 'recv'; did you mean 'recv`.+`'?",
+        );
+    }
+    let file = repository().join("tests/recordings/2-arm64.rtrace");
+    let outcome = run(rtrace().args(["-e", "set_tls", "-i"]).arg(file)).success();
+    assert_line(&outcome.stdout, "set_tls(`*`) = 0");
+}
+
+#[cfg(target_arch = "aarch64")]
+#[test]
+fn a_worker_of_the_kernel_is_in_no_call() {
+    if !in_guest("6.12", &[]) {
+        return;
+    }
+    shell("modprobe vhost_vsock").success();
+    let mut owner = Running::start(&mut std::process::Command::new(fixture("vhost_owner")));
+    owner.wait_for("ready");
+    let pid = owner.pid().to_string();
+    wait_until("both threads sleep", || {
+        let states = shell(&format!("cat /proc/{pid}/task/*/stat")).stdout;
+        states.matches(") S ").count() == 2
+    });
+    let text = Tracer::attach(&["-p", &pid]).interrupt().text;
+    assert_line(&text, "read(fd: 0, `*`) ...");
+    assert!(!text.contains("io_setup"), "{text}");
+    owner.finish().success();
+}
+
+#[cfg(target_arch = "aarch64")]
+#[test]
+fn a_buffer_behind_a_tagged_pointer_is_dumped() {
+    let program = compile(&repository().join("tests/fixtures/tagged_write.c"), &[]);
+    let flags = ["--strace", "-e", "writev", "-e", "write=1"];
+    let outcome = run(rtrace().args(flags).arg(program)).success();
+    assert_line(&outcome.stderr, " | 00000  61 62 63 `*` abc `*`|");
+}
+
 #[test]
 fn a_recording_from_arm64_prints_as_it_did_there() {
     crate::recording::assert_replays_as_in_its_transcript("2-arm64");

@@ -147,7 +147,8 @@ impl Selection {
         found
     }
 
-    fn add(&mut self, typed: &str) -> Result<()> {
+    /// The word has to match a syscall of one of the `named` ABIs.
+    fn add(&mut self, typed: &str, named: &[Abi]) -> Result<()> {
         // In a regex, case tells `\d` from `\D`.
         let word = if typed.starts_with('/') {
             typed.to_owned()
@@ -162,10 +163,10 @@ impl Selection {
                 let matches = matcher(word)?;
                 let mut found = false;
                 for &abi in Abi::ALL {
-                    found |= self.add_matches(abi, word, &matches);
+                    found |= self.add_matches(abi, word, &matches) && named.contains(&abi);
                 }
                 if !found {
-                    return Err(no_match(typed));
+                    return Err(no_match(typed, named));
                 }
             }
         }
@@ -224,7 +225,9 @@ fn matcher(word: &str) -> Result<Matcher<'_>> {
     let class = Class::ALL
         .into_iter()
         .find(|class| class.name() == if name == "net" { "network" } else { name });
-    if !word.starts_with('%') && (class.is_none() || known_names().any(|known| known == word)) {
+    if !word.starts_with('%')
+        && (class.is_none() || known_names(Abi::ALL).any(|known| known == word))
+    {
         return Ok(Box::new(move |syscall| syscall.name() == word));
     }
     let class = class.with_context(|| {
@@ -251,17 +254,16 @@ pub fn bad_regex(pattern: &str, error: &regex::Error) -> anyhow::Error {
     )
 }
 
-fn known_names() -> impl Iterator<Item = &'static str> {
-    Abi::ALL
-        .iter()
+fn known_names(abis: &[Abi]) -> impl Iterator<Item = &'static str> {
+    abis.iter()
         .flat_map(|&abi| syscalls(abi))
         .map(Syscall::name)
 }
 
-fn no_match(word: &str) -> anyhow::Error {
+fn no_match(word: &str, named: &[Abi]) -> anyhow::Error {
     let plain = word.trim_matches(['/', '*', '^', '$']).to_lowercase();
     // A slip of one letter comes first, then a name that holds the word.
-    let nearest = known_names().min_by_key(|name| {
+    let nearest = known_names(named).min_by_key(|name| {
         let distance = strsim::damerau_levenshtein(&plain, name);
         (distance > 1, !name.contains(&plain), distance)
     });

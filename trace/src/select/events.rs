@@ -17,6 +17,15 @@ impl Events {
     /// Plain lists add up (to everything, if there is none), and negated ones are taken away.
     /// Syscalls and signals are added up apart.
     pub fn parse(values: &[String]) -> Result<Events> {
+        Events::parse_naming(values, Abi::ALL)
+    }
+
+    /// The same for a trace on this machine, as opposed to a recording from any.
+    pub fn parse_live(values: &[String]) -> Result<Events> {
+        Events::parse_naming(values, crate::arch::NAMED_ABIS)
+    }
+
+    fn parse_naming(values: &[String], named: &[Abi]) -> Result<Events> {
         let (mut added, mut removed) = (None, Selection::NONE);
         let (mut added_signals, mut removed_signals) = (None, None);
         let (mut listed_numbers, mut removed_numbers) = (Vec::new(), Vec::new());
@@ -42,7 +51,7 @@ impl Events {
             for word in list.words {
                 has_all |= word.eq_ignore_ascii_case("all");
                 match number(word)? {
-                    None => set.add(word)?,
+                    None => set.add(word, named)?,
                     Some(nr) if nr < FIRST_HIGH_NUMBER => set.add_number(nr),
                     Some(nr) => {
                         numbers.push(nr);

@@ -65,11 +65,16 @@ struct Dump<'a> {
 }
 
 impl Dump<'_> {
+    fn memory(&self, when: When, pointer: u64) -> Option<&[u8]> {
+        let address = self.call.abi.untagged(pointer);
+        Some(self.call.snapshot.memory(when, address)?.bytes)
+    }
+
     /// A word of the array at `address`, which may have been captured on either side of the call.
     fn word(&self, address: u64, index: u64) -> Option<u64> {
         let size = self.call.abi.word() as usize;
         [When::Exit, When::Entry].into_iter().find_map(|when| {
-            let bytes = self.call.snapshot.memory(when, address)?.bytes;
+            let bytes = self.memory(when, address)?;
             let word = bytes.chunks_exact(size).nth(index as usize)?;
             Some(
                 word.iter()
@@ -79,8 +84,7 @@ impl Dump<'_> {
     }
 
     fn buffer(&self, address: u64, length: u64, out: &mut Vec<u8>) {
-        let captured = self.call.snapshot.memory(self.when, address);
-        let bytes = captured.map_or(&[][..], |captured| captured.bytes);
+        let bytes = self.memory(self.when, address).unwrap_or_default();
         let bytes = &bytes[..length.min(bytes.len() as u64) as usize];
         for (index, line) in bytes.chunks(BYTES_PER_LINE).enumerate() {
             write_line(index * BYTES_PER_LINE, line, out);

@@ -69,7 +69,7 @@ impl Capture {
 
     pub fn content(self, selection: Selection, errnos: Vec<u16>) -> Option<Content> {
         let mut content = Content {
-            selection,
+            selection: with_later_abis(selection),
             outcome: match self.outcome {
                 OUTCOME_ANY => Outcome::Any,
                 OUTCOME_FAILURE => Outcome::Failure,
@@ -92,6 +92,17 @@ impl Capture {
             *switch = self.switches >> bit & 1 != 0;
         }
         Some(content)
+    }
+}
+
+/// A recorder that selected every call says nothing of the ABIs that were added after its time.
+fn with_later_abis(selection: Selection) -> Selection {
+    let [all, none] = [Selection::ALL.bits[0], Selection::NONE.bits[0]];
+    let mut stated = selection.bits.iter().filter(|&&words| words != none);
+    if selection != Selection::NONE && stated.all(|&words| words == all) {
+        Selection::ALL
+    } else {
+        selection
     }
 }
 

@@ -65,6 +65,23 @@ fn read(file: &[u8]) -> (Vec<u8>, Result<(), ReadError>) {
 }
 
 #[test]
+fn a_selection_of_every_call_covers_an_abi_that_the_recorder_did_not_know() {
+    let read_back = |selection| {
+        let mut info = info();
+        info.content.selection = selection;
+        let (read, _) = header::decode(&header::encode(&info)).unwrap();
+        read.content.selection
+    };
+    let mut older = Selection::ALL;
+    older.bits[Abi::Arm as usize].fill(0);
+    assert_eq!(read_back(older), Selection::ALL);
+    for list in ["none", "!set_tls", "!read", "read"] {
+        let selection = Selection::parse(&[list.into()]).unwrap();
+        assert_eq!(read_back(selection.clone()), selection);
+    }
+}
+
+#[test]
 fn what_is_written_is_read() {
     let (stream, file) = recorded(5000, 5000);
     let (found, result) = read(&file);
