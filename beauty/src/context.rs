@@ -22,7 +22,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn new(call: Call<'a>, strsize: u32, layouts: &'a Layouts, spelling: Spelling) -> Self {
         Context {
-            call,
+            call: call.laid_out(),
             strsize: spelling.elements(strsize) as usize,
             text_size: strsize as usize,
             layouts,
@@ -32,6 +32,14 @@ impl<'a> Context<'a> {
 
     pub fn abi(&self) -> Abi {
         self.call.abi
+    }
+
+    /// The ABI whose layout of a time applies. Among its 32-bit structs, x32 has 64-bit times.
+    pub fn time_abi(&self) -> Abi {
+        match self.call.nr {
+            crate::x32::FIRST_NUMBER.. => Abi::X86_64,
+            _ => self.abi(),
+        }
     }
 
     pub fn arg(&self, index: u8) -> u64 {

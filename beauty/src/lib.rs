@@ -29,6 +29,7 @@ mod socketcall;
 mod style;
 pub mod table;
 mod visit;
+pub mod x32;
 
 pub use call::{Abi, Call, Captured, Exec, Snapshot, When};
 pub use descriptor::Descriptor;

@@ -31,5 +31,5 @@ pub fn transfer(call: &Call<impl Copy + Into<Abi>>) -> Option<Transfer> {
     syscall(call.abi, call.nr)?
         .row
         .flow?
-        .transfer(&call.under_any_abi())
+        .transfer(&call.under_any_abi().laid_out())
 }

@@ -9,15 +9,17 @@ use crate::family::FAMILIES;
 use crate::kind::Arg;
 use crate::row::{Class, Coverage, NO_CLASS, Row, row};
 use crate::table::{Param, Signature};
+use crate::x32;
 
 /// A syscall under one ABI.
 pub struct Syscall {
     pub(crate) abi: Abi,
     pub(crate) row: &'static Row,
     pub(crate) arguments: Vec<Argument>,
-    signature: &'static Signature,
+    pub(crate) signature: &'static Signature,
 }
 
+#[derive(Clone)]
 pub(crate) struct Argument {
     pub index: u8,
     pub name: &'static str,
@@ -136,7 +138,7 @@ fn table(abi: Abi) -> &'static Syscalls {
     TABLES[abi as usize].get_or_init(|| build(abi))
 }
 
-/// In the order of their numbers.
+/// In the order of their numbers. Those of x32 are not listed.
 pub fn syscalls(abi: impl Into<Abi>) -> impl Iterator<Item = &'static Syscall> {
     let table = table(abi.into());
     table.by_number.iter().flatten().chain(&table.private)
@@ -144,9 +146,11 @@ pub fn syscalls(abi: impl Into<Abi>) -> impl Iterator<Item = &'static Syscall> {
 
 #[inline]
 pub fn syscall(abi: impl Into<Abi>, nr: i32) -> Option<&'static Syscall> {
-    let (table, nr) = (table(abi.into()), u32::try_from(nr).ok()?);
+    let abi = abi.into();
+    let (table, nr) = (table(abi), u32::try_from(nr).ok()?);
     match table.by_number.get(nr as usize) {
         Some(syscall) => syscall.as_ref(),
+        None if x32::is_x32(abi, nr as i32) => Some(&x32::variant(abi, nr as i32)?.syscall),
         None => table.private.iter().find(|syscall| syscall.nr() == nr),
     }
 }

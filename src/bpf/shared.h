@@ -83,7 +83,7 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 2 * PLAN_SLOTS);
+	__uint(max_entries, 2 * PLAN_SLOTS + X32_SLOTS);
 	__type(key, __u32);
 	__type(value, struct plan);
 } beauty_map SEC(".maps");
@@ -119,8 +119,15 @@ static __always_inline bool tracing(void)
 
 static __always_inline struct plan *find_plan(bool compat, __s32 nr)
 {
-	__u32 slot = (__u32)nr < PLAN_SLOTS ? (__u32)nr : PLAN_SLOTS - 1;
+	__u32 slot = nr;
 
+	if (__builtin_expect(slot >= PLAN_SLOTS, false)) {
+		slot = PLAN_SLOTS - 1;
+#ifdef __TARGET_ARCH_x86
+		if (!compat && (__u32)nr - X32_FIRST_NUMBER < X32_SLOTS)
+			slot = 2 * PLAN_SLOTS + (nr - X32_FIRST_NUMBER);
+#endif
+	}
 	slot += compat ? PLAN_SLOTS : 0;
 	return bpf_map_lookup_elem(&beauty_map, &slot);
 }

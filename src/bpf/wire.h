@@ -12,6 +12,8 @@ enum wire_number {
 	FD_SLOTS = 16,
 	CAST_PLACEHOLDER = 0x7fff0001, /* a number that no helper has */
 	PLAN_SLOTS = 1024, /* per ABI; the last stands for every number beyond it */
+	X32_FIRST_NUMBER = 0x40000000,
+	X32_SLOTS = 548, /* they follow those of both ABIs */
 	MAX_STEPS = 16384,
 	MAX_RUN = 32768,
 	MAX_READ = 65536,

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use rtrace_beauty::abi::Abi;
 use rtrace_beauty::plan::{self, MAX_STEPS, Op, Step};
-use rtrace_beauty::{Layouts, syscall};
+use rtrace_beauty::{Layouts, Syscall, syscall, x32};
 
 use crate::arch;
 use crate::select::PLAN_SLOTS;
@@ -36,9 +36,16 @@ pub struct Plans {
 }
 
 impl Plans {
-    /// The last slot of an ABI stands for every number beyond it.
+    /// The last slot of an ABI stands for every number beyond it. Those of x32 follow both ABIs.
     #[inline]
     pub fn slot(&self, abi: Abi, nr: i32) -> PlanSlot {
+        if x32::is_x32(abi, nr)
+            && let Some(&slot) = self
+                .slots
+                .get(2 * PLAN_SLOTS + (nr - x32::FIRST_NUMBER) as usize)
+        {
+            return slot;
+        }
         let first = arch::ABIS.iter().position(|&known| known == abi);
         let index = (nr as u32 as usize).min(PLAN_SLOTS - 1);
         first.map_or_else(PlanSlot::default, |first| {
@@ -72,17 +79,16 @@ impl Plans {
             if content.selection.needs(abi, nr) {
                 slot.flags |= plan_flag::SELECTED;
                 if let Some(syscall) = syscall {
-                    let plan = plan::compile_with_environment(
-                        syscall,
-                        &content.plans,
-                        content.environment,
-                        &plans.layouts,
-                        &mut plans.steps,
-                    );
-                    (slot.entry, slot.exit) = (plan.entry, plan.exit);
+                    (slot.entry, slot.exit) = plans.add_steps(syscall, content);
                 }
             }
             plans.slots.push(slot);
+        }
+        if arch::NATIVE == Abi::X86_64 {
+            for nr in (x32::FIRST_NUMBER..).take(x32::NUMBERS) {
+                let slot = plans.x32_slot(nr, content);
+                plans.slots.push(slot);
+            }
         }
         // Every call with a path describes a descriptor, if only the working directory.
         for step in plans
@@ -97,5 +103,36 @@ impl Plans {
             "the capture plans take more than {MAX_STEPS} steps"
         );
         Ok(plans)
+    }
+
+    /// Returns the first step of each side.
+    fn add_steps(&mut self, syscall: &'static Syscall, content: &Content) -> (u16, u16) {
+        let plan = plan::compile_with_environment(
+            syscall,
+            &content.plans,
+            content.environment,
+            &self.layouts,
+            &mut self.steps,
+        );
+        (plan.entry, plan.exit)
+    }
+
+    /// It shares the steps of its model, if that is selected too.
+    fn x32_slot(&mut self, nr: i32, content: &Content) -> PlanSlot {
+        let Some(variant) = x32::variant(Abi::X86_64, nr) else {
+            return self.slot(Abi::X86_64, -1);
+        };
+        let native = self.slot(Abi::X86_64, variant.native.nr() as i32);
+        let (entry, exit) = match variant.model {
+            Some((abi, model)) if native.flags & plan_flag::SELECTED != 0 => {
+                match self.slot(abi, model.nr() as i32) {
+                    slot if slot.flags & plan_flag::SELECTED != 0 => (slot.entry, slot.exit),
+                    _ => self.add_steps(model, content),
+                }
+            }
+            _ => (0, 0),
+        };
+        let flags = native.flags & !plan_flag::TAKES_STACK;
+        PlanSlot { entry, exit, flags }
     }
 }

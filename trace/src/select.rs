@@ -15,7 +15,7 @@ use globset::Glob;
 use regex::RegexBuilder;
 use rtrace_beauty::abi::Abi;
 use rtrace_beauty::abi::Call;
-use rtrace_beauty::{Class, Syscall, ipc_operations, multiplexed, syscall, syscalls};
+use rtrace_beauty::{Class, Syscall, ipc_operations, multiplexed, syscall, syscalls, x32};
 
 pub use events::{Events, HighNumbers, is_separator, unpadded};
 pub use path_patterns::Patterns;
@@ -115,7 +115,8 @@ impl Selection {
     /// from any.
     fn add_number(&mut self, nr: u32) {
         for &machine in Abi::ALL.iter().filter(|abi| abi.is_native()) {
-            let Some(named) = syscall(machine, nr as i32) else {
+            let native = x32::variant(machine, nr as i32).map(|variant| variant.native);
+            let Some(named) = native.or(syscall(machine, nr as i32)) else {
                 self.set(machine, slot_of(machine, nr as i32));
                 continue;
             };
@@ -178,6 +179,9 @@ fn slot_of(abi: Abi, nr: i32) -> usize {
     let (nr, last) = (nr as u32 as usize, PLAN_SLOTS - 1);
     if nr < FIRST_SPECIAL_SLOT {
         return nr;
+    }
+    if let Some(variant) = x32::variant(abi, nr as i32) {
+        return variant.native.nr() as usize;
     }
     match abi.private_base() {
         Some(base) if syscall(abi, nr as i32).is_some() => FIRST_SPECIAL_SLOT + nr - base as usize,

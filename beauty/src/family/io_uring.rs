@@ -112,7 +112,8 @@ const REGISTERED: u64 = value!(ENTER_FLAGS: IORING_ENTER_EXT_ARG_REG);
 #[rustfmt::skip]
 const WAIT_ARGUMENT: Arg = &switch(3, &[
     (&[EXTENDED], &fields_in(WAIT)),
-    (&[EXTENDED | REGISTERED], OPAQUE),
+    (&[EXTENDED | REGISTERED], &OrInStrace { usual: OPAQUE, in_strace: &SigsetIn(5) }),
+    (&[REGISTERED], &OrInStrace { usual: &SigsetIn(5), in_strace: ULONG }),
 ], &SigsetIn(5)).mask(EXTENDED | REGISTERED);
 
 /// Under a flag, the first argument is an index among the registered rings.
@@ -135,5 +136,5 @@ pub static ROWS: &[Row] = &[
     row("io_uring_setup", DESC, &[UINT, PARAMS]).returns(NEW_FD),
     row("io_uring_enter", DESC | SIGNAL, &[&ring(3, value!(ENTER_FLAGS: IORING_ENTER_REGISTERED_RING)), UINT, UINT, &flags(&ENTER_FLAGS), WAIT_ARGUMENT]),
     row("io_uring_register", DESC | MEMORY, &[&ring(1, BY_INDEX), REGISTRATION, registration::DATA])
-        .partial("the arguments of IOWQ_AFF, SEND_MSG_RING, QUERY, ZCRX_CTRL and BPF_FILTER are addresses"),
+        .partial("the arguments of SEND_MSG_RING, QUERY, ZCRX_CTRL and BPF_FILTER are addresses"),
 ];

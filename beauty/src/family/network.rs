@@ -13,7 +13,7 @@ use self::data::{RECEIVED, SENT};
 use self::message::{Messages, RECEIVED_MESSAGE, SENT_MESSAGE};
 use self::options::{GET_LENGTH, GET_NAME, GET_VALUE, LEVEL, SET_NAME, SET_VALUE};
 use super::timespec::{Timespec, Timespec64};
-use super::waiting::count_and_time_left;
+use super::waiting::{TimeLeft, count_and_time_left, write_timeout};
 use crate::generated::net::*;
 use crate::generated::netlink::PROTOCOLS;
 use crate::prelude::*;
@@ -52,7 +52,28 @@ const PROTOCOLS_BY_FAMILY: &[(&[u64], Arg)] = &[
     (values!(FAMILIES: AF_SMC), &one_of(&SMC_PROTOCOLS)),
     (values!(FAMILIES: AF_RXRPC), FAMILY),
 ];
-const PROTOCOL: Arg = &switch(0, PROTOCOLS_BY_FAMILY, ULONG);
+const PROTOCOL: Arg = &OrInStrace {
+    usual: &switch(0, PROTOCOLS_BY_FAMILY, ULONG),
+    // The kernel ignores the upper half of the family's register, and strace does not.
+    in_strace: &switch(0, PROTOCOLS_BY_FAMILY, ULONG).mask(u64::MAX),
+};
+
+/// The result of `recvmmsg`. strace takes a call for no messages for one that timed out.
+struct Received<T>(TimeLeft<T>);
+
+impl<T: Struct> Kind for Received<T> {
+    fn capture(&self, asm: &mut Asm, count: Reg) {
+        self.0.capture(asm, count);
+    }
+
+    fn decode(&self, cx: &Context, count: u64, out: &mut dyn Sink) {
+        if count != 0 || !out.shows(Part::Strace) {
+            return self.0.decode(cx, count, out);
+        }
+        out.uint(count);
+        out.group(Group::Aside, |out| write_timeout(out));
+    }
+}
 
 const ADDRESSES: &str = "addresses of rare families are bytes";
 const PAYLOADS: &str = "rare netlink messages and addresses of rare families are bytes";
@@ -79,9 +100,9 @@ pub static ROWS: &[Row] = &[
     row("recvmsg", NETWORK, &[FD, RECEIVED_MESSAGE, MSG]).reads().partial(PAYLOADS),
     row("sendmmsg", NETWORK, &[FD, &Messages(When::Entry), UINT, MSG]).writes().in_messages().partial(PAYLOADS),
     row("recvmmsg", NETWORK, &[FD, &Messages(When::Exit), UINT, MSG, &input::<Timespec>().overwritten()])
-        .returns(&count_and_time_left::<Timespec>(4)).reads().in_messages().partial(PAYLOADS),
+        .returns(&Received(count_and_time_left::<Timespec>(4))).reads().in_messages().partial(PAYLOADS),
     row("recvmmsg_time64", NETWORK, &[FD, &Messages(When::Exit), UINT, MSG, &input::<Timespec64>().overwritten()])
-        .returns(&count_and_time_left::<Timespec64>(4)).reads().in_messages().partial(PAYLOADS),
+        .returns(&Received(count_and_time_left::<Timespec64>(4))).reads().in_messages().partial(PAYLOADS),
     row("setsockopt", NETWORK, &[FD, LEVEL, SET_NAME, SET_VALUE, INT]).partial(OPTIONS),
     row("getsockopt", NETWORK, &[FD, LEVEL, GET_NAME, GET_VALUE, GET_LENGTH]).partial(OPTIONS),
     row("socketcall", NETWORK, &[&one_of_or_int(&SOCKETCALLS), ADDRESS])

@@ -99,12 +99,14 @@ pub fn write_elements<T: Struct>(
     let Some(items) = items else {
         return out.address(address);
     };
-    let readable = cx
-        .before_fault(when, address)
-        .map(|bytes| bytes.len() as u64 / size);
-    let fault = readable.filter(|&readable| readable <= cx.strsize as u64);
-    let fault = fault.map(|readable| address.wrapping_add(readable * size));
+    let fault = first_unreadable(cx, when, address, size);
     out.list_up_to(items, count, fault, |out, item| write(out, item));
+}
+
+/// The address of the first element of `size` bytes that could not be read, if the list gets there.
+pub fn first_unreadable(cx: &Context, when: When, address: u64, size: u64) -> Option<u64> {
+    let readable = cx.before_fault(when, address)?.len() as u64 / size;
+    (readable <= cx.strsize as u64).then(|| address.wrapping_add(readable * size))
 }
 
 impl<T: Struct> Kind for Array<T> {

@@ -156,6 +156,30 @@ impl Kind for Always {
     }
 }
 
+/// The usual kind, but the strace format has another.
+pub struct OrInStrace {
+    pub usual: Arg,
+    pub in_strace: Arg,
+}
+
+impl Kind for OrInStrace {
+    fn capture(&self, asm: &mut Asm, value: Reg) {
+        self.usual.capture(asm, value);
+        self.in_strace.capture(asm, value);
+    }
+
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        match out.shows(Part::Strace) {
+            true => self.in_strace.decode(cx, value, out),
+            false => self.usual.decode(cx, value, out),
+        }
+    }
+
+    fn presence(&self, cx: &Context) -> Presence {
+        self.usual.presence(cx)
+    }
+}
+
 /// A kind of two functions, for one that is used once.
 pub struct Custom {
     pub capture: fn(&mut Asm, Reg),

@@ -139,7 +139,12 @@ pub fn write_buffer(
         (Form::Quoted, Hex::Buffers) => Form::Data,
         _ => form,
     };
-    match cx.bytes(when, address, length.min(cx.text_size as u64)) {
+    // A longer read may have failed beyond what is shown.
+    let start = || {
+        let readable = cx.before_fault(when, address)?;
+        (readable.len() > cx.text_size).then(|| &readable[..cx.text_size.min(length as usize)])
+    };
+    match (cx.bytes(when, address, length.min(cx.text_size as u64))).or_else(start) {
         Some(bytes) => out.text(form, bytes, (bytes.len() as u64) < length),
         None => out.address(address),
     }

@@ -178,6 +178,8 @@ same_values!(wire_number {
     descriptor::FD_SLOTS => FD_SLOTS,
     descriptor::OUTSIDE_ROOT.ilog2() => OUTSIDE_ROOT_BIT,
     crate::select::PLAN_SLOTS => PLAN_SLOTS,
+    rtrace_beauty::x32::FIRST_NUMBER => X32_FIRST_NUMBER,
+    rtrace_beauty::x32::NUMBERS => X32_SLOTS,
     plan::MAX_STEPS => MAX_STEPS,
     plan::MAX_RUN => MAX_RUN,
     plan::MAX_READ => MAX_READ,

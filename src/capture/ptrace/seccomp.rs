@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, seccomp_data};
 use rtrace_beauty::abi::Abi;
+use rtrace_beauty::x32;
 
 use crate::arch;
 use crate::process::FilterInstruction;
@@ -31,14 +32,15 @@ fn answer(stops: bool) -> FilterInstruction {
     instruction(BPF_RET, 0, 0, action)
 }
 
-/// `stops_at` is asked for the number of each plan slot, and the last stands for all above it. The
+/// `stops_at` is asked for the number of each plan slot, which stands for all up to the next one. The
 /// kernel remembers which numbers a filter always allows, so its length costs those calls nothing.
 pub fn filter(stops_at: impl Fn(Abi, i32) -> bool) -> Vec<FilterInstruction> {
     let mut program = vec![load(offset_of!(seccomp_data, arch))];
     for &abi in arch::ABIS {
         let mut part = vec![load(offset_of!(seccomp_data, nr))];
         let mut stops = stops_at(abi, 0);
-        for nr in 1..PLAN_SLOTS as i32 {
+        let of_x32 = (x32::FIRST_NUMBER..).take(x32::NUMBERS + 1);
+        for nr in (1..PLAN_SLOTS as i32).chain(of_x32.take_while(|&nr| x32::is_x32(abi, nr))) {
             if stops_at(abi, nr) != stops {
                 part.extend([
                     instruction(BPF_JMP | BPF_JGE, 1, 0, nr as u32),

@@ -86,6 +86,31 @@ fn every_class_has_the_same_members() {
     assert_same(&lines, &["%pure: getegid("]);
 }
 
+#[cfg(target_arch = "x86_64")]
+under_both!(x32_calls_have_their_names);
+#[cfg(target_arch = "x86_64")]
+fn x32_calls_have_their_names() {
+    // The strace here warns that it was built without the structs of x32.
+    let lines = format!(
+        r"cp {} x32
+        strace -e write,open,lseek,nanosleep,pwritev2 ./x32 |& grep -v 'WARNING\|syscall_\|mode'
+        strace --seccomp-bpf -f -e open ./x32 |& grep -v 'WARNING\|syscall_\|64 bit'
+        strace -o out ./x32 2>/dev/null; tail -n 11 out
+        strace -o out ./x32 all 2>/dev/null; grep ENOSYS out | cut -d'(' -f1
+        strace -o out ./x32 all 2>/dev/null; grep '#64' out
+        strace -c -U name,calls -S name -e open,write ./x32 |& grep 'x32 mode\|open\|write'",
+        fixture("x32_calls").display()
+    );
+    let expected = [
+        r#"open("/none", O_RDONLY)"#,
+        r#"writev(-1, [{iov_base="/no", iov_len=3}, {iov_base="no", iov_len=2}], 2)"#,
+        "writev#64(0xffffffffffffffff, 0x10000040, 0x2)",
+        "runs in x32 mode",
+        "summary for x32 mode",
+    ];
+    assert_same(&lines, &expected);
+}
+
 under_both!(data_is_dumped_and_spelled_in_hex);
 fn data_is_dumped_and_spelled_in_hex() {
     let lines = "

@@ -110,7 +110,11 @@ impl Comparison {
             .arg(&ours)
             .args(&self.flags);
         match self.other {
-            Other::Strace => both.arg(strace()?).arg("-ff"),
+            // A length that makes strace loop must not fill the disk.
+            Other::Strace => both
+                .args(["prlimit", "--fsize=100000000"])
+                .arg(strace()?)
+                .arg("-ff"),
             Other::Ptrace => {
                 both.arg(rtrace_path())
                     .args(["--backend", "ptrace", "--format", "strace"])

@@ -94,7 +94,8 @@ impl HighNumbers {
         nr < FIRST_HIGH_NUMBER
             || (self.only.as_ref().is_none_or(|only| only.contains(&nr))
                 && !self.except.contains(&nr))
-            || syscall(abi, nr as i32).is_some()
+            || (syscall(abi, nr as i32).is_some()
+                && !(rtrace_beauty::x32::is_x32(abi, nr as i32) && self.except.contains(&nr)))
     }
 }
 

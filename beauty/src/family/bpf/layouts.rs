@@ -8,6 +8,31 @@ use crate::prelude::*;
 const OBJECT: Arg = &flags(&OBJECT_FLAGS);
 const ELEMENT: Arg = &flags(&ELEMENT_FLAGS).long();
 
+const ACCESS: u64 = value!(OBJECT_FLAGS: BPF_F_RDONLY) | value!(OBJECT_FLAGS: BPF_F_WRONLY);
+const OPEN: Arg = &SomeFlags(&OBJECT_FLAGS, ACCESS);
+const FILE_FLAGS: Arg = &SomeFlags(
+    &OBJECT_FLAGS,
+    ACCESS | !(value!(OBJECT_FLAGS: BPF_F_PATH_FD) - 1),
+);
+const LOOKUP: Arg = &SomeFlags(
+    &ELEMENT_FLAGS,
+    !(value!(ELEMENT_FLAGS: BPF_EXIST) | value!(ELEMENT_FLAGS: BPF_NOEXIST)),
+);
+
+const NUMA_NODE: Choice = Choice {
+    offset: 16,
+    mask: value!(OBJECT_FLAGS: BPF_F_NUMA_NODE) as u32,
+    cases: &[(&[0], &[gap(4)])],
+    default: &[field("numa_node", 4, UINT)],
+};
+
+const REPLACED: Choice = Choice {
+    offset: 8,
+    mask: value!(ATTACH_FLAGS: BPF_F_REPLACE) as u32,
+    cases: &[(&[0], &[gap(4)])],
+    default: &[field("old_prog_fd", 4, OPTIONAL_FD)],
+};
+
 const TARGET_FD: &[Field] = &[field("target_fd", 4, FD)];
 const LINK_TARGET_FD: &[Field] = &[field("target_fd", 4, OPTIONAL_FD)];
 
@@ -44,7 +69,7 @@ pub static VARIANTS: &[Variant] = &[
     variant(values!(COMMANDS: BPF_MAP_CREATE), "", &[
         field("map_type", 4, &one_of(&MAP_TYPES)), field("key_size", 4, UINT), field("value_size", 4, UINT),
         field("max_entries", 4, UINT), field("map_flags", 4, OBJECT).added(),
-        field("inner_map_fd", 4, OPTIONAL_FD).added(), field("numa_node", 4, UINT).added().if_set(),
+        field("inner_map_fd", 4, OPTIONAL_FD).added(), union(&NUMA_NODE).added(),
         chars_field("map_name", 16).added(), field("map_ifindex", 4, INTERFACE).added(),
         field("btf_fd", 4, OPTIONAL_FD).added(), field("btf_key_type_id", 4, UINT),
         field("btf_value_type_id", 4, UINT), field("btf_vmlinux_value_type_id", 4, UINT).added(),
@@ -52,7 +77,11 @@ pub static VARIANTS: &[Variant] = &[
         field("map_token_fd", 4, OPTIONAL_FD), field("excl_prog_hash", 8, ADDRESS).added(),
         field("excl_prog_hash_size", 4, UINT),
     ]),
-    variant(values!(COMMANDS: BPF_MAP_LOOKUP_ELEM BPF_MAP_UPDATE_ELEM BPF_MAP_LOOKUP_AND_DELETE_ELEM), "", &[
+    variant(values!(COMMANDS: BPF_MAP_LOOKUP_ELEM BPF_MAP_LOOKUP_AND_DELETE_ELEM), "", &[
+        field("map_fd", 4, FD), gap(4), field("key", 8, ADDRESS), field("value", 8, ADDRESS),
+        field("flags", 8, LOOKUP),
+    ]),
+    variant(values!(COMMANDS: BPF_MAP_UPDATE_ELEM), "", &[
         field("map_fd", 4, FD), gap(4), field("key", 8, ADDRESS), field("value", 8, ADDRESS),
         field("flags", 8, ELEMENT),
     ]),
@@ -68,7 +97,7 @@ pub static VARIANTS: &[Variant] = &[
     variant(values!(COMMANDS: BPF_MAP_LOOKUP_BATCH BPF_MAP_LOOKUP_AND_DELETE_BATCH), "batch", &[
         field("in_batch", 8, ADDRESS), field("out_batch", 8, ADDRESS), field("keys", 8, ADDRESS),
         field("values", 8, ADDRESS), field("count", 4, UINT), field("map_fd", 4, FD),
-        field("elem_flags", 8, ELEMENT), field("flags", 8, HEX_LONG),
+        field("elem_flags", 8, LOOKUP), field("flags", 8, HEX_LONG),
     ]).answered(),
     variant(values!(COMMANDS: BPF_MAP_UPDATE_BATCH), "batch", &[
         gap(16), field("keys", 8, ADDRESS), field("values", 8, ADDRESS), field("count", 4, UINT),
@@ -96,7 +125,7 @@ pub static VARIANTS: &[Variant] = &[
         field("signature_size", 4, UINT), field("keyring_id", 4, INT),
     ]),
     variant(values!(COMMANDS: BPF_OBJ_PIN BPF_OBJ_GET), "", &[
-        field("pathname", 8, WHOLE_STRING), field("bpf_fd", 4, OPTIONAL_FD), field("file_flags", 4, OBJECT).added(),
+        field("pathname", 8, WHOLE_STRING), field("bpf_fd", 4, OPTIONAL_FD), field("file_flags", 4, FILE_FLAGS).added(),
         field("path_fd", 4, DIRECTORY).added(),
     ]),
     variant(values!(COMMANDS: BPF_PROG_ATTACH BPF_PROG_DETACH), "", &[
@@ -119,10 +148,10 @@ pub static VARIANTS: &[Variant] = &[
         field("prog_id", 4, UINT),
     ]),
     variant(values!(COMMANDS: BPF_MAP_GET_FD_BY_ID), "", &[
-        field("map_id", 4, UINT), gap(4), field("open_flags", 4, OBJECT).added(),
+        field("map_id", 4, UINT), gap(4), field("open_flags", 4, OPEN).added(),
     ]),
     variant(values!(COMMANDS: BPF_BTF_GET_FD_BY_ID), "", &[
-        field("btf_id", 4, UINT), gap(4), field("open_flags", 4, OBJECT).added(),
+        field("btf_id", 4, UINT), gap(4), field("open_flags", 4, OPEN).added(),
         field("fd_by_id_token_fd", 4, OPTIONAL_FD).added(),
     ]),
     variant(values!(COMMANDS: BPF_LINK_GET_FD_BY_ID), "", &[
@@ -144,7 +173,7 @@ pub static VARIANTS: &[Variant] = &[
     variant(values!(COMMANDS: BPF_BTF_LOAD), "", &[
         counted("btf", 16, &TEXT), field("btf_log_buf", 8, BTF_LOG), field("btf_size", 4, UINT),
         field("btf_log_size", 4, UINT), field("btf_log_level", 4, UINT),
-        answer("btf_log_true_size", 4, UINT).added(), field("btf_flags", 4, OBJECT).added(),
+        answer("btf_log_true_size", 4, UINT).added(), field("btf_flags", 4, FILE_FLAGS).added(),
         field("btf_token_fd", 4, OPTIONAL_FD),
     ]).answered(),
     variant(values!(COMMANDS: BPF_TASK_FD_QUERY), "task_fd_query", &[
@@ -158,7 +187,7 @@ pub static VARIANTS: &[Variant] = &[
     ]),
     variant(values!(COMMANDS: BPF_LINK_UPDATE), "link_update", &[
         field("link_fd", 4, FD), field("new_prog_fd", 4, FD), field("flags", 4, ATTACH),
-        field("old_prog_fd", 4, OPTIONAL_FD).if_set(),
+        union(&REPLACED),
     ]),
     variant(values!(COMMANDS: BPF_LINK_DETACH), "link_detach", &[
         field("link_fd", 4, FD),

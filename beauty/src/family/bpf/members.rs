@@ -7,6 +7,26 @@ use crate::prelude::*;
 pub const ATTACH: Arg = &flags(&ATTACH_FLAGS);
 pub const ATTACH_TYPE: Arg = &one_of(&ATTACH_TYPES);
 
+/// Flags of which strace names only those in the mask, since the command takes no others.
+pub struct SomeFlags(pub &'static Table, pub u64);
+
+impl Kind for SomeFlags {
+    fn capture(&self, _: &mut Asm, _: Reg) {}
+
+    fn decode(&self, _: &Context, value: u64, out: &mut dyn Sink) {
+        let SomeFlags(table, mask) = *self;
+        if value & !mask == 0 || !out.shows(Part::Strace) {
+            return out.flags(table, value);
+        }
+        out.group(Group::Flags, |out| {
+            match out.bits(table, value & mask) | value & !mask {
+                rest if rest == value => out.leaf(Leaf::Unknown(rest, table.prefix)),
+                rest => out.hex(rest),
+            }
+        });
+    }
+}
+
 /// A member that the call fills.
 pub const fn answer(name: &'static str, size: usize, kind: Arg) -> Field {
     field(name, size, kind).in_strace_at(When::Exit)

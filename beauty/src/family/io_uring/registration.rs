@@ -2,6 +2,7 @@
 
 use super::BY_INDEX;
 use crate::family::network::address::INTERFACE;
+use crate::family::process::sched::CpuSet;
 use crate::generated::io_uring::*;
 use crate::generated::time::CLOCKS;
 use crate::prelude::*;
@@ -63,21 +64,17 @@ struct OfSize(&'static [Field]);
 impl Kind for OfSize {
     fn capture(&self, asm: &mut Asm, address: Reg) {
         asm.at_entry(|asm| {
-            COUNT.with_reg(asm, |asm, size| {
-                asm.array(address, size, 1, size_of_fields(self.0) as u32)
-            });
+            COUNT.with_reg(asm, |asm, size| asm.array(address, size, 1, MAX_EXTENSIBLE));
             capture_fields(self.0, asm, address);
         });
     }
 
     fn decode(&self, cx: &Context, address: u64, out: &mut dyn Sink) {
         let (known, size) = (size_of_fields(self.0), COUNT.get(cx).unwrap_or(0));
-        match cx.bytes(When::Entry, address, size) {
+        match cx.readable(When::Entry, address, size) {
             Some(bytes) if bytes.len() >= known => out.record(|out| {
                 write_fields(self.0, bytes, &[], cx, out);
-                if size > known as u64 {
-                    out.more();
-                }
+                write_unknown_tail(cx, When::Entry, address, (known, size), out);
             }),
             _ => out.address(address),
         }
@@ -108,9 +105,16 @@ impl Several {
         size_of_fields(self.0) as u32
     }
 
-    fn write(&self, cx: &Context, bytes: &[u8], count: u64, out: &mut dyn Sink) {
+    fn write(
+        &self,
+        cx: &Context,
+        bytes: &[u8],
+        count: u64,
+        fault: Option<u64>,
+        out: &mut dyn Sink,
+    ) {
         let each = bytes.chunks_exact(self.size() as usize).take(cx.strsize);
-        out.list_of(each, count, |out, bytes| {
+        out.list_up_to(each, count, fault, |out, bytes| {
             out.record(|out| write_fields(self.0, bytes, &[], cx, out));
         });
     }
@@ -131,9 +135,13 @@ impl Kind for Several {
 
     fn decode(&self, cx: &Context, address: u64, out: &mut dyn Sink) {
         let count = COUNT.get(cx).unwrap_or(0);
-        match cx.bytes(When::Entry, address, count * u64::from(self.size())) {
-            Some(bytes) => self.write(cx, bytes, count, out),
-            None => out.address(address),
+        let size = u64::from(self.size());
+        let fault = first_unreadable(cx, When::Entry, address, size);
+        match cx.readable(When::Entry, address, count * size) {
+            Some(bytes) if count == 0 || fault != Some(address) => {
+                self.write(cx, bytes, count, fault, out)
+            }
+            _ => out.address(address),
         }
     }
 }
@@ -216,7 +224,7 @@ const PROBE: Arg = &Custom {
             .min(count as usize * PROBED.size() as usize);
         out.record(|out| {
             write_fields(PROBE_HEAD, head, &[], cx, out);
-            PROBED.write(cx, &operations[..size], count, out.field("ops"));
+            PROBED.write(cx, &operations[..size], count, None, out.field("ops"));
         });
     },
 };
@@ -323,7 +331,7 @@ static RECEIVE_QUEUE: &[Field] = &[
 
 #[rustfmt::skip]
 static RESIZING: &[Field] = &[
-    field("sq_entries", 4, UINT), field("cq_entries", 4, UINT), field("flags", 4, &flags(&SETUP_FLAGS)),
+    field("sq_entries", 4, UINT), field("cq_entries", 4, UINT), field("flags", 4, &flags(&SETUP_FLAGS)), gap(108),
 ];
 
 #[rustfmt::skip]
@@ -347,6 +355,7 @@ pub static DATA: Arg = &switch(1, &[
     (values!(REGISTRATIONS: IORING_REGISTER_BUFFERS_UPDATE), &released("io_uring_rsrc_update2", &OfSize(&update(BUFFERS)))),
     (values!(REGISTRATIONS: IORING_REGISTER_PROBE), &Released(Part::Detail, Btf(When::Exit, "io_uring_probe"), PROBE)),
     (values!(REGISTRATIONS: IORING_REGISTER_RESTRICTIONS), &Several(RESTRICTION)),
+    (values!(REGISTRATIONS: IORING_REGISTER_IOWQ_AFF), &CpuSet(When::Entry, COUNT)),
     (values!(REGISTRATIONS: IORING_REGISTER_IOWQ_MAX_WORKERS), WORKER_LIMITS),
     (values!(REGISTRATIONS: IORING_REGISTER_RING_FDS), &released("io_uring_rsrc_update", &Several(&[
         field("offset", 4, ID), RESERVED, field("data", 8, OPTIONAL_FD),

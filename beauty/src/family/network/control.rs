@@ -62,6 +62,10 @@ pub fn write(cx: &Context, when: When, address: u64, length: u64, out: &mut dyn 
     let Some(bytes) = cx
         .bytes(when, address, length)
         .filter(|bytes| bytes.len() >= header)
+        // strace reads them all or none.
+        .filter(|bytes| {
+            !out.shows(Part::Strace) || bytes.len() as u64 >= length.min(MAX_CONTROL.into())
+        })
     else {
         return out.address(address);
     };
@@ -114,6 +118,9 @@ fn write_type(level: u64, kind: u64, out: &mut dyn Sink) -> &'static str {
 
 fn write_data(cx: &Context, when: When, name: &str, data: &[u8], out: &mut dyn Sink) {
     if write_known(cx, when, name, data, out).is_none() {
+        if name.starts_with("SO_TIMESTAMP") && out.shows(Part::Strace) {
+            return out.word(format_args!("???"));
+        }
         let shown = data.len().min(cx.strsize);
         out.text(Form::Binary, &data[..shown], shown < data.len());
     }
@@ -127,7 +134,7 @@ fn write_known(
     data: &[u8],
     out: &mut dyn Sink,
 ) -> Option<()> {
-    let (abi, (ints, _)) = (cx.abi(), data.as_chunks::<4>());
+    let (abi, (ints, _)) = (cx.time_abi(), data.as_chunks::<4>());
     let shown_ints = ints
         .iter()
         .take(cx.strsize)
@@ -147,6 +154,11 @@ fn write_known(
         "SO_TIMESTAMPNS_NEW" => Timespec64::parse(abi, data)?.decode(cx, when, out),
         "SO_TIMESTAMPING_OLD" => <[Timespec; 3]>::parse(abi, data)?.decode(cx, when, out),
         "SO_TIMESTAMPING_NEW" => <[Timespec64; 3]>::parse(abi, data)?.decode(cx, when, out),
+        "IP_TTL" | "IP_CHECKSUM" if !ints.is_empty() && out.shows(Part::Strace) => {
+            out.list_of(shown_ints, ints.len() as u64, |out, int| {
+                out.uint(int as u32)
+            });
+        }
         "IP_TTL" | "IP_CHECKSUM" | "IPV6_HOPLIMIT" | "IPV6_TCLASS" | "UDP_GRO"
             if !ints.is_empty() =>
         {

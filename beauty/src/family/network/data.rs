@@ -1,6 +1,7 @@
 //! What a socket carries: plain bytes, or netlink messages.
 
 use super::netlink;
+use crate::generated::net::FAMILIES;
 use crate::plan::Step;
 use crate::prelude::*;
 
@@ -14,6 +15,25 @@ pub fn write_data(cx: &Context, when: When, address: u64, length: u64, out: &mut
     match netlink::protocol_of(cx, cx.arg(0) as i32) {
         Some(protocol) => netlink::write_messages(cx, when, protocol, address, length, out),
         None => write_buffer(cx, when, address, length, Form::Quoted, out),
+    }
+}
+
+/// The same, in a message that names an address of this family. strace goes by the address.
+pub fn write_addressed_data(
+    cx: &Context,
+    when: When,
+    family: Option<u16>,
+    (address, length): (u64, u64),
+    out: &mut dyn Sink,
+) {
+    const UNKNOWN_PROTOCOL: u64 = u64::MAX;
+    let is_netlink = |family| u64::from(family) == value!(FAMILIES: AF_NETLINK);
+    match family.filter(|_| out.shows(Part::Strace)).map(is_netlink) {
+        Some(false) => write_buffer(cx, when, address, length, Form::Quoted, out),
+        Some(true) if !netlink::is_netlink(cx, cx.arg(0) as i32) => {
+            netlink::write_messages(cx, when, UNKNOWN_PROTOCOL, address, length, out);
+        }
+        _ => write_data(cx, when, address, length, out),
     }
 }
 

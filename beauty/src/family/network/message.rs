@@ -2,7 +2,7 @@
 
 use super::address::{MAX_ADDRESS, write_sockaddr_at};
 use super::control;
-use super::data::{capture_data, write_data};
+use super::data::{capture_data, write_addressed_data};
 use crate::generated::net::MESSAGE_FLAGS;
 use crate::prelude::*;
 
@@ -103,6 +103,9 @@ impl Header {
     /// `room` is the name's length before the call, and `total` the bytes that were received.
     fn write(&self, cx: &Context, when: When, room: i32, total: u64, out: &mut dyn Sink) {
         let length = self.name_length();
+        let family = (room.min(length) >= 2)
+            .then(|| cx.pod(when, self.name))
+            .flatten();
         out.record(|out| {
             out.sparse_field("msg_name", self.name, |out, name| {
                 write_sockaddr_at(cx, when, name, room.min(length), out);
@@ -122,7 +125,7 @@ impl Header {
                 total,
                 out.field("msg_iov"),
                 |base, length, out| {
-                    write_data(cx, when, base, length, out);
+                    write_addressed_data(cx, when, family, (base, length), out);
                 },
             );
             out.field("msg_iovlen").uint(self.iov_length);
@@ -190,11 +193,14 @@ fn entries<'a>(
 ) -> Option<impl Iterator<Item = (Header, u32)> + use<'a>> {
     let (abi, word) = (cx.abi(), cx.abi().word());
     let size = ENTRY_WORDS * word;
-    let bytes = cx.bytes(
+    let bytes = cx.readable(
         when,
         address,
         count.min(cx.strsize as u64) * u64::from(size),
     )?;
+    if (1..size as usize).contains(&bytes.len()) {
+        return None;
+    }
     Some(bytes.chunks_exact(size as usize).filter_map(move |entry| {
         let length = pod(&entry[(HEADER_WORDS * word) as usize..])?;
         Some((Header::parse(abi, entry)?, length))
@@ -244,7 +250,8 @@ impl Kind for Messages {
         let mut after = entries(cx, When::Exit, address, done.unwrap_or(0))
             .into_iter()
             .flatten();
-        out.list_of(shown, count, |out, (header, length)| {
+        let fault = first_unreadable(cx, when, address, (ENTRY_WORDS * cx.abi().word()).into());
+        out.list_up_to(shown, count, fault, |out, (header, length)| {
             let room = before
                 .next()
                 .map_or(header, |(header, _)| header)

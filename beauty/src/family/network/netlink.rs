@@ -60,12 +60,20 @@ static ROUTE_BODIES: &[(&[u64], &Body)] = &[
         RTM_NEWTFILTER RTM_DELTFILTER RTM_GETTFILTER RTM_NEWCHAIN RTM_DELCHAIN RTM_GETCHAIN), &traffic::TRAFFIC_BODY),
 ];
 
+pub fn is_netlink(cx: &Context, fd: i32) -> bool {
+    any_protocol_of(cx, fd).is_some()
+}
+
 /// The protocol of `fd`, if it is a netlink socket that carries messages. Those of udev carry text.
 pub fn protocol_of(cx: &Context, fd: i32) -> Option<u64> {
+    any_protocol_of(cx, fd)
+        .filter(|&protocol| protocol != value!(PROTOCOLS: NETLINK_KOBJECT_UEVENT))
+}
+
+fn any_protocol_of(cx: &Context, fd: i32) -> Option<u64> {
     match cx.call.snapshot.descriptor(When::Entry, fd)? {
         Descriptor::Socket(socket) if u64::from(socket.family) == value!(FAMILIES: AF_NETLINK) => {
-            let protocol = socket.protocol.into();
-            (protocol != value!(PROTOCOLS: NETLINK_KOBJECT_UEVENT)).then_some(protocol)
+            Some(socket.protocol.into())
         }
         _ => None,
     }

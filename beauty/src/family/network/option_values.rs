@@ -18,6 +18,7 @@ pub struct Value<'a> {
     pub when: When,
     pub address: u64,
     pub length: u64,
+    /// As far as they could be read. The kernel reads no more than the option needs.
     pub bytes: &'a [u8],
 }
 
@@ -60,10 +61,12 @@ fn write_beyond_strace(cx: &Context, value: Value, out: &mut dyn Sink) -> Option
         ("SO_TYPE", Some(kind)) => out.boxed(|out| out.named(&SOCKET_TYPES, kind)),
         ("SO_DOMAIN", Some(family)) => out.boxed(|out| write_family(family, out)),
         ("SO_RCVTIMEO_OLD" | "SO_SNDTIMEO_OLD", _) => {
-            Timeval::parse(cx.abi(), bytes)?.decode(cx, when, out)
+            Timeval::parse(cx.time_abi(), bytes)?.decode(cx, when, out)
         }
         ("SO_RCVTIMEO_NEW" | "SO_SNDTIMEO_NEW", _) => pod::<Timeval>(bytes)?.decode(cx, when, out),
-        ("SO_BINDTODEVICE" | "TCP_CONGESTION" | "TCP_ULP", _) => {
+        ("SO_BINDTODEVICE" | "TCP_CONGESTION" | "TCP_ULP", _)
+            if bytes.contains(&0) || cx.before_fault(when, value.address).is_none() =>
+        {
             out.string(until_nul(bytes), false)
         }
         ("SO_MAX_PACING_RATE", Some(rate)) if value.length == 4 => out.boxed(|out| out.uint(rate)),
@@ -76,7 +79,8 @@ fn write_beyond_strace(cx: &Context, value: Value, out: &mut dyn Sink) -> Option
 
 /// `None`, with nothing written, if the value is too short for its option.
 fn write_set(cx: &Context, value: Value, out: &mut dyn Sink) -> Option<()> {
-    let bytes = value.bytes;
+    let is_negative = i32::try_from(value.length).is_err();
+    let bytes = if is_negative { &[] } else { value.bytes };
     match value.name {
         "SO_LINGER" => write_fields(&["l_onoff", "l_linger"], bytes.get(..8)?, out),
         "SO_ATTACH_FILTER" | "SO_ATTACH_REUSEPORT_CBPF" => {

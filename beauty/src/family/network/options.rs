@@ -66,9 +66,13 @@ fn capture_value(asm: &mut Asm, address: Reg, length: Reg) {
 }
 
 fn write_value(cx: &Context, when: When, address: u64, length: Option<i32>, out: &mut dyn Sink) {
-    let length = length.and_then(|length| u64::try_from(length).ok());
+    // strace takes a negative length for a large one.
+    let is_shown = |&length: &i32| length >= 0 || (when == When::Entry && out.shows(Part::Strace));
+    let length = length
+        .filter(is_shown)
+        .map(|length| u64::from(length as u32));
     let Some((length, bytes)) =
-        length.and_then(|length| Some((length, cx.bytes(when, address, length)?)))
+        length.and_then(|length| Some((length, cx.readable(when, address, length)?)))
     else {
         return out.address(address);
     };

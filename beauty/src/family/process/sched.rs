@@ -10,7 +10,7 @@ use crate::prelude::*;
 /// Room for 8192 CPUs, the most that a kernel can be built for.
 const MAX_CPU_SET: u32 = 1024;
 
-struct CpuSet(When, Len);
+pub struct CpuSet(pub When, pub Len);
 
 impl Kind for CpuSet {
     fn capture(&self, asm: &mut Asm, address: Reg) {

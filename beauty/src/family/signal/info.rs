@@ -171,6 +171,8 @@ fn write_denied_call(cx: &Context, arm: &mut Arm, out: &mut dyn Sink) {
     let (nr, architecture) = (arm.int(), arm.int() as u32);
     let abi = Abi::from_audit_code(architecture);
     out.field("si_syscall");
+    // The name of an x32 call would stand for x86-64's number.
+    let abi = abi.filter(|&abi| !crate::x32::is_x32(abi, nr));
     match abi.and_then(|abi| syscall(abi, nr)).map(|call| call.name()) {
         Some(name) if !out.shows(Part::Strace) => out.symbol(name),
         Some(name) if abi == Some(cx.abi()) => out.word(format_args!("__NR_{name}")),

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::dump::write_dump;
 use super::files::Files;
 use super::forks_first::reorder;
+use super::mode::Mode;
 use super::prefix::{Prefix, Subject, write_duration};
 use crate::arch::NATIVE;
 use crate::notice::{notice, notice_line};
@@ -66,7 +67,7 @@ struct Thread {
     pid: u32,
     /// That of its latest call.
     number: i32,
-    is_32_bit: bool,
+    mode: Mode,
     /// The call that `restart_syscall` would resume.
     interrupted: Option<&'static str>,
     /// Its current call has been printed as blocked.
@@ -149,8 +150,8 @@ impl Lines {
         let resumed =
             (name == Some("restart_syscall")).then(|| thread.interrupted.unwrap_or("system call"));
         let was_shown = std::mem::replace(&mut thread.is_shown_blocked, event.in_progress);
-        let is_32_bit = call.abi.word() == 4;
-        let changes_abi = std::mem::replace(&mut thread.is_32_bit, is_32_bit) != is_32_bit;
+        let mode = Mode::of(call);
+        let changes_abi = std::mem::replace(&mut thread.mode, mode) != mode;
         let untold_stop = thread.untold_stop;
         if !event.in_progress {
             thread.interrupted = name.filter(|_| call.errno() == Some(ERESTART_RESTARTBLOCK));
@@ -162,7 +163,7 @@ impl Lines {
         if changes_abi && !self.options.quiet.personality {
             self.line(tid, time, out, |_, out| {
                 out.text("[ Process PID=").number(tid).text(" runs in ");
-                out.number(8 * call.abi.word()).text(" bit mode. ]");
+                out.text(mode.name()).text(" mode. ]");
             });
         }
 

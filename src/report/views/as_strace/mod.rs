@@ -4,5 +4,6 @@ mod dump;
 mod files;
 mod forks_first;
 pub mod lines;
+mod mode;
 mod prefix;
 pub mod table;

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::mode::Mode;
 use crate::report::Options;
 use crate::report::needs::Needs;
 use crate::report::strace::{Column, Table};
@@ -37,8 +38,8 @@ fn table_of(options: &Options) -> Option<&Table> {
 
 struct Counter {
     table: Table,
-    /// By whether the ABI is a foreign one, and the syscall's number.
-    rows: FxHashMap<(bool, u32), Row>,
+    /// By the mode and the syscall's number.
+    rows: FxHashMap<(Mode, u32), Row>,
 }
 
 /// Times are in nanoseconds.
@@ -148,7 +149,7 @@ impl View for Counter {
         if call.ret.is_none() {
             return;
         }
-        let mut key = (!call.abi.is_native(), call.nr as u32);
+        let mut key = (Mode::of(call), call.nr as u32);
         let is_one_too_many = self.rows.len() >= MOST_ROWS && !self.rows.contains_key(&key);
         if is_one_too_many {
             key.1 = u32::MAX;
@@ -173,9 +174,9 @@ impl View for Counter {
         let mut all: Vec<_> = self.rows.iter().collect();
         all.sort_by_key(|(key, _)| **key);
         for of_one_abi in all.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
-            if let [((true, _), _), ..] = of_one_abi {
-                out.buffer
-                    .text("System call usage summary for 32 bit mode:\n");
+            if let [((mode @ (Mode::Compat | Mode::X32), _), _), ..] = of_one_abi {
+                out.buffer.text("System call usage summary for ");
+                out.buffer.text(mode.name()).text(" mode:\n");
             }
             let rows = of_one_abi.iter().map(|(_, row)| *row);
             self.write_table(rows.collect(), &mut out.buffer);
