@@ -52,10 +52,10 @@ const OTHER_PROGRAMS: [&str; 10] = [
 ];
 
 /// They only read, and so may see the machine's own network.
-const NETWORK_PROGRAMS: [&str; 2] = [
-    "ip address && ip route && ss -tanp",
-    "getent hosts localhost && getent ahosts localhost",
-];
+const NETWORK_PROGRAMS: &str = "ip address && ip route && ss -tanp";
+
+/// It needs a network namespace of its own, since it asks DNS for what /etc/hosts lacks.
+const NAME_LOOKUPS: &str = "ip link set lo up && getent hosts localhost && getent ahosts localhost";
 
 /// For a network namespace of its own. It has sockets, a pair of links and a bridge, and one
 /// request fails with a reason.
@@ -262,7 +262,19 @@ fn other_programs_agree_on_every_line() {
 
 #[test]
 fn network_programs_agree_on_every_line() {
-    if let Some(agreement) = program("ss").and_then(|_| Agreement::of(&NETWORK_PROGRAMS)) {
+    if let Some(agreement) = program("ss").and_then(|_| Agreement::of(&[NETWORK_PROGRAMS])) {
+        agreement.assert_only_known_differences();
+    }
+}
+
+#[test]
+fn name_lookups_agree_on_every_line() {
+    let setting = Setting {
+        own_network: true,
+        strsize: None,
+    };
+    if let Some(agreement) = program("ip").and_then(|_| Agreement::under(setting, &[NAME_LOOKUPS]))
+    {
         agreement.assert_only_known_differences();
     }
 }
