@@ -1,5 +1,6 @@
 """The rows of the benchmark. Each measures one run of its work under one tracer."""
 
+import json
 import socket
 import subprocess
 import time
@@ -90,6 +91,15 @@ def redis(tracer: Tracer, job: Job, share: float) -> float:
     return float(table.splitlines()[-1].split(",")[1].strip('"'))
 
 
+def fio(tracer: Tracer, job: Job, share: float) -> float:
+    if not Path("fio.data").exists():
+        Path("fio.data").write_bytes(b"x" * (64 << 20))
+    options = "--name=cached --filename=fio.data --ioengine=io_uring --rw=randread --bs=4k --invalidate=0"
+    amount = ["--output-format=json", f"--io_size={int(1024 * share)}m"]
+    report = json.loads(run(tracer.command(job, ["fio", *options.split(), *amount])))
+    return float(report["jobs"][0]["read"]["iops"])
+
+
 def peak_memory(work: Callable[[float], Command]) -> Measure:
     def measure(tracer: Tracer, job: Job, share: float) -> float:
         run(["time", "-f", "%M", "-o", "peak"] + tracer.command(job, work(share)))
@@ -130,6 +140,7 @@ def all_rows(programs: Path) -> list[Row]:
         whole_run("true", "tracing true", Job.TEXT, lambda _: ["true"], 1.0),
         Row("bystander", "dd, untraced, while an idle process is traced", Job.TEXT, bystander),
         Row("redis", "Redis under redis-benchmark on loopback", Job.TEXT, redis, "requests/s", 0.2),
+        Row("fio", "fio, cached 4 KiB reads through io_uring", Job.TEXT, fio, "reads/s", 0.05),
         Row("stacks", "one call with its stack, at 20,000 calls a second", Job.STACKS, stacks, "ns", 0.1),
         Row("replay", "printing a recording of dd", Job.TEXT, replay, "lines/s", only=("rtrace", "baseline")),
         Row("memory-true", "peak memory, tracing true", Job.TEXT, peak_memory(lambda _: ["true"]), "MB", only=ours),

@@ -146,7 +146,12 @@ fn every_struct_that_c_shares_is_held_to_its_twin() {
     let rust: String = sources().into_iter().map(|(.., code)| code).collect();
     let declaration = Regex::new(r"(?m)^struct (\w+) \{").unwrap();
     let mut count = 0;
-    for header in ["wire.h", "stacks/records.h", "why/records.h"] {
+    for header in [
+        "wire.h",
+        "operations/records.h",
+        "stacks/records.h",
+        "why/records.h",
+    ] {
         let text = fs::read_to_string(repository().join("src/bpf").join(header)).unwrap();
         for found in declaration.captures_iter(&text) {
             let name = &found[1];

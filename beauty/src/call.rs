@@ -86,6 +86,11 @@ pub trait Snapshot {
     fn is_outside_root(&self, _when: When, _fd: i32) -> bool {
         false
     }
+
+    /// Whether it is of an [operation](crate::operation), and not of a syscall.
+    fn is_operation(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -19,6 +19,7 @@ mod kind;
 mod layouts;
 mod lookup;
 mod operands;
+pub mod operation;
 pub mod plan;
 mod prelude;
 mod print;

@@ -6,7 +6,6 @@ use crate::context::Context;
 use crate::flow::Transfer;
 use crate::kind::Operand;
 use crate::layouts::Layouts;
-use crate::registry::syscall;
 use crate::style::Spelling;
 
 /// Calls `visit` with each path and descriptor among the arguments. A directory descriptor comes
@@ -16,7 +15,7 @@ pub fn operands<'a>(call: &'a Call<'a, impl Copy + Into<Abi>>, visit: &mut dyn F
         structs: Vec::new(),
         enums: Vec::new(),
     };
-    let Some(syscall) = syscall(call.abi, call.nr) else {
+    let Some(syscall) = call.syscall() else {
         return;
     };
     let cx = Context::new(call.under_any_abi(), 0, &NO_LAYOUTS, Spelling::default());
@@ -28,7 +27,7 @@ pub fn operands<'a>(call: &'a Call<'a, impl Copy + Into<Abi>>, visit: &mut dyn F
 
 /// `None` if the call failed, has not returned, or is not one that moves data.
 pub fn transfer(call: &Call<impl Copy + Into<Abi>>) -> Option<Transfer> {
-    syscall(call.abi, call.nr)?
+    call.syscall()?
         .row
         .flow?
         .transfer(&call.under_any_abi().laid_out())

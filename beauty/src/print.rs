@@ -8,7 +8,7 @@ use crate::errno;
 use crate::family::signal::{write_siginfo, write_signal_number};
 use crate::json::{Object, Value};
 use crate::kind::{Arg, LONG, Presence};
-use crate::registry::{Argument, Syscall, UNNAMED, syscall};
+use crate::registry::{Argument, Syscall, UNNAMED};
 use crate::sink::json::{JsonSink, Mentioned};
 use crate::sink::numbers::NumberSink;
 use crate::sink::perf::{self, ERROR_COLOR, NAME_COLOR, PerfSink, paint};
@@ -52,7 +52,7 @@ pub fn write_call(
 ) {
     let style = &style.spelled();
     let call = &call.under_any_abi();
-    let (cx, syscall) = (context(call, style), syscall(call.abi, call.nr));
+    let (cx, syscall) = (context(call, style), call.syscall());
     let name = |out: &mut Vec<u8>| match syscall {
         Some(syscall) => out.extend_from_slice(syscall.name().as_bytes()),
         None => {
@@ -131,7 +131,7 @@ pub fn write_result(
     let call = &call.under_any_abi();
     let decode = |ret: i64, out: &mut Vec<u8>| {
         with_sink(call, style, out, |out| {
-            let kind = result_kind(syscall(call.abi, call.nr));
+            let kind = result_kind(call.syscall());
             kind.decode(&context(call, style), ret as u64, out);
         });
     };

@@ -19,7 +19,7 @@ pub struct Syscall {
     pub(crate) signature: &'static Signature,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Argument {
     pub index: u8,
     pub name: &'static str,
@@ -77,6 +77,26 @@ impl Syscall {
         }
     }
 
+    /// One that the kernel has no signature for.
+    pub(crate) fn of_row(abi: Abi, name: &'static str, row: &'static Row) -> Syscall {
+        Syscall::new(abi, signature_of(name, &[]), row)
+    }
+
+    /// The same under another name, and with other kinds for some arguments.
+    pub(crate) fn renamed(
+        &self,
+        name: &'static str,
+        kinds: impl Iterator<Item = (u8, Arg)>,
+    ) -> Syscall {
+        let mut arguments = self.arguments.clone();
+        kinds.for_each(|(index, kind)| arguments[usize::from(index)].kind = kind);
+        Syscall {
+            signature: signature_of(name, self.params()),
+            arguments,
+            ..*self
+        }
+    }
+
     pub fn nr(&self) -> u32 {
         self.signature.nr
     }
@@ -97,6 +117,16 @@ impl Syscall {
     pub fn coverage(&self) -> Coverage {
         self.row.coverage
     }
+}
+
+/// The tables that hold these are built once and never dropped.
+fn signature_of(name: &'static str, params: &'static [Param]) -> &'static Signature {
+    Box::leak(Box::new(Signature {
+        nr: u32::MAX,
+        name,
+        entry_point: "",
+        params,
+    }))
 }
 
 struct Syscalls {

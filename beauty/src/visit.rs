@@ -6,7 +6,6 @@ use crate::context::Context;
 use crate::descriptor::Descriptor;
 use crate::layouts::Layouts;
 use crate::print::{result_kind, write_arguments};
-use crate::registry::syscall;
 use crate::sink::visitor::VisitorSink;
 use crate::style::Spelling;
 
@@ -82,7 +81,7 @@ pub fn visit_arguments(
 ) {
     let cx = Context::new(call.under_any_abi(), strsize, layouts, Spelling::default());
     let mut sink = VisitorSink::new(call.snapshot, visitor);
-    write_arguments(&cx, syscall(call.abi, call.nr), &mut sink);
+    write_arguments(&cx, call.syscall(), &mut sink);
 }
 
 /// Visits the result of a call that has succeeded. It has no name.
@@ -95,6 +94,6 @@ pub fn visit_result(
     if let Some(result) = call.under_any_abi().result() {
         let cx = Context::new(call.under_any_abi(), strsize, layouts, Spelling::default());
         let mut sink = VisitorSink::new(call.snapshot, visitor);
-        result_kind(syscall(call.abi, call.nr)).decode(&cx, result, &mut sink);
+        result_kind(call.syscall()).decode(&cx, result, &mut sink);
     }
 }

@@ -3,3 +3,5 @@
 
 #include "core/iterators.h"
 #include "core/signals.h"
+#include "operations/connect.h"
+#include "operations/uring.h"

@@ -4,6 +4,7 @@
  * the Rust side is checked when it compiles: see src/capture/bpf/twins.rs.
  */
 
+#include "operations/records.h"
 #include "stacks/records.h"
 #include "why/records.h"
 #include "wire.h"
@@ -39,6 +40,12 @@ TWIN(struct, plan);
 TWIN(struct, step);
 TWIN(struct, settings);
 TWIN(struct, counters);
+
+TWIN(enum, operation_flag);
+TWIN(enum, opcode_trait);
+TWIN(struct, operation_description);
+TWIN(struct, opcode_plan);
+TWIN(struct, pending_operation);
 
 TWIN(enum, stack_record_kind);
 TWIN(enum, change_kind);

@@ -30,6 +30,8 @@ enum record_kind {
 	RECORD_EXEC,
 	RECORD_EXIT,
 	RECORD_SIGNAL,
+	RECORD_SUBMIT = 12, /* an operation has begun; like RECORD_COMPLETE, it has the body of a call */
+	RECORD_COMPLETE,
 	RECORD_STACKS_FIRST = 32, /* sixteen kinds private to stacks */
 	RECORD_WHY_FIRST = 48,    /* sixteen kinds private to the failure mode */
 };
@@ -42,6 +44,7 @@ enum record_flag {
 	FLAG_LAST_THREAD = 16, /* the process ends with this thread */
 	FLAG_UNSEEN = 32,      /* the exit of a thread that was no target: nothing to show for it */
 	FLAG_STOPPED = 64,     /* a task that is known already, and was stopped when tracing ended; or a signal that stops */
+	FLAG_OPERATION = 4096, /* of an operation, which `seq` numbers */
 };
 
 struct record_head {
@@ -75,6 +78,7 @@ enum source_tag {
 	SOURCE_PID,     /* a struct pid_description */
 	SOURCE_DETAIL,  /* a struct fd_detail, which joins the description before it */
 	SOURCE_READ_ONLY, /* the descriptor is not open for writing */
+	SOURCE_OPERATION = 16, /* a struct operation_description */
 	SOURCE_AT_EXIT = 0x80,
 };
 
@@ -162,6 +166,7 @@ enum plan_flag {
 	PLAN_WATCHED = 2, /* matters even when not selected: other calls can exit under this number */
 	PLAN_FORKS = 4,   /* returns in a child that never entered it */
 	PLAN_TAKES_STACK = 8, /* its argument is the signal frame, so the stack pointer stands as the first */
+	PLAN_CONNECTS = 256,
 };
 
 struct plan {
@@ -206,7 +211,8 @@ struct settings {
 	__u8 leaves_running_children; /* these three are for strace's command line */
 	__u8 reports_stops;
 	__u8 measures_cpu_time;
-	__u8 reserved[3];
+	__u8 completes_by_entry; /* how the tracepoint io_uring_complete passes the result */
+	__u8 reserved[2];
 };
 
 struct counters {
@@ -215,6 +221,8 @@ struct counters {
 	__u64 lost_calls;
 	__u64 lost_tasks;
 	__u64 lost_events;
+	__u64 lost_operations;
+	__u64 operations; /* how many have begun */
 	__u64 live_tasks;
 	__u64 adopted;      /* tasks that the attach iterator has taken in */
 	__u64 command;      /* the id of a launched command, until its execve */

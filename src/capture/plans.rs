@@ -18,6 +18,8 @@ pub mod plan_flag {
     pub const FORKS: u32 = 4;
     /// Its argument is the signal frame, so the stack pointer stands as the first.
     pub const TAKES_STACK: u32 = 8;
+    /// It may start a connection whose outcome comes later.
+    pub const CONNECTS: u32 = 256;
 }
 
 /// What to do for one syscall number: the first step of its plan on each side, or 0 for none.
@@ -54,6 +56,15 @@ impl Plans {
     }
 
     pub fn compile(content: &Content, layouts: Layouts) -> Result<Plans> {
+        Plans::compile_with(content, layouts, |_| ()).map(|(plans, ())| plans)
+    }
+
+    /// `more` may add the steps of plans that are no syscall's.
+    pub fn compile_with<More>(
+        content: &Content,
+        layouts: Layouts,
+        more: impl FnOnce(&mut Plans) -> More,
+    ) -> Result<(Plans, More)> {
         let mut plans = Plans {
             slots: Vec::new(),
             steps: vec![Step::default()],
@@ -66,6 +77,7 @@ impl Plans {
             let syscall = syscall(abi, nr);
             let flags = match syscall.map(|syscall| syscall.name()) {
                 Some("execve") => plan_flag::WATCHED,
+                Some("connect" | "socketcall") => plan_flag::CONNECTS,
                 Some("clone" | "clone3" | "fork" | "vfork") => plan_flag::FORKS,
                 Some("sigreturn" | "rt_sigreturn") => plan_flag::TAKES_STACK,
                 // A sigreturn exits as number -1.
@@ -90,6 +102,7 @@ impl Plans {
                 plans.slots.push(slot);
             }
         }
+        let more = more(&mut plans);
         // Every call with a path describes a descriptor, if only the working directory.
         for step in plans
             .steps
@@ -102,7 +115,7 @@ impl Plans {
             plans.steps.len() <= MAX_STEPS,
             "the capture plans take more than {MAX_STEPS} steps"
         );
-        Ok(plans)
+        Ok((plans, more))
     }
 
     /// Returns the first step of each side.

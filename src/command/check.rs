@@ -106,6 +106,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         environment: false,
         stacks: false,
         why: false,
+        operations: true,
         children: true,
     };
     let request = Request {

@@ -10,6 +10,12 @@ pub fn report_loss(loss: &Loss, spool_error: Option<&str>) {
     if loss.calls != 0 {
         notice(format_args!("lost {} calls: {ADVICE}", loss.calls));
     }
+    if loss.operations != 0 {
+        notice(format_args!(
+            "lost {} operations: {ADVICE}",
+            loss.operations
+        ));
+    }
     if loss.events != 0 {
         notice(format_args!(
             "possible loss: {} forks, execs, exits, signals or calls in progress did not fit; {ADVICE}",

@@ -130,7 +130,7 @@ impl Report {
             }
             self.timeline.push(&record, &mut |event: &Event| {
                 if let Event::Lost(more) = event {
-                    self.loss = add_loss(self.loss, *more);
+                    self.loss = self.loss.combine(*more, u64::saturating_add);
                 }
                 if self.filter.passes(event) {
                     for view in &mut self.views {
@@ -172,10 +172,4 @@ impl Report {
         self.flush()?;
         Ok(self.loss)
     }
-}
-
-fn add_loss(total: Loss, more: Loss) -> Loss {
-    let [total, more]: [[u64; 4]; 2] = bytemuck::cast([total, more]);
-    let sum: [u64; 4] = std::array::from_fn(|i| total[i].saturating_add(more[i]));
-    bytemuck::cast(sum)
 }

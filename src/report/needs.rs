@@ -82,6 +82,7 @@ impl Needs {
             environment: self.arguments && options.spelling.environment,
             stacks: self.stacks,
             why: self.why,
+            operations: self.calls && !self.why && options.shows_operations(),
             children: options.children,
         }
     }

@@ -147,6 +147,11 @@ impl Options {
                 .map_or(!self.tree, |summary| summary.with_trace)
     }
 
+    /// strace has no such lines, and the programs that read its format expect none.
+    pub fn shows_operations(&self) -> bool {
+        self.format != Format::Strace
+    }
+
     /// Unless `-e signal=` asks for them, signals and exits pass no filter that is about calls.
     pub fn shows_signals_and_exits(&self) -> bool {
         self.outcome == Outcome::Any

@@ -22,6 +22,7 @@ mod lifecycle;
 mod limits;
 mod load;
 mod odd_arguments;
+mod operations;
 mod privileges;
 mod ptrace;
 mod recording;

@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
 use rtrace_beauty::abi::Abi;
-use rtrace_beauty::{Transfer, Visitor, syscall};
+use rtrace_beauty::{Transfer, Visitor};
 
 use crate::timeline::{self, CallEvent, Stamp};
 use crate::wire::{Loss, StreamInfo, split_pod};
@@ -41,6 +41,9 @@ pub enum Event<'a> {
     Call(Call<'a>),
     /// A call that was found blocked. It comes again as a [`Event::Call`] if it ends.
     InProgress(Call<'a>),
+    /// A request of io_uring, or the outcome of a non-blocking connect, as the call that it stands for.
+    /// It has no result if none was seen.
+    Operation(Call<'a>),
     #[non_exhaustive]
     Signal { task: Task<'a>, number: i32 },
     /// A new thread or process, or one that was found running.
@@ -72,6 +75,9 @@ impl<'a> Event<'a> {
     pub(crate) fn of(event: &'a timeline::Event<'a>, info: &'a StreamInfo) -> Option<Event<'a>> {
         let task = |stamp| Task::of(stamp, info);
         Some(match event {
+            timeline::Event::Call(event) if event.operation.is_some() => {
+                Event::Operation(Call { event, info })
+            }
             timeline::Event::Call(event) if event.in_progress => {
                 Event::InProgress(Call { event, info })
             }
@@ -141,7 +147,7 @@ impl<'a> Call<'a> {
 
     /// `None` for a number that no syscall has.
     pub fn name(&self) -> Option<&'static str> {
-        syscall(self.abi(), self.number()).map(|syscall| syscall.name())
+        self.event.call.syscall().map(|syscall| syscall.name())
     }
 
     /// What it returned, or the number of its error. `None` if it has not returned.

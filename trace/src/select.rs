@@ -15,7 +15,9 @@ use globset::Glob;
 use regex::RegexBuilder;
 use rtrace_beauty::abi::Abi;
 use rtrace_beauty::abi::Call;
-use rtrace_beauty::{Class, Syscall, ipc_operations, multiplexed, syscall, syscalls, x32};
+use rtrace_beauty::{
+    Class, Syscall, ipc_operations, multiplexed, operation, syscall, syscalls, x32,
+};
 
 pub use events::{Events, HighNumbers, is_separator, unpadded};
 pub use path_patterns::Patterns;
@@ -80,7 +82,18 @@ impl Selection {
             && (FIRST_SPECIAL_SLOT..PLAN_SLOTS).any(|slot| self.has(abi, slot))
     }
 
+    /// A request that stands for no syscall goes with the numbers that have no name.
+    pub fn selects_operation(&self, abi: Abi, nr: i32) -> bool {
+        match operation::selectors(abi, nr) {
+            [] => self.has(abi, PLAN_SLOTS - 1),
+            syscalls => syscalls.iter().any(|&nr| self.contains(abi, nr)),
+        }
+    }
+
     pub fn selects(&self, call: &Call) -> bool {
+        if call.nr < 0 && call.snapshot.is_operation() {
+            return self.selects_operation(call.abi, call.nr);
+        }
         let mut operations = ipc_operations(call.abi, call.nr).iter();
         match operations.find(|(operation, _)| *operation == call.args[0] as u16) {
             Some(&(operation, _)) => self.has(call.abi, ipc_slot(operation)),

@@ -37,6 +37,8 @@ pub mod netlink_route;
 #[rustfmt::skip]
 pub mod notify;
 #[rustfmt::skip]
+pub mod operations;
+#[rustfmt::skip]
 pub mod perf;
 #[rustfmt::skip]
 pub mod poll;

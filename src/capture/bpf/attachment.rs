@@ -34,16 +34,17 @@ impl Attachment {
     pub fn check(self) -> Result<()> {
         match self {
             Attachment::Btf => Ok(()),
-            Attachment::Classic => tracepoint_id("sys_enter").map(drop),
+            Attachment::Classic => tracepoint_id("raw_syscalls/sys_enter").map(drop),
         }
     }
+}
 
-    pub(super) fn attach(self, program: &Program, point: &str) -> Result<Link> {
-        match self {
-            Attachment::Btf => program.attach(),
-            // The link keeps the event open.
-            Attachment::Classic => program.attach_to_event(open_tracepoint(point)?.as_fd()),
-        }
+/// To the tracepoint that the program's section names, in the way that it names.
+pub(super) fn attach(program: &Program) -> Result<Link> {
+    match program.section.strip_prefix("tracepoint/") {
+        // The link keeps the event open.
+        Some(point) => program.attach_to_event(open_tracepoint(point)?.as_fd()),
+        None => program.attach(),
     }
 }
 
@@ -65,11 +66,11 @@ fn open_tracepoint(point: &str) -> Result<OwnedFd> {
             PERF_FLAG_FD_CLOEXEC.into(),
         ))
     };
-    fd.with_context(|| format!("cannot open the tracepoint raw_syscalls:{point}"))
+    fd.with_context(|| format!("cannot open the tracepoint {point}"))
 }
 
 fn tracepoint_id(point: &str) -> Result<u64> {
-    let path = format!("events/raw_syscalls/{point}/id");
+    let path = format!("events/{point}/id");
     let text = fs::read_to_string(format!("/sys/kernel/tracing/{path}"))
         .or_else(|_| fs::read_to_string(format!("/sys/kernel/debug/tracing/{path}")))
         .or_else(|_| read_from_private_tracefs(&path))

@@ -23,6 +23,7 @@ same_layout!(PlanSlot = plan { entry, exit, flags });
 same_values!(plan_flag {
     plan_flag::SELECTED => PLAN_SELECTED,
     plan_flag::WATCHED => PLAN_WATCHED,
+    plan_flag::CONNECTS => PLAN_CONNECTS,
     plan_flag::FORKS => PLAN_FORKS,
     plan_flag::TAKES_STACK => PLAN_TAKES_STACK,
 });
@@ -50,7 +51,8 @@ pub struct Settings {
     pub leaves_running_children: u8,
     pub reports_stops: u8,
     pub measures_cpu_time: u8,
-    pub reserved: [u8; 3],
+    pub completes_by_entry: u8,
+    pub reserved: [u8; 2],
 }
 
 same_layout!(
@@ -71,6 +73,7 @@ same_layout!(
         leaves_running_children,
         reports_stops,
         measures_cpu_time,
+        completes_by_entry,
         reserved,
     }
 );
@@ -86,6 +89,7 @@ pub enum Counter {
     LostCalls = offset_of!(c::counters, lost_calls) as u8,
     LostTasks = offset_of!(c::counters, lost_tasks) as u8,
     LostEvents = offset_of!(c::counters, lost_events) as u8,
+    LostOperations = offset_of!(c::counters, lost_operations) as u8,
     LiveTasks = offset_of!(c::counters, live_tasks) as u8,
     Adopted = offset_of!(c::counters, adopted) as u8,
     Command = offset_of!(c::counters, command) as u8,

@@ -8,9 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use libbpf_rs::MapHandle;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
 use super::control::{Counter, LAST_SWEEP};
+use super::operations::list_pending;
 use super::program::{TaskWalk, skipped_runs};
 use super::ring::Rings;
 use super::shared_memory::Counters;
@@ -25,7 +27,7 @@ const TICK: Duration = Duration::from_millis(20);
 const ROUND: Duration = Duration::from_millis(100);
 const BLOCKED_AFTER: Duration = Duration::from_millis(200);
 /// Room kept in a batch for the records that this thread adds.
-const OWN_RECORDS: usize = 256;
+const OWN_RECORDS: usize = 512;
 
 /// How the reader and the drain thread steer each other.
 #[derive(Default)]
@@ -57,6 +59,7 @@ pub struct Drain {
     pub snapshot: Option<TaskWalk>,
     /// Show calls once they have blocked for a while.
     pub show_blocked: bool,
+    pub pending_operations: Vec<MapHandle>,
     pub programs: Vec<OwnedFd>,
 }
 
@@ -158,6 +161,13 @@ impl Drain {
         }
         outbox.skipped_runs = skipped_runs(&self.programs);
         self.flush(outbox);
+        for record in list_pending(&self.pending_operations) {
+            outbox.batch.extend(record);
+            if outbox.batch.len() > BATCH - OWN_RECORDS {
+                self.flush(outbox);
+            }
+        }
+        self.flush(outbox);
         Ok(())
     }
 
@@ -183,6 +193,7 @@ impl Drain {
             events: self.counters.get(Counter::LostEvents),
             tasks: self.counters.get(Counter::LostTasks),
             skipped_runs: outbox.skipped_runs,
+            operations: self.counters.get(Counter::LostOperations),
         };
         self.rings.start_pass();
         if !outbox.start_sent

@@ -7,6 +7,7 @@ mod drain;
 pub mod kernel;
 mod layouts;
 mod object;
+mod operations;
 mod parallel_load;
 mod program;
 mod reduced_btf;

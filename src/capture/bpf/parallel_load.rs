@@ -12,6 +12,7 @@ use libbpf_rs::libbpf_sys::{self as sys, bpf_func_info, bpf_insn, bpf_line_info}
 use libbpf_rs::{AsRawLibbpf, OpenObject, OpenProgram, PrintLevel, ProgramType};
 
 use super::kernel::cast_function;
+use super::operations::submission_point;
 use super::program::{LoadOptions, Program, load_code, verifier_log};
 use crate::capture::bpf::btf::{Btf, kind};
 use crate::capture::bpf::twins::c;
@@ -112,6 +113,10 @@ impl Prepared {
 
     fn load(mut self, types: BorrowedFd, kernel: &Btf) -> Result<Program> {
         link_casts(&mut self.code, kernel);
+        const SUBMISSION: &str = "io_uring_submit_req";
+        if self.section.ends_with(SUBMISSION) {
+            self.section = self.section.replace(SUBMISSION, submission_point(kernel));
+        }
         let options = LoadOptions {
             attach_type: self.attach_type,
             target: target_of(&self.section, kernel)?,

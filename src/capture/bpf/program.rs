@@ -1,6 +1,6 @@
 //! Programs that the kernel has loaded, and what attaches them.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -111,15 +111,13 @@ pub struct Link(OwnedFd);
 pub struct TaskWalk(Link);
 
 impl Program {
-    /// To the BTF tracepoint that its section names.
+    /// To the BTF tracepoint or the raw one that its section names.
     pub fn attach(&self) -> Result<Link> {
-        // SAFETY: the name may be null, and nothing else is a pointer. The result is a new descriptor.
-        self.linked(unsafe {
-            own_fd(sys::bpf_raw_tracepoint_open(
-                ptr::null(),
-                self.fd.as_raw_fd(),
-            ))
-        })
+        let name = self.section.strip_prefix("raw_tp/").map(CString::new);
+        let name = name.transpose()?;
+        let name = name.as_deref().map_or(ptr::null(), CStr::as_ptr);
+        // SAFETY: the name is null or a C string that outlives the call. The result is a new descriptor.
+        self.linked(unsafe { own_fd(sys::bpf_raw_tracepoint_open(name, self.fd.as_raw_fd())) })
     }
 
     pub fn attach_to_event(&self, event: BorrowedFd) -> Result<Link> {

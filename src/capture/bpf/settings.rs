@@ -5,7 +5,7 @@ use bytemuck::Zeroable;
 
 use super::btf::Btf;
 use super::control::*;
-use super::kernel;
+use super::{kernel, operations};
 use crate::capture::targets::cgroup_id;
 use crate::capture::{Request, Targets};
 use crate::select::Outcome;
@@ -55,6 +55,7 @@ impl Request {
             leaves_running_children: self.strace.leaves_running_children.into(),
             reports_stops: self.strace.reports_stops.into(),
             measures_cpu_time: self.strace.measures_cpu_time.into(),
+            completes_by_entry: operations::completes_by_entry(types).into(),
             ..Settings::zeroed()
         };
         settings.outcome = match &content.outcome {

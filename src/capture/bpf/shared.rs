@@ -6,7 +6,7 @@ use anyhow::Result;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use libbpf_rs::{MapHandle, OpenObject, OpenProgramMut};
 
-use super::attachment::Attachment;
+use super::attachment::{Attachment, attach};
 use super::btf::{BtfFile, KERNEL};
 use super::control::Settings;
 use super::kernel::Preemption;
@@ -79,11 +79,24 @@ impl Core {
 
     /// Attaches the `SYSCALL_PROGRAM`s.
     pub fn attach_syscall_programs(&self, programs: &Programs) -> Result<Vec<Link>> {
-        let attach = |program: &Program| {
-            let (_, point) = syscall_point(&program.section)?;
-            Some(self.attachment.attach(program, point))
+        let programs = programs.0.iter();
+        programs
+            .filter(|program| syscall_point(&program.section).is_some())
+            .map(attach)
+            .collect()
+    }
+
+    /// Attaches the programs for operations, which are on raw tracepoints or on classic ones.
+    pub fn attach_operation_programs(&self, programs: &Programs) -> Result<Vec<Link>> {
+        let is_for_operations = |program: &&Program| {
+            program.section.starts_with("raw_tp/")
+                || program.section.starts_with("tracepoint/io_uring/")
         };
-        programs.0.iter().filter_map(attach).collect()
+        let programs = programs.0.iter().filter(is_for_operations);
+        let mut links = programs.map(attach).collect::<Result<Vec<_>>>()?;
+        // The kernel waits for a grace period to remove the first program of a tracepoint, but not the last.
+        links.reverse();
+        Ok(links)
     }
 
     /// Attaches the programs on all other BTF tracepoints.
@@ -108,22 +121,18 @@ impl Core {
 pub(super) fn keep_one_form(object: &mut OpenObject, attachment: Attachment) {
     for mut program in object.progs_mut() {
         let point = syscall_point(&program.section().to_string_lossy());
-        if point.is_some_and(|(form, _)| form != attachment) {
+        if point.is_some_and(|form| form != attachment) {
             program.set_autoload(false);
         }
     }
 }
 
-fn syscall_point(section: &str) -> Option<(Attachment, &'static str)> {
-    let point = ["sys_enter", "sys_exit"]
-        .into_iter()
-        .find(|point| section.ends_with(point))?;
-    Some((
-        if section.starts_with("tp_btf/") {
-            Attachment::Btf
-        } else {
-            Attachment::Classic
-        },
-        point,
-    ))
+/// The attachment that a section is for, if it names a syscall's entry or exit.
+fn syscall_point(section: &str) -> Option<Attachment> {
+    let form = if section.starts_with("tp_btf/") {
+        Attachment::Btf
+    } else {
+        Attachment::Classic
+    };
+    (section.ends_with("sys_enter") || section.ends_with("sys_exit")).then_some(form)
 }

@@ -12,6 +12,7 @@ use rtrace_beauty::Layouts;
 use super::btf::{BtfFile, KERNEL};
 use super::kernel::{self, Preemption};
 use super::object::{self, Programs, fill_array};
+use super::operations::{self, Hooks};
 use super::program::Program;
 use super::ring::Rings;
 use super::shared::{Core, SharedMaps, keep_one_form};
@@ -28,6 +29,9 @@ pub struct Loaded {
     pub core: Core,
     pub pids_filtered: MapHandle,
     pub attach_roots: MapHandle,
+    pub pending_operations: Vec<MapHandle>,
+    /// The name of a program whose spare does its work when it is skipped.
+    pub first_of_two: String,
     pub sweep_calls: Program,
     /// A launched command alone does not need these.
     pub for_running_tasks: Option<RunningTaskPrograms>,
@@ -82,7 +86,14 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
         } else {
             Layouts::default()
         };
-        let plans = Worker::start(scope, || Plans::compile(&request.content, layouts))?;
+        let content = &request.content;
+        let hooks = Hooks::choose(content, &types);
+        let plans = Worker::start(scope, move || {
+            let opcodes = |plans: &mut Plans| operations::compile(content, plans);
+            Plans::compile_with(content, layouts, |plans| {
+                hooks.requests.then(|| opcodes(plans))
+            })
+        })?;
         let attaching = !matches!(request.targets, Targets::Command);
 
         let (mut storage, mut prepared) = (MaybeUninit::uninit(), None);
@@ -101,6 +112,8 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
                     .ring
                     .reuse_fd(rings.fds().next().context("there is no ring")?)?;
                 choose_programs(&mut open.progs, attaching, preemption);
+                hooks.keep_programs(&mut open.progs, preemption);
+                hooks.size_maps(&mut open.maps)?;
                 keep_one_form(open.open_object_mut(), attachment);
                 prepared = Some((rings, preemption, attachment));
                 Ok(())
@@ -119,7 +132,10 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
             let fds: Vec<_> = rings.fds().map(|fd| fd.as_raw_fd()).collect();
             fill_array(&maps.rings, &fds)?;
         }
-        let plans = plans.join()?;
+        let (plans, opcode_plans) = plans.join()?;
+        if let Some(opcode_plans) = opcode_plans {
+            fill_mapped_array(&maps.opcode_plans, &opcode_plans)?;
+        }
         fill_mapped_array(&maps.beauty_map, &plans.slots)?;
         fill_mapped_array(&maps.plan_steps, &plans.steps)?;
 
@@ -147,6 +163,11 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
             },
             pids_filtered: MapHandle::try_from(&maps.pids_filtered)?,
             attach_roots: MapHandle::try_from(&maps.attach_roots)?,
+            pending_operations: vec![
+                MapHandle::try_from(&maps.pending_requests)?,
+                MapHandle::try_from(&maps.pending_connects)?,
+            ],
+            first_of_two: progs.on_tcp_state.name().to_string_lossy().into(),
             sweep_calls: programs.take(&progs.sweep_calls)?,
             for_running_tasks,
             programs,

@@ -66,6 +66,9 @@ impl Source for Tracer {
             .loaded
             .core
             .attach_syscall_programs(&self.loaded.programs)?;
+        let Loaded { core, programs, .. } = &self.loaded;
+        let links = core.attach_operation_programs(programs)?;
+        self.lifecycle_links.extend(links);
         Ok(())
     }
 
@@ -162,6 +165,7 @@ impl Tracer {
         let programs = self.loaded.programs.0.iter();
         let fds = programs
             .filter(|program| !GUARDED.contains(&&*program.section))
+            .filter(|program| program.name != self.loaded.first_of_two)
             .map(|program| program.as_fd().try_clone_to_owned());
         Ok(fds.collect::<Result<_, _>>()?)
     }
@@ -190,6 +194,7 @@ impl Tracer {
                 .map(|programs| programs.snapshot_targets.task_walk())
                 .transpose()?,
             show_blocked,
+            pending_operations: std::mem::take(&mut self.loaded.pending_operations),
             programs: self.unguarded_programs()?,
         };
         self.drain = Some(

@@ -124,6 +124,8 @@ same_values!(abi {
 });
 same_values!(record_kind {
     kind::CALL => RECORD_CALL,
+    kind::SUBMIT => RECORD_SUBMIT,
+    kind::COMPLETE => RECORD_COMPLETE,
     kind::PART => RECORD_PART,
     kind::PENDING => RECORD_PENDING,
     kind::TASK => RECORD_TASK,
@@ -133,6 +135,7 @@ same_values!(record_kind {
 });
 same_values!(record_flag {
     flag::NO_ENTRY => FLAG_NO_ENTRY,
+    flag::OPERATION => FLAG_OPERATION,
     flag::NO_RETURN => FLAG_NO_RETURN,
     flag::SNAPSHOT => FLAG_SNAPSHOT,
     flag::INTERPRETED => FLAG_INTERPRETED,
@@ -148,6 +151,7 @@ same_values!(source_tag {
     source::PID => SOURCE_PID,
     source::DETAIL => SOURCE_DETAIL,
     source::READ_ONLY => SOURCE_READ_ONLY,
+    source::OPERATION => SOURCE_OPERATION,
     arguments::AT_EXIT => SOURCE_AT_EXIT,
 });
 same_layout!(

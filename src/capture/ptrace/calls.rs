@@ -34,6 +34,7 @@ enum Effect {
     LeavesStack,
     MayChangeRoot,
     MayAddFilter,
+    MakesRing,
 }
 
 fn name_of(registers: &Registers) -> &'static str {
@@ -48,6 +49,7 @@ fn effect_of(abi: Abi, nr: i32) -> Effect {
         }
         "chroot" | "pivot_root" | "setns" | "unshare" => Effect::MayChangeRoot,
         "seccomp" | "prctl" => Effect::MayAddFilter,
+        "io_uring_setup" => Effect::MakesRing,
         _ => Effect::None,
     }
 }
@@ -65,6 +67,22 @@ pub fn installs_filter(registers: &Registers) -> Option<bool> {
             Some(flags & libc::SECCOMP_FILTER_FLAG_TSYNC != 0)
         }
         _ => None,
+    }
+}
+
+/// Says once that a call has begun work which only BPF can follow.
+#[inline]
+fn mention_operations(registers: &Registers, ret: i64) {
+    static ONCE: Once = Once::new();
+    let begins_operations = match name_of(registers) {
+        "io_uring_setup" | "io_uring_enter" => ret >= 0,
+        "connect" => ret == -i64::from(libc::EINPROGRESS),
+        _ => false,
+    };
+    if begins_operations {
+        ONCE.call_once(|| {
+            notice("ptrace cannot see io_uring's requests, or how a non-blocking connect ends; BPF can")
+        });
     }
 }
 
@@ -104,6 +122,7 @@ impl Calls {
                 effect_of(abi, nr),
                 Effect::MayChangeRoot | Effect::MayAddFilter
             )
+            || (self.content.operations && effect_of(abi, nr) == Effect::MakesRing)
             || self.injector.watches(abi, nr)
             || self
                 .observers
@@ -261,6 +280,9 @@ impl Calls {
             && requests::has_sigsys_pending(task.tid)
         {
             return self.deliver(task, &call, None, time);
+        }
+        if self.content.operations {
+            mention_operations(&call.registers, ret);
         }
         self.roots_changed |= effect == Effect::MayChangeRoot && ret == 0;
         if call.is_selected && self.passes(&call, Some(ret), time) {

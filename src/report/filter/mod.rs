@@ -46,6 +46,7 @@ pub struct Filter {
     grep: Option<Grep>,
     strace: Option<Box<strace::Options>>,
     needs_evidence: bool,
+    shows_operations: bool,
     /// Only where the stream holds children that are not wanted.
     lineage: Option<Lineage>,
     calls_left: u64,
@@ -77,6 +78,7 @@ impl Filter {
             }),
             strace: options.strace.clone(),
             needs_evidence: options.why.is_some(),
+            shows_operations: options.shows_operations(),
             lineage: (info.content.children && !options.children).then(Lineage::default),
             calls_left: options.max_events.unwrap_or(u64::MAX),
         })
@@ -109,7 +111,10 @@ impl Filter {
     fn call_passes(&mut self, event: &CallEvent) -> bool {
         let call = &event.call;
         self.selection.selects(call)
-            && self.high_numbers.allows(call.abi, call.nr)
+            && match event.operation {
+                Some(_) => self.shows_operations,
+                None => self.high_numbers.allows(call.abi, call.nr),
+            }
             && has_outcome(call, &self.outcome)
             && event.known_time >= self.min_duration
             && (!self.needs_evidence || event.why.is_some())

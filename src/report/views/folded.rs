@@ -10,7 +10,7 @@ use super::{View, ViewKind};
 use crate::report::late_names::LateNames;
 use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
-use crate::report::write::call::syscall_name;
+use crate::report::write::call::row_name;
 use crate::report::write::folding::Entry;
 use crate::report::write::stack::{Stack, write_guess_mark};
 use crate::report::write::text::Append;
@@ -108,13 +108,13 @@ impl View for Folded {
         self.unfinished.update(event);
         let Event::Call(event) = event else { return };
         let (comm, blob) = (event.stamp.comm, event.frames.unwrap_or_default());
-        let must_wait = self.make_key(comm, |out| syscall_name(&event.call, out), blob);
-        if event.in_progress {
+        let must_wait = self.make_key(comm, |out| row_name(event, out), blob);
+        if event.in_progress && event.operation.is_none() {
             self.unfinished
                 .keep(&event.stamp, &self.key, event.known_time);
         } else if must_wait {
             let mut key = [comm, b"\0"].concat();
-            syscall_name(&event.call, &mut key);
+            row_name(event, &mut key);
             key.text("\0").extend_from_slice(blob);
             self.waiting.row(&key).add_time(event.known_time);
         } else {

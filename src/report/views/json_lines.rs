@@ -50,7 +50,9 @@ impl JsonLines {
     }
 
     fn call(&self, event: &CallEvent, object: &mut Object) {
-        let kind = if event.in_progress {
+        let kind = if event.operation.is_some() {
+            "operation"
+        } else if event.in_progress {
             "in_progress"
         } else {
             "syscall"

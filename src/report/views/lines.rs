@@ -6,7 +6,7 @@ use rtrace_beauty::{Dialect, SpelledStyle, write_call, write_result, write_signa
 use super::signals_and_exits::choose_for;
 use super::{View, ViewKind};
 use crate::report::needs::Needs;
-use crate::report::write::call::write_injection;
+use crate::report::write::call::{write_injection, write_via};
 use crate::report::write::clock::{Clock, duration};
 use crate::report::write::loss::loss_lines;
 use crate::report::write::stack::Stack;
@@ -115,6 +115,7 @@ impl Lines {
         let line = out.len();
         self.prefix(&event.stamp, event.entry_time, duration(event), out);
         let name = out.len();
+        write_via(event, out);
         write_call(&event.call, &self.style, out);
         if event.in_progress {
             out.text(" ...");

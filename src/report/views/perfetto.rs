@@ -12,7 +12,7 @@ use super::unfinished::Unfinished;
 use super::{View, ViewKind};
 use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
-use crate::report::write::call::{syscall_name, write_call_members};
+use crate::report::write::call::{row_name, syscall_name, write_call_members};
 use crate::report::write::clock::{Clock, elapsed};
 use crate::report::write::loss::write_possible_loss_members;
 use crate::report::write::status::Status;
@@ -144,6 +144,30 @@ impl Perfetto {
         });
     }
 
+    /// A thread's operations overlap, so each is an asynchronous span and no slice.
+    fn span(&self, event: &CallEvent, id: u32, out: &mut Vec<u8>) {
+        let end = event.stamp.time;
+        let edges = [("b", event.entry_time.unwrap_or(end)), ("e", end)];
+        for (phase, time) in edges
+            .into_iter()
+            .take(if event.in_progress { 1 } else { 2 })
+        {
+            self.add(phase, &event.stamp, time, out, |object| {
+                object.member("cat").text("operation");
+                // The completions of a multishot request share its id, but not their time.
+                object
+                    .member("id")
+                    .word(|out| _ = out.number(id).text("@").number(end));
+                object.member("name").word(|out| row_name(event, out));
+                if phase == "b" {
+                    let (options, style) = (&self.options, &self.style);
+                    (object.member("args"))
+                        .object(|args| write_call_members(event, options, style, args));
+                }
+            });
+        }
+    }
+
     fn instant(
         &mut self,
         name: &str,
@@ -167,7 +191,9 @@ impl Perfetto {
             .get_or_insert(event.entry_time.unwrap_or(event.stamp.time));
         self.name_track(&event.stamp, out);
         self.latest = event.stamp.time;
-        if event.in_progress {
+        if let Some(operation) = event.operation {
+            self.span(event, operation.id, out);
+        } else if event.in_progress {
             let mut slice = Vec::new();
             self.slice(event, &mut slice);
             self.unfinished.keep(&event.stamp, &slice, ());
@@ -207,6 +233,9 @@ impl View for Perfetto {
                     object.member("name").text("LOST");
                     object.member("args").object(|args| {
                         args.member("calls").number(loss.calls);
+                        if loss.operations > 0 {
+                            args.member("operations").number(loss.operations);
+                        }
                         write_possible_loss_members(loss, args);
                     });
                 });

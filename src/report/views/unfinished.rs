@@ -42,7 +42,9 @@ impl<T> Unfinished<T> {
     pub fn update(&mut self, event: &Event) {
         match event {
             _ if self.calls.is_empty() => {}
-            Event::Call(call) => self.forget((call.stamp.pid, call.stamp.tid)),
+            Event::Call(call) if call.operation.is_none() => {
+                self.forget((call.stamp.pid, call.stamp.tid))
+            }
             Event::Exit { stamp, .. } => self.forget((stamp.pid, stamp.tid)),
             // The thread that execs may return under another id.
             Event::Exec {

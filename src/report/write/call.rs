@@ -2,19 +2,36 @@
 
 use rtrace_beauty::abi::Call;
 use rtrace_beauty::json::Object;
-use rtrace_beauty::{SpelledStyle, errno_name, syscall, write_call, write_result};
+use rtrace_beauty::{SpelledStyle, errno_name, write_call, write_result};
 
 use super::stack::Stack;
 use super::text::Append;
 use super::why::write_why_member;
 use crate::report::Options;
-use crate::timeline::{CallEvent, Stamp};
+use crate::timeline::{CallEvent, Stamp, Via};
 
 pub fn syscall_name(call: &Call, out: &mut Vec<u8>) {
-    match syscall(call.abi, call.nr) {
+    match call.syscall() {
         Some(syscall) => out.text(syscall.name()),
         None => out.text("syscall_").hex((call.nr as u32).into()),
     };
+}
+
+/// The name of its row in a summary, such as `read` or `io_uring:read`.
+#[inline]
+pub fn row_name(event: &CallEvent, out: &mut Vec<u8>) {
+    if let Some(operation) = event.operation {
+        out.text(operation.via.name()).text(":");
+    }
+    syscall_name(&event.call, out);
+}
+
+/// What stands before the name of an operation.
+#[inline]
+pub fn write_via(event: &CallEvent, out: &mut Vec<u8>) {
+    if let Some(operation) = event.operation {
+        out.text("[").text(operation.via.name()).text("] ");
+    }
 }
 
 /// Its name, or its number if it has none.
@@ -27,12 +44,13 @@ pub fn errno_word(errno: u16, out: &mut Vec<u8>) {
 
 /// `name(args) = result`, with no padding.
 pub fn whole_call(event: &CallEvent, style: &SpelledStyle, out: &mut Vec<u8>) {
+    write_via(event, out);
     write_call(&event.call, style, out);
     write_result(&event.call, style, out.text(" = "));
     write_injection(event, out);
 }
 
-/// What ends the line of a call that `--inject` chose.
+/// What ends the line of a call that `--inject` chose, or of an operation on a registered file.
 #[inline]
 pub fn write_injection(event: &CallEvent, out: &mut Vec<u8>) {
     if event.is_injected {
@@ -40,6 +58,9 @@ pub fn write_injection(event: &CallEvent, out: &mut Vec<u8>) {
     }
     if event.is_delayed {
         out.text(" (DELAYED)");
+    }
+    if event.operation.is_some_and(|it| it.has_registered_file) {
+        out.text(" (registered file)");
     }
 }
 
@@ -66,6 +87,18 @@ pub fn write_call_members(
     }
     if event.is_delayed {
         object.member("delayed").boolean(true);
+    }
+    if let Some(operation) = event.operation {
+        object.member("via").text(operation.via.name());
+        if operation.via == Via::IoUring {
+            object.member("user_data").number(operation.user_data);
+        }
+        if operation.has_registered_file {
+            object.member("registered_file").boolean(true);
+        }
+        if event.in_progress {
+            object.member("unfinished").boolean(true);
+        }
     }
     if !call.abi.is_native() {
         object.member("abi").text(call.abi.name());

@@ -27,6 +27,11 @@ pub fn loss_lines(loss: &Loss, out: &mut Vec<u8>) {
     if loss.calls > 0 {
         out.text("LOST ").number(loss.calls).text(" calls\n");
     }
+    if loss.operations > 0 {
+        out.text("LOST ")
+            .number(loss.operations)
+            .text(" operations\n");
+    }
     for (count, _, wording) in possible(loss).into_iter().filter(|kind| kind.0 > 0) {
         out.text("POSSIBLE LOSS: ")
             .number(count)
@@ -52,6 +57,12 @@ pub fn loss_objects(loss: &Loss, out: &mut Vec<u8>) {
         json::line(out, |object| {
             object.member("type").text("lost");
             object.member("calls").number(loss.calls);
+        });
+    }
+    if loss.operations > 0 {
+        json::line(out, |object| {
+            object.member("type").text("lost_operations");
+            object.member("operations").number(loss.operations);
         });
     }
     if has_possible_loss(loss) {

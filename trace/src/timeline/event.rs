@@ -44,6 +44,35 @@ pub struct CallEvent<'a> {
     pub frames: Option<&'a [u8]>,
     /// The failure mode's evidence.
     pub why: Option<&'a [u8]>,
+    /// `None` for a syscall. An operation that is in progress is never seen to end.
+    pub operation: Option<Operation>,
+}
+
+/// Work that finishes apart from any syscall.
+#[derive(Clone, Copy, Debug)]
+pub struct Operation {
+    pub via: Via,
+    /// No other pending operation has it.
+    pub id: u32,
+    pub user_data: u64,
+    /// Some number in it is the index of a registered file, and no descriptor.
+    pub has_registered_file: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    IoUring,
+    /// A non-blocking connect.
+    Async,
+}
+
+impl Via {
+    pub fn name(self) -> &'static str {
+        match self {
+            Via::IoUring => "io_uring",
+            Via::Async => "async",
+        }
+    }
 }
 
 pub enum Event<'a> {

@@ -2,6 +2,7 @@
 
 mod event;
 mod exited_names;
+mod operations;
 mod snapshot;
 mod thread;
 mod threads;
@@ -14,9 +15,10 @@ use rtrace_beauty::call::Exec;
 use crate::wire::{
     CallBody, ExecBody, ExitBody, Loss, Malformed, Record, SignalInfo, TaskBody, flag, kind,
 };
-pub use event::{CallEvent, Event, Stamp};
+pub use event::{CallEvent, Event, Operation, Stamp, Via};
 use exited_names::ExitedNames;
 pub use exited_names::REMEMBERED_NAMES;
+use operations::Operations;
 use snapshot::{FdSlots, Index, Indexed};
 use thread::{DoneExec, MAX_ARGUMENTS, Thread, Waiting};
 pub use threads::THREAD_MEMORY;
@@ -34,6 +36,7 @@ pub struct Timeline {
     snapshot_parts: Waiting,
     index: Index,
     joined_parts: Vec<u8>,
+    operations: Operations,
     lost: Loss,
 }
 
@@ -80,7 +83,13 @@ impl Timeline {
             kind::TASK => return self.task(record, emit),
             kind::EXEC => return self.exec(record, emit),
             kind::EXIT => return self.exit(record, emit),
-            kind::LOST => return self.lost_so_far(record.body().ok_or(Malformed)?.0, emit),
+            kind::LOST => return self.lost_so_far(Loss::of(record).ok_or(Malformed)?, emit),
+            kind::COMPLETE => return self.operations.complete(record, emit),
+            kind::SUBMIT => {
+                let thread = self.threads.get(head.tid);
+                let frames_of = |call| thread?.frames.get(call);
+                return self.operations.submit(record, frames_of, emit);
+            }
             kind::START => return emit(&Event::Start { time: head.time }),
             kind::SIGNAL if head.has(flag::STOPPED) => {
                 return emit(&Event::StoppedBy {
@@ -102,7 +111,9 @@ impl Timeline {
                     return Err(Malformed.into());
                 }
                 let append = |parts: &mut Waiting| parts.append(head.seq, body.parts, bytes);
-                if head.has(flag::SNAPSHOT) {
+                if head.has(flag::OPERATION) {
+                    self.operations.part(head, body.parts, bytes);
+                } else if head.has(flag::SNAPSHOT) {
                     append(&mut self.snapshot_parts);
                 } else {
                     self.threads
@@ -189,7 +200,7 @@ impl Timeline {
                 bytes,
                 exec: done.map(|done| &done.exec),
             };
-            let told = emit(&Event::Call(CallEvent {
+            let mut told = emit(&Event::Call(CallEvent {
                 stamp: head.into(),
                 entry_time: (!head.has(flag::NO_ENTRY)).then_some(body.entry_time),
                 known_time: match body.entry_time {
@@ -209,8 +220,13 @@ impl Timeline {
                 is_delayed: head.has(flag::DELAYED),
                 frames: thread.frames.get(head.seq),
                 why: thread.why.get(head.seq),
+                operation: None,
             }));
             if !in_progress {
+                if self.operations.awaits_calls() && told.is_ok() {
+                    let call = (head.seq, thread.frames.get(head.seq).unwrap_or_default());
+                    told = self.operations.release_outcome(head.tid, Some(call), emit);
+                }
                 thread.end_call(head.seq);
             }
             told
@@ -271,6 +287,7 @@ impl Timeline {
     fn exit(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
         let head = &record.head;
         let (body, _) = record.body::<ExitBody>().ok_or(Malformed)?;
+        self.operations.release_outcome(head.tid, None, emit)?;
         let thread = self.threads.remove(head.tid);
         let mut group_status = head.has(flag::LAST_THREAD).then_some(body.group_status);
         if head.has(flag::UNSEEN) {
@@ -320,14 +337,11 @@ impl Timeline {
     }
 
     fn lost_so_far(&mut self, totals: Loss, emit: &mut impl Emit) -> Result<()> {
-        let (before, totals): ([u64; 4], [u64; 4]) =
-            (bytemuck::cast(self.lost), bytemuck::cast(totals));
-        let after: [u64; 4] = std::array::from_fn(|i| before[i].max(totals[i]));
-        if after == before {
+        let before = self.lost;
+        self.lost = before.combine(totals, u64::max);
+        if self.lost == before {
             return Ok(());
         }
-        self.lost = bytemuck::cast(after);
-        let newly: [u64; 4] = std::array::from_fn(|i| after[i] - before[i]);
-        emit(&Event::Lost(bytemuck::cast(newly)))
+        emit(&Event::Lost(self.lost.combine(before, u64::saturating_sub)))
     }
 }

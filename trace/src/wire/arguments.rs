@@ -20,6 +20,7 @@ pub mod source {
     pub const DETAIL: u8 = 5;
     /// The descriptor is not open for writing.
     pub const READ_ONLY: u8 = 6;
+    pub const OPERATION: u8 = 16;
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

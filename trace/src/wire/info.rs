@@ -19,6 +19,8 @@ pub struct Content {
     pub environment: bool,
     pub stacks: bool,
     pub why: bool,
+    /// Requests of io_uring, and the outcomes of connects.
+    pub operations: bool,
     /// False under `--no-inherit`.
     pub children: bool,
 }

@@ -12,6 +12,9 @@ pub mod kind {
     pub const EXEC: u16 = 5;
     pub const EXIT: u16 = 6;
     pub const SIGNAL: u16 = 7;
+    /// An operation has begun. It has a call's body, and so has the record of its completion.
+    pub const SUBMIT: u16 = 12;
+    pub const COMPLETE: u16 = 13;
     /// Its time is the first selected entry.
     pub const START: u16 = 16;
     /// A [`Loss`](super::Loss) of running totals.
@@ -24,8 +27,9 @@ pub mod kind {
     pub const LATE_NAMES: u16 = 20;
 
     /// Those that a recording can hold.
-    pub const RECORDED: [u16; 12] = [
-        CALL, PART, PENDING, TASK, EXEC, EXIT, SIGNAL, START, LOST, FRAMES, WHY, LATE_NAMES,
+    pub const RECORDED: [u16; 14] = [
+        CALL, PART, PENDING, TASK, EXEC, EXIT, SIGNAL, SUBMIT, COMPLETE, START, LOST, FRAMES, WHY,
+        LATE_NAMES,
     ];
 }
 
@@ -44,6 +48,8 @@ pub mod flag {
     pub const INJECTED: u16 = 256;
     /// `--inject` held the call at its entry.
     pub const DELAYED: u16 = 512;
+    /// The record is of an operation, which its `seq` numbers.
+    pub const OPERATION: u16 = 4096;
 }
 
 /// No record is larger.
@@ -127,7 +133,7 @@ pub type SignalInfo = [u8; 48];
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Loss {
-    /// Exact. The other three are possible loss: they cannot be counted in calls.
+    /// Exact, as `operations` is. The other three are possible loss: they cannot be counted in calls.
     pub calls: u64,
     /// Forks, execs, exits, signals and calls in progress that found the ring full.
     pub events: u64,
@@ -135,6 +141,25 @@ pub struct Loss {
     pub tasks: u64,
     /// Runs of a program that the kernel skipped.
     pub skipped_runs: u64,
+    pub operations: u64,
+}
+
+type LossWords = [u64; size_of::<Loss>() / 8];
+
+impl Loss {
+    /// The body of a [`kind::LOST`] record. An older one ends before `operations`.
+    pub fn of(record: &Record) -> Option<Loss> {
+        let bytes = record.bytes.get(size_of::<Head>()..)?;
+        let (mut loss, size) = (Loss::default(), bytes.len().min(size_of::<Loss>()));
+        bytemuck::bytes_of_mut(&mut loss)[..size].copy_from_slice(&bytes[..size]);
+        (size >= std::mem::offset_of!(Loss, operations)).then_some(loss)
+    }
+
+    /// Applies `join` to each pair of counts.
+    pub fn combine(self, other: Loss, join: fn(u64, u64) -> u64) -> Loss {
+        let [own, other]: [LossWords; 2] = bytemuck::cast([self, other]);
+        bytemuck::cast::<LossWords, _>(std::array::from_fn(|i| join(own[i], other[i])))
+    }
 }
 
 /// Splits a `T` off the front of untrusted, unaligned bytes.

@@ -4,7 +4,7 @@ use rtrace_beauty::abi::Call;
 use rtrace_beauty::{When, transfer, write_descriptor};
 
 use super::table::Table;
-use crate::report::write::call::{errno_word, syscall_name};
+use crate::report::write::call::{errno_word, row_name};
 use crate::report::write::stack::Stack;
 use crate::report::{GroupBy, Options};
 use crate::select::paths::{Resolver, file};
@@ -82,15 +82,15 @@ impl Keys {
             GroupBy::Path => return self.count_by_path(event, table),
             GroupBy::Thread => {
                 key.extend_from_slice(bytemuck::bytes_of(&[event.stamp.pid, event.stamp.tid]));
-                syscall_name(call, key);
+                row_name(event, key);
             }
-            GroupBy::Syscall => syscall_name(call, key),
+            GroupBy::Syscall => row_name(event, key),
             GroupBy::Errno => call
                 .errno()
                 .into_iter()
                 .for_each(|errno| errno_word(errno, key)),
             GroupBy::Stack => {
-                syscall_name(call, key);
+                row_name(event, key);
                 key.push(0);
                 let stack = Stack::of(event, Some(self.max_stack));
                 for frame in stack.into_iter().flat_map(Stack::frames) {

@@ -111,6 +111,9 @@ impl View for Summary {
     fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
         self.unfinished.update(event);
         let Event::Call(event) = event else { return };
+        if event.in_progress && event.operation.is_some() {
+            return;
+        }
         if event.in_progress {
             return self.unfinished.keep(&event.stamp, &[], ());
         }

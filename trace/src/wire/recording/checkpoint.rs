@@ -160,7 +160,8 @@ impl Checkpoints {
     pub fn follow(&mut self, record: &Record) {
         let head = &record.head;
         match head.kind {
-            _ if self.has_given_up => {}
+            // A reader that starts later leaves out the operations that began before.
+            _ if self.has_given_up || head.has(flag::OPERATION) => {}
             kind::CALL | kind::PENDING => {
                 let newly_lost = head.lost_calls.wrapping_sub(self.loss.calls as u32) as i32;
                 self.loss.calls = self.loss.calls.saturating_add(newly_lost.max(0) as u64);
@@ -182,7 +183,7 @@ impl Checkpoints {
             kind::EXIT => self.exit(record),
             kind::START => self.start = Some(*head),
             kind::LOST => {
-                if let Some((totals, _)) = record.body::<Loss>() {
+                if let Some(totals) = Loss::of(record) {
                     self.loss = Loss {
                         calls: totals.calls.max(self.loss.calls),
                         ..totals

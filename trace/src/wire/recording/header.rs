@@ -37,7 +37,7 @@ pub struct Capture {
 }
 
 /// In the order of their bits.
-fn switches(content: &mut Content) -> [&mut bool; 9] {
+fn switches(content: &mut Content) -> [&mut bool; 10] {
     [
         &mut content.plans.memory,
         &mut content.plans.paths,
@@ -48,6 +48,7 @@ fn switches(content: &mut Content) -> [&mut bool; 9] {
         &mut content.why,
         &mut content.children,
         &mut content.environment,
+        &mut content.operations,
     ]
 }
 
@@ -86,6 +87,7 @@ impl Capture {
             environment: false,
             stacks: false,
             why: false,
+            operations: false,
             children: false,
         };
         for (bit, switch) in switches(&mut content).into_iter().enumerate() {

@@ -177,7 +177,7 @@ fn is_known(record: &Record) -> bool {
     const ABI: usize = size_of::<Head>() + offset_of!(CallBody, abi);
     match record.head.kind {
         // One that is too short for an ABI is the timeline's to refuse.
-        kind::CALL | kind::PENDING => (record.bytes.get(ABI..).and_then(split_pod))
+        kind::CALL | kind::PENDING | kind::SUBMIT => (record.bytes.get(ABI..).and_then(split_pod))
             .is_none_or(|(code, _)| Abi::from_code(code).is_some()),
         other => kind::RECORDED.contains(&other),
     }

@@ -22,6 +22,7 @@ fn info() -> StreamInfo {
             environment: false,
             stacks: false,
             why: false,
+            operations: true,
             children: true,
         },
         machine: Some(Abi::Aarch64),

@@ -1,0 +1,117 @@
+//! Operations in the filters, the views and recordings.
+
+use serde_json::{Value, json};
+
+use super::{assert_operations, trace_case};
+use crate::support::{assert_lines_in_order, fixture, json_lines, rtrace, run, scratch};
+
+fn of_type(text: &str, kind: &str) -> Vec<Value> {
+    let mut lines = json_lines(text);
+    lines.retain(|line| line["type"] == kind);
+    lines
+}
+
+#[test]
+fn json_has_a_type_of_its_own() {
+    let text = trace_case(&["--json", "-e", "write"], "files");
+    let [write] = &of_type(&text, "operation")[..] else {
+        panic!("{text}")
+    };
+    let members = ["via", "user_data", "name", "ret"].map(|name| &write[name]);
+    assert_eq!(json!(members), json!(["io_uring", 77, "write", 5]));
+    assert_eq!(
+        write["args"],
+        json!({"fd": 4, "buf": "hello", "count": 5, "pos": 8})
+    );
+    assert!(of_type(&text, "syscall").is_empty(), "{text}");
+}
+
+#[test]
+fn the_strace_format_leaves_them_out() {
+    let text = trace_case(&["--format", "strace", "-e", "write,fsync"], "files");
+    assert!(!text.contains("write") && !text.contains("fsync"), "{text}");
+}
+
+#[test]
+fn summaries_count_them_by_name_and_by_path() {
+    let rows = of_type(
+        &trace_case(&["--json", "--by", "syscall"], "polled"),
+        "summary",
+    );
+    let reads = rows.iter().find(|row| row["name"] == "io_uring:read");
+    assert_eq!(reads.unwrap()["calls"], 3);
+
+    let rows = of_type(
+        &trace_case(&["--json", "--by", "path"], "linked"),
+        "summary",
+    );
+    let row = |name| {
+        rows.iter()
+            .find(|row| row["path"].as_str().unwrap().ends_with(name))
+    };
+    assert_eq!(row("/original").unwrap()["bytes_read"], 5);
+    assert_eq!(row("/copy").unwrap()["bytes_written"], 5);
+    assert_eq!(row("/stale").unwrap()["bytes_read"], 0);
+}
+
+#[test]
+fn a_path_selects_them() {
+    let text = trace_case(&["-P", "**/copy"], "linked");
+    assert_operations(
+        &text,
+        &[r#"write(fd: 5<DIR/copy>, buf: "right", count: 5) = 5"#],
+    );
+}
+
+#[test]
+fn perfetto_has_a_span_for_each() {
+    let text = trace_case(&["--format", "perfetto", "-e", "read"], "workers");
+    let trace: Value = serde_json::from_str(&text).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    let edges: Vec<&Value> = events.filter(|it| it["name"] == "io_uring:read").collect();
+    assert_eq!(edges.len(), 6);
+    for span in edges.chunks(2) {
+        assert_eq!(json!([span[0]["ph"], span[1]["ph"]]), json!(["b", "e"]));
+        assert_eq!(span[0]["id"], span[1]["id"]);
+    }
+}
+
+#[test]
+fn a_recording_keeps_them() {
+    let directory = scratch();
+    let rtrace_with =
+        |arguments: &[&str]| run(rtrace().current_dir(&directory).args(arguments)).success();
+    rtrace_with(&[
+        "--record",
+        "saved",
+        fixture("operations").to_str().unwrap(),
+        "multishot",
+    ]);
+    assert_operations(
+        &rtrace_with(&["-i", "saved", "-e", "accept4"]).stdout,
+        &[
+            "accept4(fd: 4) = 6",
+            "accept4(fd: 4) = 8",
+            "accept4(fd: 4) ...",
+        ],
+    );
+}
+
+#[test]
+fn the_stack_is_that_of_the_submitter() {
+    for selection in ["all", "read"] {
+        let text = trace_case(&["-k", "-e", selection], "workers");
+        let line = r#"[io_uring] read(`*`pos: 2) = 3"#;
+        let (_, stack) = text.split_once("pos: 2)").unwrap();
+        assert_lines_in_order(&text, &[line]);
+        let stack: Vec<&str> = stack
+            .lines()
+            .skip(1)
+            .take_while(|it| !it.contains("): "))
+            .collect();
+        assert_lines_in_order(
+            &stack.join("\n"),
+            &[" submit `*`", " read_with `*`", " main `*`"],
+        );
+    }
+}

@@ -1,0 +1,172 @@
+//! Each way of using io_uring. The expected values are those that the fixture asks for.
+
+use std::process::Command;
+
+use super::{assert_operations, trace_case};
+use crate::support::{Backend, Running, Tracer, fixture, json_lines, scratch, trace};
+
+#[test]
+fn requests_on_files_read_like_their_syscalls() {
+    assert_operations(
+        &trace_case(&[], "files"),
+        &[
+            r#"openat(dfd: CWD, filename: "f", flags: RDWR|CREAT, mode: 0600) = 4<DIR/f>"#,
+            r#"write(fd: 4<DIR/f>, buf: "hello", count: 5, pos: 8) = 5"#,
+            r#"read(fd: 4<DIR/f>, buf: "ello", count: 100, pos: 9) = 4"#,
+            r#"readv(fd: 4<DIR/f>, vec: [{ .iov_base: "he", .iov_len: 2 }, { .iov_base: "llo", .iov_len: 3 }], vlen: 2, pos: 8) = 5"#,
+            "fsync(fd: 4<DIR/f>) = 0",
+            "fdatasync(fd: 4<DIR/f>) = 0",
+            r#"statx(dfd: CWD, filename: "f", mask: SIZE, buffer: { `*`.stx_size: 13, ... }) = 0"#,
+            r#"renameat2(olddfd: CWD, oldname: "f", newdfd: CWD, newname: "g") = 0"#,
+            "close(fd: 4<DIR/g>) = 0",
+            r#"unlinkat(dfd: CWD, pathname: "f") = -1 ENOENT (No such file or directory)"#,
+            "nop() = 0",
+            "opcode_200(len: 3) = -1 EINVAL (Invalid argument)",
+        ],
+    );
+}
+
+#[test]
+fn polling_threads_workers_and_wide_entries_change_nothing() {
+    for case in ["polled", "workers", "deferred", "wide"] {
+        let text = trace_case(&["-e", "read"], case);
+        assert_operations(
+            &text,
+            &[
+                r#"read(fd: 4<DIR/f>, buf: "hello", count: 100) = 5"#,
+                r#"read(fd: 4<DIR/f>, buf: "ello", count: 100, pos: 1) = 4"#,
+                r#"read(fd: 4<DIR/f>, buf: "llo", count: 100, pos: 2) = 3"#,
+            ],
+        );
+        assert_eq!(text.contains(" iou-sqp-"), case == "polled", "{text}");
+    }
+}
+
+#[test]
+fn a_link_shows_the_file_and_the_data_that_each_request_really_had() {
+    assert_operations(
+        &trace_case(&[], "linked"),
+        &[
+            r#"openat(dfd: CWD, filename: "original", flags: RDONLY) = 0 (registered file)"#,
+            r#"read(fd: 0<DIR/original>, buf: "right", count: 5) = 5 (registered file)"#,
+            r#"write(fd: 5<DIR/copy>, buf: "right", count: 5) = 5"#,
+            "close(fd: 0) = 0 (registered file)",
+        ],
+    );
+}
+
+#[test]
+fn a_multishot_request_has_a_line_for_each_completion() {
+    assert_operations(
+        &trace_case(&["-e", "accept4,recvfrom"], "multishot"),
+        &[
+            "accept4(fd: 4) = 6",
+            "accept4(fd: 4) = 8",
+            r#"recvfrom(fd: 8, ubuf: "one", size: 3) = 3"#,
+            r#"recvfrom(fd: 8, ubuf: "three", size: 5) = 5"#,
+            "recvfrom(fd: 8) = 0",
+            "accept4(fd: 4) ...",
+        ],
+    );
+}
+
+#[test]
+fn a_buffer_that_the_kernel_chose_is_shown() {
+    let text = trace_case(&["-e", "read"], "provided");
+    assert_operations(
+        &text,
+        &[r#"read(fd: 4<DIR/f>, buf: "file", count: 16) = 4"#],
+    );
+}
+
+#[test]
+fn a_skipped_completion_has_no_result_unless_it_fails() {
+    let text = trace_case(&["-e", "write"], "skipped");
+    let mut lines: Vec<&str> = text.lines().collect();
+    // The first is known to have ended only when the kernel uses its memory again.
+    lines.sort_by_key(|line| line.contains("loud"));
+    assert_operations(
+        &lines.join("\n"),
+        &[
+            r#"write(fd: 4<DIR/f>, buf: "quiet", count: 5) = ?"#,
+            r#"write(fd: 99, buf: "loud", count: 4) = -1 EBADF (Bad file descriptor)"#,
+        ],
+    );
+}
+
+#[test]
+fn an_overflowed_completion_has_its_result() {
+    assert_operations(
+        &trace_case(&["-e", "read"], "overflowed"),
+        &[
+            r#"read(fd: 4<DIR/f>, buf: "a", count: 1) = 1"#,
+            r#"read(fd: 4<DIR/f>, buf: "ab", count: 2) = 2"#,
+            "read(fd: 4<DIR/f>, buf: `#`, count: 3) = 3",
+            "read(fd: 4<DIR/f>, buf: `#`, count: 4) = 4",
+            "read(fd: 4<DIR/f>, buf: `#`, count: 5) = 5",
+        ],
+    );
+}
+
+#[test]
+fn a_request_that_outlives_its_ring_is_unfinished() {
+    let text = trace_case(&[], "pending");
+    assert_operations(&text, &["read(fd: 4, buf: `#`, count: 11) ..."]);
+}
+
+#[test]
+fn a_vector_that_was_used_again_is_not_followed() {
+    let text = trace_case(&[], "reused_vector");
+    assert_operations(&text, &["readv(fd: 4, vec: `#`, vlen: 1, pos: -1) = 5"]);
+}
+
+#[test]
+fn a_ring_that_is_older_than_the_trace_is_followed() {
+    let directory = scratch();
+    let mut command = Command::new(fixture("operations"));
+    let mut target = Running::start(command.arg("on_input").current_dir(&directory));
+    target.wait_for("ready");
+    let tracer = Tracer::attach(&["-p", &target.pid().to_string()]);
+    target.finish().success();
+    let expected = r#"read(fd: 4<DIR/f>, buf: "hello", count: 100) = 5"#;
+    assert_operations(&tracer.finish().text, &[expected]);
+}
+
+#[test]
+fn the_ring_of_a_stranger_is_not_shown() {
+    let tracer = Tracer::launch(&[], &["sh", "-c", "echo ready >&2; exec cat"]);
+    let (mut tracer, directory) = (tracer, scratch());
+    tracer.process.wait_for("ready");
+    for case in ["files", "polled", "multishot", "overflowed"] {
+        let mut command = Command::new(fixture("operations"));
+        crate::support::run(command.arg(case).current_dir(&directory)).success();
+    }
+    assert_operations(&tracer.finish().text, &[]);
+}
+
+#[test]
+fn each_request_is_shown_or_counted_when_the_ring_is_too_small() {
+    let flags = ["--json", "-e", "read", "-m", "1", "--spool-limit", "0"];
+    let lines = json_lines(&trace_case(&flags, "flood"));
+    let shown = lines.iter().filter(|line| line["type"] == "operation");
+    let lost = lines
+        .iter()
+        .filter(|line| line["type"] == "lost_operations");
+    let lost: u64 = lost.map(|line| line["operations"].as_u64().unwrap()).sum();
+    assert!(shown.clone().all(|line| line["ret"] == 5));
+    assert!(lost > 0);
+    assert_eq!(shown.count() as u64 + lost, 50_000);
+}
+
+#[test]
+fn ptrace_says_once_that_it_cannot_see_them() {
+    for flags in [&[][..], &["--seccomp-bpf", "-e", "read"]] {
+        let command = [fixture("operations"), "files".into()];
+        let trace = Backend::Ptrace.run(|| trace(flags, &command));
+        let notices = trace
+            .outcome
+            .stderr
+            .matches("ptrace cannot see io_uring's requests");
+        assert_eq!(notices.count(), 1, "{}", trace.outcome);
+    }
+}
