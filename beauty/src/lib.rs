@@ -29,6 +29,7 @@ mod sink;
 mod socketcall;
 mod style;
 pub mod table;
+pub mod tracepoint;
 mod visit;
 pub mod x32;
 

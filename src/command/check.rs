@@ -107,6 +107,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         stacks: false,
         why: false,
         operations: true,
+        events: Default::default(),
         children: true,
     };
     let request = Request {

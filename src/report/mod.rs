@@ -68,7 +68,7 @@ impl Report {
         check(options)?;
         let mut out = Output::new(out);
         Ok(Report {
-            timeline: Timeline::default(),
+            timeline: Timeline::new(info),
             filter: Filter::new(options, info)?,
             views: views::chosen(options)
                 .map(|view| (view.start)(options, info, &mut out.buffer))

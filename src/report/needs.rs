@@ -83,6 +83,7 @@ impl Needs {
             stacks: self.stacks,
             why: self.why,
             operations: self.calls && !self.why && options.shows_operations(),
+            events: Default::default(),
             children: options.children,
         }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use rtrace_beauty::abi::Abi;
 use rtrace_beauty::{Transfer, Visitor};
 
-use crate::timeline::{self, CallEvent, Stamp};
+use crate::timeline::{self, CallEvent, KernelEventKind, Stamp};
 use crate::wire::{Loss, StreamInfo, split_pod};
 
 /// The thread that an event is about, with the ids that rtrace's PID namespace has for it.
@@ -44,8 +44,13 @@ pub enum Event<'a> {
     /// A request of io_uring, or the outcome of a non-blocking connect, as the call that it stands for.
     /// It has no result if none was seen.
     Operation(Call<'a>),
+    Tracepoint(KernelEvent<'a>),
+    PageFault(KernelEvent<'a>),
     #[non_exhaustive]
-    Signal { task: Task<'a>, number: i32 },
+    Signal {
+        task: Task<'a>,
+        number: i32,
+    },
     /// A new thread or process, or one that was found running.
     #[non_exhaustive]
     Start {
@@ -68,7 +73,10 @@ pub enum Event<'a> {
     },
     /// `calls` calls are missing here. With `maybe_more`, so are things that cannot be counted in calls.
     #[non_exhaustive]
-    Lost { calls: u64, maybe_more: bool },
+    Lost {
+        calls: u64,
+        maybe_more: bool,
+    },
 }
 
 impl<'a> Event<'a> {
@@ -82,6 +90,10 @@ impl<'a> Event<'a> {
                 Event::InProgress(Call { event, info })
             }
             timeline::Event::Call(event) => Event::Call(Call { event, info }),
+            timeline::Event::Kernel(event) => match event.kind {
+                KernelEventKind::Tracepoint(..) => Event::Tracepoint(KernelEvent { event, info }),
+                KernelEventKind::PageFault(_) => Event::PageFault(KernelEvent { event, info }),
+            },
             timeline::Event::Signal { stamp, info } => Event::Signal {
                 task: task(stamp),
                 number: split_pod(*info)?.0,
@@ -119,9 +131,33 @@ impl<'a> Event<'a> {
                 maybe_more: Loss { calls: 0, ..*loss } != Loss::default(),
             },
             timeline::Event::Start { .. }
+            | timeline::Event::RunTime { .. }
             | timeline::Event::Stopped(_)
             | timeline::Event::StoppedBy { .. } => return None,
         })
+    }
+}
+
+/// A hit of a kernel tracepoint, or a page fault.
+#[derive(Clone, Copy)]
+pub struct KernelEvent<'a> {
+    event: &'a timeline::KernelEvent<'a>,
+    info: &'a StreamInfo,
+}
+
+impl<'a> KernelEvent<'a> {
+    pub fn task(&self) -> Task<'a> {
+        Task::of(&self.event.stamp, self.info)
+    }
+
+    /// `SUBSYSTEM:NAME`, `minfault` or `majfault`.
+    pub fn name(&self) -> &'a str {
+        self.event.name()
+    }
+
+    /// Visits a tracepoint's fields, or what is known of a page fault, under their names in JSON.
+    pub fn visit_fields(&self, visitor: &mut impl Visitor) {
+        self.event.visit_fields(visitor);
     }
 }
 

@@ -18,7 +18,7 @@ mod select;
 mod timeline;
 mod wire;
 
-pub use event::{Call, Event, Task};
+pub use event::{Call, Event, KernelEvent, Task};
 pub use recording::Recording;
 pub use rtrace_beauty::abi::Abi;
 pub use rtrace_beauty::{Descriptor, Shape, Transfer, Value, Visitor};

@@ -30,8 +30,8 @@ impl<R: Read> Recording<R> {
         let (reader, info) = Reader::open(input)?;
         Ok(Recording {
             reader,
+            timeline: Timeline::new(&info),
             info,
-            timeline: Timeline::default(),
         })
     }
 
@@ -44,7 +44,7 @@ impl<R: Read> Recording<R> {
     /// there was one. The events then start with the tasks that were running there. A recording of
     /// format version 1 has no checkpoints.
     pub fn skip_to_checkpoint(&mut self) -> Result<bool, ReadError> {
-        self.timeline = Timeline::default();
+        self.timeline = Timeline::new(&self.info);
         self.reader.skip_to_checkpoint()
     }
 

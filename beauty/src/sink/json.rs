@@ -61,6 +61,10 @@ impl Mentioned<'_> {
         self.fds.write(object.member("fds"), |value, fd, found| {
             value.with(|out| push_descriptor(out, Worded::new(snapshot, fd, found, wording)))
         });
+        self.write_without_fds(object);
+    }
+
+    pub fn write_without_fds(&self, object: &mut Object) {
         if self.pids.0[0].is_some() {
             self.pids
                 .write(object.member("pids"), |value, _, name| value.bytes(name));

@@ -194,6 +194,7 @@ impl Drain {
             tasks: self.counters.get(Counter::LostTasks),
             skipped_runs: outbox.skipped_runs,
             operations: self.counters.get(Counter::LostOperations),
+            ..Loss::default()
         };
         self.rings.start_pass();
         if !outbox.start_sent

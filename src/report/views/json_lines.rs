@@ -89,6 +89,8 @@ impl View for JsonLines {
             Event::Lost(loss) => loss_objects(loss, out),
             Event::Task { .. }
             | Event::Exec { .. }
+            | Event::Kernel(_)
+            | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}
         }

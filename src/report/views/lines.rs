@@ -164,6 +164,8 @@ impl View for Lines {
             Event::Exit { .. }
             | Event::Task { .. }
             | Event::Exec { .. }
+            | Event::Kernel(_)
+            | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}
         }

@@ -242,6 +242,8 @@ impl View for Perfetto {
             }
             Event::Task { .. }
             | Event::Exec { .. }
+            | Event::Kernel(_)
+            | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}
         }

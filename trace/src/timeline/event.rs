@@ -3,6 +3,7 @@
 use rtrace_beauty::abi::Call;
 use rtrace_beauty::call::Exec;
 
+use super::KernelEvent;
 use crate::wire::{Head, Loss, SignalInfo, until_nul};
 
 /// Who and when, with ids as rtrace's PID namespace has them.
@@ -81,6 +82,13 @@ pub enum Event<'a> {
         time: u64,
     },
     Call(CallEvent<'a>),
+    /// A tracepoint or a page fault.
+    Kernel(KernelEvent<'a>),
+    /// The thread has been on a CPU for this much longer.
+    RunTime {
+        stamp: Stamp<'a>,
+        nanos: u64,
+    },
     Signal {
         stamp: Stamp<'a>,
         info: &'a SignalInfo,

@@ -2,22 +2,28 @@
 
 mod event;
 mod exited_names;
+mod kernel_events;
 mod operations;
 mod snapshot;
 mod thread;
 mod threads;
 mod title;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use rtrace_beauty::abi::Call;
 use rtrace_beauty::call::Exec;
+use rtrace_beauty::tracepoint::Tracepoint;
 
 use crate::wire::{
-    CallBody, ExecBody, ExitBody, Loss, Malformed, Record, SignalInfo, TaskBody, flag, kind,
+    CallBody, ExecBody, ExitBody, Loss, Malformed, Record, SignalInfo, StreamInfo, TaskBody, flag,
+    kind,
 };
 pub use event::{CallEvent, Event, Operation, Stamp, Via};
 use exited_names::ExitedNames;
 pub use exited_names::REMEMBERED_NAMES;
+pub use kernel_events::{KernelEvent, KernelEventKind, PageFault};
 use operations::Operations;
 use snapshot::{FdSlots, Index, Indexed};
 use thread::{DoneExec, MAX_ARGUMENTS, Thread, Waiting};
@@ -37,10 +43,18 @@ pub struct Timeline {
     index: Index,
     joined_parts: Vec<u8>,
     operations: Operations,
+    tracepoints: Arc<[Tracepoint]>,
     lost: Loss,
 }
 
 impl Timeline {
+    pub fn new(info: &StreamInfo) -> Timeline {
+        Timeline {
+            tracepoints: info.content.events.tracepoints.clone(),
+            ..Timeline::default()
+        }
+    }
+
     /// Tells `emit` what `record` means. The errors are `emit`'s, and [`Malformed`].
     pub fn push(&mut self, record: &Record, emit: &mut impl Emit) -> Result<()> {
         if record.head.has(flag::RESTATED) {
@@ -89,6 +103,14 @@ impl Timeline {
                 let thread = self.threads.get(head.tid);
                 let frames_of = |call| thread?.frames.get(call);
                 return self.operations.submit(record, frames_of, emit);
+            }
+            kind::TRACEPOINT => return kernel_events::tracepoint(record, &self.tracepoints, emit),
+            kind::PAGE_FAULT => return kernel_events::page_fault(record, emit),
+            kind::RUN_TIME => {
+                return emit(&Event::RunTime {
+                    stamp: head.into(),
+                    nanos: record.body().ok_or(Malformed)?.0,
+                });
             }
             kind::START => return emit(&Event::Start { time: head.time }),
             kind::SIGNAL if head.has(flag::STOPPED) => {

@@ -3,6 +3,7 @@
 use rtrace_beauty::abi::Abi;
 use rtrace_beauty::{Layouts, plan};
 
+use super::kernel_events::KernelEvents;
 use crate::select::{Outcome, Selection};
 
 /// What is captured. Whatever is left out here costs the target nothing.
@@ -21,6 +22,7 @@ pub struct Content {
     pub why: bool,
     /// Requests of io_uring, and the outcomes of connects.
     pub operations: bool,
+    pub events: KernelEvents,
     /// False under `--no-inherit`.
     pub children: bool,
 }

@@ -5,6 +5,7 @@ pub mod descriptor;
 pub mod evidence;
 pub mod frames;
 mod info;
+pub mod kernel_events;
 pub mod operation;
 pub mod recording;
 mod records;

@@ -25,11 +25,18 @@ pub mod kind {
     pub const WHY: u16 = 19;
     /// A blob of frames, each of which names the earlier ones that have its `late_id`.
     pub const LATE_NAMES: u16 = 20;
+    /// A [`TracepointBody`](crate::wire::kernel_events::TracepointBody). Its `seq` numbers the thread's
+    /// tracepoints and page faults.
+    pub const TRACEPOINT: u16 = 24;
+    /// A [`FaultBody`](crate::wire::kernel_events::FaultBody).
+    pub const PAGE_FAULT: u16 = 25;
+    /// The nanoseconds that the thread has run since its last such record, in 64 bits.
+    pub const RUN_TIME: u16 = 26;
 
     /// Those that a recording can hold.
-    pub const RECORDED: [u16; 14] = [
+    pub const RECORDED: [u16; 17] = [
         CALL, PART, PENDING, TASK, EXEC, EXIT, SIGNAL, SUBMIT, COMPLETE, START, LOST, FRAMES, WHY,
-        LATE_NAMES,
+        LATE_NAMES, TRACEPOINT, PAGE_FAULT, RUN_TIME,
     ];
 }
 
@@ -142,6 +149,9 @@ pub struct Loss {
     /// Runs of a program that the kernel skipped.
     pub skipped_runs: u64,
     pub operations: u64,
+    /// Hits of tracepoints. This count and the next are exact.
+    pub tracepoints: u64,
+    pub page_faults: u64,
 }
 
 type LossWords = [u64; size_of::<Loss>() / 8];

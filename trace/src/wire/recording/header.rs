@@ -4,10 +4,12 @@
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 use rtrace_beauty::abi::Abi;
+use rtrace_beauty::tracepoint::Tracepoint;
 use rtrace_beauty::{Layouts, plan};
 
 use super::HIDES_NOTHING;
 use crate::select::{Outcome, Selection};
+use crate::wire::kernel_events::{Faults, KernelEvents, MAX_TRACEPOINTS};
 use crate::wire::{Content, StreamInfo, split_pod};
 
 const CLOCK: u32 = 1;
@@ -17,6 +19,10 @@ const ERRNOS: u32 = 4;
 /// There is one of these for each ABI.
 const SELECTION: u32 = 5;
 const LAYOUTS: u32 = 6;
+/// There is one of these for each tracepoint.
+const TRACEPOINT: u32 = 7;
+/// A byte each for major faults, minor faults and run times.
+const OTHER_EVENTS: u32 = 8;
 
 const MAX_STRSIZE: u32 = 65536;
 const MAX_ERRNO: u16 = 4095;
@@ -88,6 +94,7 @@ impl Capture {
             stacks: false,
             why: false,
             operations: false,
+            events: KernelEvents::default(),
             children: false,
         };
         for (bit, switch) in switches(&mut content).into_iter().enumerate() {
@@ -131,6 +138,15 @@ pub fn encode(info: &StreamInfo) -> Vec<u8> {
         );
     }
     push_section(&mut out, LAYOUTS, &info.layouts.to_bytes());
+    let events = &content.events;
+    for tracepoint in events.tracepoints.iter() {
+        let text = [tracepoint.name(), tracepoint.description()].join("\n");
+        push_section(&mut out, TRACEPOINT, text.as_bytes());
+    }
+    let others = [events.faults.major, events.faults.minor, events.run_times];
+    if others.contains(&true) {
+        push_section(&mut out, OTHER_EVENTS, &others.map(u8::from));
+    }
     out
 }
 
@@ -140,6 +156,7 @@ pub fn decode(mut bytes: &[u8]) -> Option<(StreamInfo, u64)> {
     let (mut selection, mut errnos, mut layouts) =
         (Selection::NONE, Vec::new(), Layouts::default());
     let mut left_out = 0;
+    let (mut tracepoints, mut other_events) = (Vec::new(), [0u8; 3]);
     while !bytes.is_empty() {
         let ([tag, size], rest) = split_pod::<[u32; 2]>(bytes)?;
         let section;
@@ -157,11 +174,25 @@ pub fn decode(mut bytes: &[u8]) -> Option<(StreamInfo, u64)> {
                 }
             }
             LAYOUTS => layouts = Layouts::from_bytes(section)?,
+            TRACEPOINT if tracepoints.len() == MAX_TRACEPOINTS => return None,
+            TRACEPOINT => {
+                let (name, description) = str::from_utf8(section).ok()?.split_once('\n')?;
+                tracepoints.push(Tracepoint::parse(name, description)?);
+            }
+            OTHER_EVENTS => other_events = split_pod(section)?.0,
             _ => left_out += u64::from(tag & u32::from(HIDES_NOTHING) == 0),
         }
     }
+    let [major, minor, run_times] = other_events.map(|byte| byte != 0);
     let info = StreamInfo {
-        content: capture?.content(selection, errnos)?,
+        content: Content {
+            events: KernelEvents {
+                tracepoints: tracepoints.into(),
+                faults: Faults { major, minor },
+                run_times,
+            },
+            ..capture?.content(selection, errnos)?
+        },
         machine: machine.and_then(Abi::from_code),
         clock_offset: clock_offset?,
         layouts,

@@ -23,6 +23,7 @@ fn info() -> StreamInfo {
             stacks: false,
             why: false,
             operations: true,
+            events: Default::default(),
             children: true,
         },
         machine: Some(Abi::Aarch64),
