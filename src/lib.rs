@@ -74,6 +74,9 @@ fn run_in(whole_process: Option<WholeProcess>, words: &[OsString]) -> u8 {
             return 0;
         }
         notice(format_args!("{error:#}"));
+        if error.is::<report::BadFilter>() {
+            return USAGE_ERROR;
+        }
         error.downcast_ref().map_or(OWN_FAILURE, CannotRun::status)
     })
 }

@@ -41,6 +41,7 @@ pub use flow::Transfer;
 pub use ipc_call::ipc_operations;
 pub use kind::Operand;
 pub use layouts::{EnumLayout, Layouts, Member, MemberKind, StructLayout};
+pub use lookup::constants;
 pub use operands::{operands, transfer};
 pub use plan::wanted_structs;
 pub use print::{

@@ -1,6 +1,7 @@
 //! Finding names and values in a [`Table`], or in one for each ABI.
 
 use crate::abi::Abi;
+use crate::generated::TABLES;
 use crate::table::Table;
 
 /// A table that differs between ABIs, in the order of [`Abi::ALL`]. Its type keeps a decoder from
@@ -73,6 +74,21 @@ impl Table {
     pub(crate) const fn for_every_abi(&'static self) -> ByAbi {
         ByAbi([self; _])
     }
+}
+
+/// The full names and the values of the constants that `word` names, in any case. It may be without
+/// its prefix, as in the perf format, unless some constant has it for its whole name.
+pub fn constants(abi: Abi, word: &str) -> impl Iterator<Item = (&'static str, u64)> {
+    let called = move |drops_prefix: bool| {
+        let tables = TABLES.iter().map(move |table| table.on(abi));
+        tables.flat_map(move |table| {
+            let prefix = if drops_prefix { table.prefix } else { "" };
+            let is_it = move |short: &str| short.eq_ignore_ascii_case(word);
+            let entries = table.entries.iter().map(|&(value, name)| (name, value));
+            entries.filter(move |(name, _)| name.strip_prefix(prefix).is_some_and(is_it))
+        })
+    };
+    called(called(false).next().is_none())
 }
 
 /// The value of a constant, looked up while compiling: `value!(OPEN_FLAGS: O_CREAT)`.

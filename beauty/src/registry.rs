@@ -42,6 +42,9 @@ fn whole_name(half: &str) -> &str {
 }
 
 impl Syscall {
+    /// What the arguments of a number that no syscall has are called.
+    pub const NAMELESS_ARGUMENTS: [&str; 6] = UNNAMED;
+
     fn new(abi: Abi, signature: &'static Signature, row: &'static Row) -> Syscall {
         let params = signature.params;
         let count = match row.params.len() {
@@ -112,6 +115,12 @@ impl Syscall {
     /// The arguments as the kernel's source declares them.
     pub fn params(&self) -> &'static [Param] {
         self.signature.params
+    }
+
+    /// The names under which a [`Visitor`](crate::Visitor) may be given its arguments.
+    pub fn argument_names(&self) -> impl Iterator<Item = &'static str> {
+        let names = |argument: &Argument| [Some(argument.name), argument.kind.extra_member()];
+        self.arguments.iter().flat_map(names).flatten()
     }
 
     pub fn coverage(&self) -> Coverage {

@@ -61,6 +61,9 @@ pub enum Shape {
 pub trait Visitor {
     fn value(&mut self, name: Option<&str>, value: Value);
 
+    /// Comes just before a [`Value::Constant`] whose number is known.
+    fn number_of_constant(&mut self, _number: i128) {}
+
     fn enter(&mut self, _name: Option<&str>, _shape: Shape) {}
 
     fn leave(&mut self) {}

@@ -22,6 +22,7 @@ use crate::compiler::Compiler;
 const USAGE: &str = "usage: rtrace-gen [--check] LINUX_SRC [FAMILY...]";
 const MANIFESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tables");
 const OUTPUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../beauty/src/generated");
+const WITHOUT_MANIFEST: [&str; 2] = ["errno", "syscalls"];
 
 fn main() -> Result<()> {
     let mut args: Vec<String> = std::env::args().skip(1).collect();
@@ -39,7 +40,7 @@ fn main() -> Result<()> {
         bail!("no family '{unknown}'; there are: {}", all.join(", "));
     }
     let compiler = Compiler::new(&linux)?;
-    let mut files = vec![("mod", render::index(&all))];
+    let mut files = vec![("mod", render::index(&all, &table_paths(&all)?))];
     for name in if chosen.is_empty() { &all } else { chosen } {
         let text = generate(name, &linux, &compiler).with_context(|| format!("family {name}"))?;
         files.push((name, text));
@@ -63,13 +64,25 @@ fn main() -> Result<()> {
 
 /// Every generated module, sorted: one for each manifest, and two that have none.
 fn modules() -> Result<Vec<String>> {
-    let mut names = vec!["errno".to_owned(), "syscalls".to_owned()];
+    let mut names = Vec::from(WITHOUT_MANIFEST.map(String::from));
     for entry in fs::read_dir(MANIFESTS).with_context(|| format!("cannot list {MANIFESTS}"))? {
         let file = entry?.file_name();
         names.extend(file.to_string_lossy().strip_suffix(".txt").map(From::from));
     }
     names.sort();
     Ok(names)
+}
+
+fn table_paths(modules: &[String]) -> Result<Vec<String>> {
+    let mut paths = Vec::new();
+    for family in modules
+        .iter()
+        .filter(|name| !WITHOUT_MANIFEST.contains(&name.as_str()))
+    {
+        let tables = read_manifest(family)?.into_iter();
+        paths.extend(tables.map(|table| format!("{family}::{}", table.name)));
+    }
+    Ok(paths)
 }
 
 fn generate(module: &str, linux: &Path, compiler: &Compiler) -> Result<String> {

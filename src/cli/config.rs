@@ -13,12 +13,13 @@ use super::manual::{completions, man_page};
 use super::overwrite;
 use super::strace_hints::{STRSIZE_HINT, is_number};
 use super::values::joined;
+use super::window;
 use crate::capture::bpf::Attachment;
 use crate::capture::{Backend, Request, Targets};
 use crate::notice::notice;
 use crate::output::Destination;
 use crate::process::{Command, Identity};
-use crate::report::{self, Format, Frames, GroupBy, SummaryOptions, WhyOptions};
+use crate::report::{self, Expression, Format, Frames, GroupBy, SummaryOptions, WhyOptions};
 use crate::select::{
     Events, FIRST_HIGH_NUMBER, HighNumbers, Outcome, Selection, bad_regex, unpadded,
 };
@@ -145,6 +146,9 @@ fn live(flags: &Flags) -> Result<Live> {
     } else {
         report::content(&report)
     };
+    if let Some(expression) = &report.expression {
+        expression.check(&report, crate::arch::NATIVE, &content.events)?;
+    }
     let needs_stacks = content.stacks;
     Ok(Live {
         request: Request {
@@ -222,7 +226,13 @@ fn attachment(flags: &Flags) -> Option<Attachment> {
     }
 }
 
-fn why_options(Flags { cause, filter, .. }: &Flags) -> Result<why::Options> {
+fn why_options(flags: &Flags) -> Result<why::Options> {
+    let Flags { cause, filter, .. } = flags;
+    if let Some(flag) = later_filter(flags) {
+        bail!(
+            "--why picks its failures in the kernel, where {flag} does not apply; use -e, --errno and --occurrence"
+        );
+    }
     ensure!(
         filter.path.is_empty() && filter.grep.is_none(),
         "--why picks its failures in the kernel, where -P and --grep do not apply; use -e, --errno and --occurrence"
@@ -233,6 +243,18 @@ fn why_options(Flags { cause, filter, .. }: &Flags) -> Result<why::Options> {
         engine: cause.engine.unwrap_or(why::Engine::Auto),
         snapshot_size: cause.snapshot_size.unwrap_or(why::MAX_SNAPSHOT_SIZE),
     })
+}
+
+/// The first that is given of these filters, which neither the kernel nor a recorder applies.
+fn later_filter(Flags { cause, filter, .. }: &Flags) -> Option<&'static str> {
+    let filters = [
+        (!filter.filter.is_empty(), "--filter"),
+        (filter.delay.is_some(), "-D"),
+        (filter.switch_on.is_some(), "--switch-on"),
+        (filter.switch_off.is_some(), "--switch-off"),
+        (cause.min_stack.is_some(), "--min-stack"),
+    ];
+    filters.iter().find(|(given, _)| *given).map(|it| it.1)
 }
 
 /// A flag that only shapes the printing would silently do nothing to a recording.
@@ -256,6 +278,7 @@ fn check_recordable(
         ),
         (report.tree, "--tree"),
         (output.hex, "--hex"),
+        (output.sort_events.is_some(), "--sort-events"),
         (flags.cause.frames.is_some(), "--frames"),
         (!filter.path.is_empty(), "-P"),
         (filter.grep.is_some(), "--grep"),
@@ -263,7 +286,8 @@ fn check_recordable(
         (options.signals.is_some(), "-e signal="),
         (!options.exits, "-qq"),
     ];
-    if let Some((_, what)) = for_printing.iter().find(|(given, _)| *given) {
+    let given = for_printing.iter().find(|(given, _)| *given);
+    if let Some(what) = given.map(|it| it.1).or(later_filter(flags)) {
         bail!("--record prints nothing, so {what} has no effect; use it later, with -i");
     }
     ensure!(
@@ -352,7 +376,7 @@ fn find_user(name: &str) -> Result<User> {
         .with_context(|| format!("no such user: {name}"))
 }
 
-fn parse_events(flags: &Flags, lists: &[String]) -> Result<Events> {
+pub(super) fn parse_events(flags: &Flags, lists: &[String]) -> Result<Events> {
     match flags.report.input {
         Some(_) => Events::parse(lists),
         None => Events::parse_live(lists),
@@ -390,6 +414,9 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         min_duration: filter.duration.unwrap_or(0),
         paths: filter.path.clone(),
         grep: filter.grep.as_deref().map(regex).transpose()?,
+        expression: Expression::parse(&filter.filter)?,
+        min_stack: cause.min_stack.unwrap_or(0) as usize,
+        window: window::of(flags)?,
         max_events: filter.max_events,
         format,
         color: match output.color.unwrap_or_default() {
@@ -397,6 +424,7 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
             choice => choice == Color::Always,
         },
         wall_clock: output.time,
+        sort_window: output.sort_events,
         describe_fds: output.describe_fds > 0,
         strsize: output.strsize,
         show_zeros: output.show_zeros,
@@ -421,6 +449,7 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         stacks: cause.stacks
             || cause.call_graph.is_some()
             || cause.max_stack.is_some()
+            || cause.min_stack.is_some()
             || cause.frames.is_some()
             || report.by == Some(GroupBy::Stack),
         max_stack: cause.max_stack.unwrap_or(DEFAULT_MAX_STACK) as usize,
@@ -434,6 +463,11 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         verbose: flags.other.verbose,
         strace: None,
     };
+    ensure!(
+        options.min_stack <= options.max_stack,
+        "--min-stack is above --max-stack, which is {}",
+        options.max_stack
+    );
     report::check(&options)?;
     Ok(options)
 }

@@ -103,6 +103,21 @@ pub struct FilterFlags {
     /// Only calls whose text matches
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pub grep: Option<String>,
+    /// Only events for which this holds: fd == 3 && count > 4096
+    #[arg(long, value_name = "EXPR")]
+    pub filter: Vec<String>,
+    /// Leave out this much of the start
+    #[arg(short = 'D', long, value_name = "TIME", value_parser = values::duration)]
+    pub delay: Option<u64>,
+    /// Report only after this event; also --switch-off
+    #[arg(long, value_name = "EVENT")]
+    pub switch_on: Option<String>,
+    /// Stop reporting at this event, until that of --switch-on
+    #[arg(long, hide = true, value_name = "EVENT")]
+    pub switch_off: Option<String>,
+    /// Show the events that turn a switch
+    #[arg(long, hide = true)]
+    pub show_on_off_events: bool,
     /// Stop after N calls
     #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u64).range(1..)))]
     pub max_events: Option<u64>,
@@ -133,6 +148,9 @@ pub struct OutputFlags {
     /// Wall-clock times
     #[arg(short = 'T', long)]
     pub time: bool,
+    /// Print in the order of entry, within this time (default 2s)
+    #[arg(long, value_name = "TIME", num_args = 0..=1, require_equals = true, default_missing_value = "2s", value_parser = values::duration)]
+    pub sort_events: Option<u64>,
     /// Describe every descriptor, sockets too; -yy adds details
     #[arg(short = 'y', action = clap::ArgAction::Count)]
     pub describe_fds: u8,
@@ -200,6 +218,9 @@ pub struct CauseFlags {
     /// As -k, with N frames at most (default 1024)
     #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u32).range(1..)))]
     pub max_stack: Option<u32>,
+    /// As -k, and only events with N frames or more
+    #[arg(long, hide = true, value_name = "N", value_parser = Tidy(clap::value_parser!(u32)))]
+    pub min_stack: Option<u32>,
     /// As -k: own (default on a terminal) or all
     #[arg(long, value_name = "WHICH", value_parser = choice::<Frames>())]
     pub frames: Option<Frames>,

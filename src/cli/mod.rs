@@ -8,6 +8,7 @@ mod overwrite;
 pub mod strace;
 mod strace_hints;
 mod values;
+mod window;
 
 use std::ffi::OsString;
 

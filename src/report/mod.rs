@@ -20,6 +20,7 @@ use crate::select::Patterns;
 use crate::timeline::{Event, THREAD_MEMORY, Timeline};
 use crate::wire::{Loss, Record, StreamInfo, kind, records};
 use filter::Filter;
+pub use filter::{BadFilter, Expression};
 use late_names::LateNames;
 use needs::Needs;
 pub use needs::{content, content_for_recording};
@@ -170,6 +171,7 @@ impl Report {
             view.finish(self.loss, &mut self.out)?;
         }
         self.flush()?;
+        self.filter.finish();
         Ok(self.loss)
     }
 }

@@ -6,7 +6,7 @@ use std::ops::BitOr;
 use rtrace_beauty::plan;
 
 use super::{Format, Options, filter, views};
-use crate::select::Selection;
+use crate::select::{Outcome, Selection};
 use crate::wire::Content;
 
 /// Forks, execs, exits and signals always come, so nothing has to ask for them.
@@ -92,6 +92,10 @@ impl Needs {
 /// The least that serves `options`.
 pub fn content(options: &Options) -> Content {
     let mut content = Needs::of(options).content(options);
+    if let Some(calls) = options.switching_calls() {
+        content.selection.widen(&calls);
+        (content.outcome, content.min_duration) = (Outcome::Any, 0);
+    }
     // strace reads one byte or element beyond those that it shows, and tells if it could not.
     if options.format == Format::Strace && content.plans.memory {
         content.plans.strsize = content.plans.strsize.saturating_add(1);

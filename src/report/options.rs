@@ -3,6 +3,7 @@
 use regex::bytes::Regex;
 use rtrace_beauty::{Dialect, SpelledStyle, Spelling, Style};
 
+use super::Expression;
 use crate::select::{HighNumbers, Outcome, Selection, Signals};
 use crate::wire::StreamInfo;
 
@@ -50,6 +51,22 @@ pub struct WhyOptions {
     pub branches: bool,
 }
 
+/// Which stretches of the trace are reported.
+#[derive(Clone, Debug)]
+pub struct Window {
+    /// In nanoseconds, from when the first target was launched or found.
+    pub delay: u64,
+    pub on: Option<Switch>,
+    pub off: Option<Switch>,
+    pub shows_switches: bool,
+}
+
+/// The events that turn the report on, or off.
+#[derive(Clone, Debug)]
+pub struct Switch {
+    pub syscalls: Selection,
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub selection: Selection,
@@ -64,11 +81,17 @@ pub struct Options {
     /// Paths or globs, as typed.
     pub paths: Vec<std::ffi::OsString>,
     pub grep: Option<Regex>,
+    pub expression: Option<Expression>,
+    /// The fewest frames that an event's stack may have.
+    pub min_stack: usize,
+    pub window: Option<Window>,
     pub max_events: Option<u64>,
 
     pub format: Format,
     pub color: bool,
     pub wall_clock: bool,
+    /// For how many nanoseconds a line waits for those that began before it.
+    pub sort_window: Option<u64>,
     pub describe_fds: bool,
     /// `None` if the user gave none.
     pub strsize: Option<u32>,
@@ -103,10 +126,14 @@ impl Default for Options {
             min_duration: 0,
             paths: Vec::new(),
             grep: None,
+            expression: None,
+            min_stack: 0,
+            window: None,
             max_events: None,
             format: Format::Perf,
             color: false,
             wall_clock: false,
+            sort_window: None,
             describe_fds: false,
             strsize: None,
             show_zeros: false,
@@ -158,7 +185,21 @@ impl Options {
             && self.min_duration == 0
             && self.paths.is_empty()
             && self.grep.is_none()
+            && self.expression.is_none()
+            && self.min_stack == 0
             && self.why.is_none()
+    }
+
+    pub fn switches(&self) -> impl Iterator<Item = &Switch> {
+        let window = self.window.iter();
+        window.flat_map(|window| window.on.iter().chain(&window.off))
+    }
+
+    /// The calls that turn a switch. Every one of them must be captured, whatever its outcome.
+    pub fn switching_calls(&self) -> Option<Selection> {
+        let mut all = Selection::NONE;
+        self.switches().for_each(|it| all.widen(&it.syscalls));
+        (all != Selection::NONE).then_some(all)
     }
 
     /// The most frames to show of a call's stack, if stacks are shown.

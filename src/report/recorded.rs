@@ -56,6 +56,16 @@ fn lack(options: &Options, held: &Content, machine: Option<Abi>) -> Option<(Stri
             return Some(("calls of that number".into(), "with a wider -e".into()));
         }
     }
+    if let Some(calls) = options.switching_calls() {
+        let missing = machine.and_then(|machine| missing_syscall(&calls, &held.selection, machine));
+        if let Some(name) = missing {
+            return Some((format!("calls of {name}"), "with a wider -e".into()));
+        }
+        if held.outcome != Outcome::Any || held.min_duration != 0 {
+            let what = "every call that turns a switch";
+            return Some((what.into(), "with no filter but -e".into()));
+        }
+    }
     if !covers(&held.outcome, &options.outcome) {
         let flag = outcome_flag(&held.outcome);
         return Some(("calls with that outcome".into(), format!("without {flag}")));

@@ -113,6 +113,11 @@ impl Selection {
         }
     }
 
+    pub fn widen(&mut self, other: &Selection) {
+        let words = self.bits.as_flattened_mut().iter_mut();
+        (words.zip(other.bits.as_flattened())).for_each(|(own, more)| *own |= more);
+    }
+
     pub fn remove(&mut self, other: &Selection) {
         self.narrow(&Selection {
             bits: other.bits.map(|words| words.map(|word| !word)),

@@ -24,6 +24,11 @@ pub trait Kind: Sync {
         false
     }
 
+    /// The name of a member that it may add after its own.
+    fn extra_member(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The file that the value stands for.
     fn operand<'a>(&self, _cx: &Context<'a>, _value: u64) -> Option<Operand<'a>> {
         None

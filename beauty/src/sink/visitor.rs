@@ -17,6 +17,8 @@ pub struct VisitorSink<'a> {
     /// For each open group, whether the visitor was told of it.
     entered: Vec<bool>,
     size: usize,
+    /// What the next value stands for.
+    number: Option<i128>,
 }
 
 impl<'a> VisitorSink<'a> {
@@ -27,6 +29,7 @@ impl<'a> VisitorSink<'a> {
             name: String::new(),
             entered: Vec::new(),
             size: 0,
+            number: None,
         }
     }
 }
@@ -42,6 +45,11 @@ impl Sink for VisitorSink<'_> {
 
     fn leaf(&mut self, leaf: Leaf) {
         let mut word = String::new();
+        match (leaf, self.number.take()) {
+            (Leaf::Named(.., number), _) => self.visitor.number_of_constant(number.into()),
+            (Leaf::Constant(..), Some(number)) => self.visitor.number_of_constant(number),
+            _ => {}
+        }
         let value = match leaf {
             Leaf::Int(number) => Value::Int(number),
             Leaf::Uint(number)
@@ -101,6 +109,14 @@ impl Sink for VisitorSink<'_> {
         if self.entered.pop() == Some(true) {
             self.visitor.leave();
         }
+    }
+
+    fn stands_for(&mut self, number: Leaf) {
+        self.number = match number {
+            Leaf::Int(number) => Some(number.into()),
+            Leaf::Uint(number) | Leaf::Hex(number) | Leaf::Octal(number) => Some(number.into()),
+            _ => None,
+        };
     }
 
     fn is_full(&self) -> bool {

@@ -3,7 +3,9 @@
 //! The kernel has already applied the selection, outcome and duration to a live stream, but not
 //! those that a replay adds.
 
+mod expression;
 mod lineage;
+mod window;
 
 use anyhow::Result;
 use regex::bytes::Regex;
@@ -15,9 +17,13 @@ use super::write::call::whole_call;
 use super::{Format, Options, strace};
 use crate::select::paths::Resolver;
 use crate::select::{HighNumbers, Outcome, Patterns, Selection};
-use crate::timeline::{CallEvent, Event};
+use crate::timeline::{CallEvent, Event, KernelEvent};
+use crate::wire::frames::{FrameKind, frames};
 use crate::wire::{Record, StreamInfo};
+use expression::Matcher;
+pub use expression::{BadFilter, Expression};
 use lineage::Lineage;
+use window::{Gate, Verdict};
 
 /// What the filters that `options` choose must be given.
 pub fn needs(options: &Options) -> Needs {
@@ -27,14 +33,16 @@ pub fn needs(options: &Options) -> Needs {
         .and_then(|strace| strace.touched.as_ref());
     // These look at the descriptors in arrays too, and at those that are no files.
     let is_by_descriptor = touched.is_some();
-    Needs {
-        calls: options.max_events.is_some(),
-        arguments: options.grep.is_some() || is_by_descriptor,
-        paths: !options.paths.is_empty(),
-        all_descriptors: (options.grep.is_some() && options.describe_fds) || is_by_descriptor,
-        stacks: false,
-        why: options.why.is_some(),
-    }
+    let of_expression = options.expression.as_ref().map(Expression::needs);
+    of_expression.unwrap_or_default()
+        | Needs {
+            calls: options.max_events.is_some(),
+            arguments: options.grep.is_some() || is_by_descriptor,
+            paths: !options.paths.is_empty(),
+            all_descriptors: (options.grep.is_some() && options.describe_fds) || is_by_descriptor,
+            stacks: options.min_stack > 0,
+            why: options.why.is_some(),
+        }
 }
 
 pub struct Filter {
@@ -44,6 +52,9 @@ pub struct Filter {
     min_duration: u64,
     paths: Option<(Patterns, Resolver)>,
     grep: Option<Grep>,
+    expression: Option<Box<Matcher>>,
+    min_stack: usize,
+    gate: Option<Box<Gate>>,
     strace: Option<Box<strace::Options>>,
     needs_evidence: bool,
     shows_operations: bool,
@@ -58,6 +69,7 @@ impl Filter {
             Format::Strace => Dialect::Strace,
             _ => Dialect::Perf,
         };
+        let matcher = |expression| Matcher::new(expression, options, info).map(Box::new);
         Ok(Filter {
             selection: options.selection.clone(),
             high_numbers: options.high_numbers.clone(),
@@ -76,6 +88,9 @@ impl Filter {
                 },
                 text: Vec::new(),
             }),
+            expression: options.expression.as_ref().map(matcher).transpose()?,
+            min_stack: options.min_stack,
+            gate: (options.window.as_ref()).map(|window| Box::new(Gate::new(window, options))),
             strace: options.strace.clone(),
             needs_evidence: options.why.is_some(),
             shows_operations: options.shows_operations(),
@@ -98,10 +113,22 @@ impl Filter {
 
     #[inline]
     pub fn passes(&mut self, event: &Event) -> bool {
-        let Event::Call(event) = event else {
-            return true;
+        let verdict = (self.gate.as_mut()).map_or(Verdict::Inside, |gate| gate.judge(event));
+        let event = match event {
+            _ if verdict == Verdict::Hidden => return false,
+            Event::Call(event) => event,
+            Event::Kernel(event) => {
+                let passes = verdict == Verdict::Shown || self.kernel_event_passes(event);
+                self.calls_left = self.calls_left.saturating_sub(passes.into());
+                return passes;
+            }
+            Event::Start { time } => {
+                (self.expression.iter_mut()).for_each(|it| it.clock.start = Some(*time));
+                return true;
+            }
+            _ => return true,
         };
-        let passes = self.call_passes(event);
+        let passes = verdict == Verdict::Shown || self.call_passes(event);
         if passes && !event.in_progress {
             self.calls_left = self.calls_left.saturating_sub(1);
         }
@@ -129,6 +156,25 @@ impl Filter {
                 .as_ref()
                 .is_none_or(|strace| strace.selects(event))
             && self.grep.as_mut().is_none_or(|grep| grep.matches(event))
+            && self.is_deep_enough(event.frames)
+            && (self.expression.as_ref()).is_none_or(|it| it.matches_call(event))
+    }
+
+    fn kernel_event_passes(&mut self, event: &KernelEvent) -> bool {
+        self.is_deep_enough(event.frames)
+            && (self.expression.as_ref()).is_none_or(|it| it.matches_kernel_event(event))
+    }
+
+    #[inline]
+    fn is_deep_enough(&self, stack: Option<&[u8]>) -> bool {
+        self.min_stack.checked_sub(1).is_none_or(|last| {
+            let mut all = frames(stack.unwrap_or_default()).filter(|it| it.kind != FrameKind::Cut);
+            all.nth(last).is_some()
+        })
+    }
+
+    pub fn finish(&self) {
+        self.expression.iter().for_each(|it| it.finish());
     }
 }
 

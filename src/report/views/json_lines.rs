@@ -5,9 +5,9 @@ use rtrace_beauty::json::{self, Object, Value};
 use rtrace_beauty::{SpelledStyle, write_signal_on};
 
 use super::signals_and_exits::choose_for;
-use super::{View, ViewKind};
+use super::{View, ViewKind, sorted};
 use crate::report::needs::Needs;
-use crate::report::write::call::{write_call_members, write_task_members};
+use crate::report::write::call::{json_type, write_call_members, write_task_members};
 use crate::report::write::clock::{Clock, duration};
 use crate::report::write::loss::loss_objects;
 use crate::report::write::status::Status;
@@ -24,7 +24,7 @@ pub const VIEW: ViewKind = ViewKind {
             machine: info.signal_abi(),
             options: options.clone(),
         };
-        choose_for(Box::new(view), options)
+        choose_for(sorted::if_asked(Box::new(view), options), options)
     },
 };
 
@@ -50,14 +50,7 @@ impl JsonLines {
     }
 
     fn call(&self, event: &CallEvent, object: &mut Object) {
-        let kind = if event.operation.is_some() {
-            "operation"
-        } else if event.in_progress {
-            "in_progress"
-        } else {
-            "syscall"
-        };
-        self.write_first_members(kind, event.entry_time, object);
+        self.write_first_members(json_type(event), event.entry_time, object);
         object
             .member("duration_ns")
             .nullable(duration(event), Value::number);

@@ -4,7 +4,7 @@ use rtrace_beauty::abi::Abi;
 use rtrace_beauty::{Dialect, SpelledStyle, write_call, write_result, write_signal_on};
 
 use super::signals_and_exits::choose_for;
-use super::{View, ViewKind};
+use super::{View, ViewKind, sorted};
 use crate::report::needs::Needs;
 use crate::report::write::call::{write_injection, write_via};
 use crate::report::write::clock::{Clock, duration};
@@ -26,7 +26,7 @@ pub const VIEW: ViewKind = ViewKind {
     needs: Needs::of_whole_calls,
     start: |options, info, _| {
         let lines = Lines::new(options, info);
-        choose_for(Box::new(lines), options)
+        choose_for(sorted::if_asked(Box::new(lines), options), options)
     },
 };
 

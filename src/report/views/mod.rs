@@ -6,6 +6,7 @@ mod json_lines;
 mod lines;
 mod perfetto;
 mod signals_and_exits;
+mod sorted;
 mod summary;
 mod tree;
 mod unfinished;

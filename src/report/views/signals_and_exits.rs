@@ -124,7 +124,19 @@ impl View for Chooser {
     }
 
     fn pass_over(&mut self, event: &Event) {
+        if let Event::Exit {
+            stamp,
+            whole_process: true,
+            ..
+        } = event
+        {
+            self.processes.forget(stamp.pid);
+        }
         self.view.pass_over(event);
+    }
+
+    fn flush(&mut self, out: &mut Vec<u8>) -> std::io::Result<()> {
+        self.view.flush(out)
     }
 
     fn finish(&mut self, loss: Loss, out: &mut Output) -> std::io::Result<()> {

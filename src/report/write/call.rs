@@ -17,6 +17,18 @@ pub fn syscall_name(call: &Call, out: &mut Vec<u8>) {
     };
 }
 
+/// Its `type` in JSON.
+#[inline]
+pub fn json_type(event: &CallEvent) -> &'static str {
+    if event.operation.is_some() {
+        "operation"
+    } else if event.in_progress {
+        "in_progress"
+    } else {
+        "syscall"
+    }
+}
+
 /// The name of its row in a summary, such as `read` or `io_uring:read`.
 #[inline]
 pub fn row_name(event: &CallEvent, out: &mut Vec<u8>) {

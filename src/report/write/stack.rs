@@ -98,12 +98,16 @@ fn write_run_members(run: &Run, object: &mut Object) {
         .array(run.libraries(), |value, name| value.bytes(name.as_bytes()));
 }
 
-fn write_frame_members(frame: &Frame, object: &mut Object) {
-    object.member("kind").text(match frame.kind {
+pub fn kind_name(kind: FrameKind) -> &'static str {
+    match kind {
         FrameKind::Python => "python",
         FrameKind::Jit => "jit",
         FrameKind::Native | FrameKind::Cut => "native",
-    });
+    }
+}
+
+fn write_frame_members(frame: &Frame, object: &mut Object) {
+    object.member("kind").text(kind_name(frame.kind));
     for (member, name) in [
         ("function", frame.function),
         ("file", frame.file),

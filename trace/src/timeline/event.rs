@@ -126,3 +126,22 @@ pub enum Event<'a> {
     /// What was lost since the last such event.
     Lost(Loss),
 }
+
+impl Event<'_> {
+    /// `None` for an event that tells of the stream or of its tasks, and is no line of a trace.
+    pub fn stamp_of_line(&self) -> Option<&Stamp<'_>> {
+        match self {
+            Event::Call(call) => Some(&call.stamp),
+            Event::Kernel(event) => Some(&event.stamp),
+            Event::Signal { stamp, .. }
+            | Event::Exit { stamp, .. }
+            | Event::StoppedBy { stamp, .. } => Some(stamp),
+            Event::Start { .. }
+            | Event::RunTime { .. }
+            | Event::Task { .. }
+            | Event::Stopped(_)
+            | Event::Exec { .. }
+            | Event::Lost(_) => None,
+        }
+    }
+}

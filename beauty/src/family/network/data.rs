@@ -56,11 +56,17 @@ impl Kind for Plain {
         // Programs that read JSON expect bytes here, so the messages are a member of their own.
         if out.shows(Part::Detail) {
             write_buffer(cx, self.0, value, length, Form::Quoted, out);
-            out.field("messages");
+            out.field(MESSAGES);
         }
         netlink::write_messages(cx, self.0, protocol, value, length, out);
     }
+
+    fn extra_member(&self) -> Option<&'static str> {
+        Some(MESSAGES)
+    }
 }
+
+const MESSAGES: &str = "messages";
 
 struct Data(When, Len);
 

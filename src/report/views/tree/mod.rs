@@ -197,6 +197,11 @@ impl View for Tree {
         }
     }
 
+    /// `-D` and the switches hide exits too.
+    fn pass_over(&mut self, event: &Event) {
+        self.event(event, &mut Vec::new());
+    }
+
     fn finish(&mut self, loss: Loss, out: &mut Output) -> io::Result<()> {
         self.origin = self
             .processes
