@@ -593,3 +593,28 @@ fn a_damaged_byte_among_late_names_leaves_json_and_text_whole() {
         }
     }
 }
+
+#[test]
+fn a_delay_counts_from_the_first_target_to_the_end_of_each_event() {
+    let results = |delay| {
+        let window = Window {
+            delay,
+            on: None,
+            off: None,
+            shows_switches: false,
+        };
+        let text = print(Options {
+            window: Some(window),
+            ..in_format(Format::Json)
+        });
+        let lines = text
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let calls = lines.filter(|line| line["type"] == "syscall");
+        Value::from_iter(calls.map(|call| call["ret"].clone()))
+    };
+    // The target starts at 1 ms, and its calls end at 1, 3, 7 and 9 ms.
+    assert_eq!(results(2 * MS), json!([0, -1, null]));
+    assert_eq!(results(2 * MS + 1), json!([-1, null]));
+    assert_eq!(results(6 * MS + 1), json!([null]));
+}

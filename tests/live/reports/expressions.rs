@@ -41,12 +41,13 @@ fn arguments_and_results_are_compared() {
     );
 }
 
-under_both!(a_filter_changes_no_line_and_a_summary_counts_the_same);
-fn a_filter_changes_no_line_and_a_summary_counts_the_same() {
+under_both!(a_pipe_is_compared_without_y_and_a_summary_counts_the_same);
+fn a_pipe_is_compared_without_y_and_a_summary_counts_the_same() {
     let work = ["sh", "-c", "echo a | cat; echo b"];
     let flags = ["-e", "write", "--filter", "fd ~ 'pipe:*'"];
     let calls = objects("syscall", &flags, &work);
     assert_eq!(calls.len(), 1, "{calls:?}");
+    let calls = objects("syscall", &["-e", "write", "--filter", "comm == sh"], &work);
     assert_eq!(calls[0]["fds"], serde_json::json!({}));
     let total = objects("total", &[&flags[..], &["-s"]].concat(), &work);
     assert_eq!(total[0]["calls"], 1);

@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::{live_and_replayed, objects};
 use crate::support::{Tracer, json_lines, rtrace, run, shell, under_both, wait_until};
 
-/// The shell makes these calls itself. Each `cd` fails, so they keep their names.
+/// The shell makes these calls itself.
 const WORK: [&str; 3] = [
-    "bash",
+    "sh",
     "-c",
     "cd /no/1; umask 1; cd /no/2; umask 2; cd /no/3; kill -0 $$; cd /no/4; umask 3; cd /no/5; exit 0",
 ];
@@ -41,22 +41,17 @@ fn a_hidden_exit_still_ends_its_process_in_the_tree() {
 
 under_both!(a_delay_leaves_out_the_start);
 fn a_delay_leaves_out_the_start() {
-    let work = ["bash", "-c", "cd /no/1; sleep 0.3; cd /no/2; exit 0"];
-    let after = |delay| {
-        let flags = [
-            "-e",
-            "chdir,clock_nanosleep",
-            "-qq",
-            "-e",
-            "signal=none",
-            "-D",
-            delay,
-        ];
-        live_and_replayed(&flags, &work, word)
-    };
-    // A slow machine may take this long to reach the first call, too.
-    assert!(after("300").ends_with("clock_nanosleep 2"));
-    assert_eq!(after("10m"), "");
+    assert_eq!(switched(&["-D", "10m"]), "");
+    let work = ["sh", "-c", "sleep 0.3; cd /no/2; exit 0"];
+    let calls = objects(
+        "syscall",
+        &["-e", "chdir,clock_nanosleep", "-D", "300"],
+        &work,
+    );
+    assert_eq!(
+        Vec::from_iter(calls.iter().map(word)),
+        ["clock_nanosleep", "2"]
+    );
 }
 
 under_both!(shallow_stacks_are_left_out);

@@ -52,10 +52,17 @@ impl Expression {
             Test::Matches(_) => true,
             Test::Has(_) | Test::Within(_) => false,
         };
+        let names_descriptor = |comparison: &&&Comparison| {
+            let mut steps = comparison.steps.iter();
+            steps.any(|step| step.contains("fd") || ["fildes", "ret"].contains(&&**step))
+        };
         Needs {
             arguments: true,
             // A descriptor is compared with text by its description.
-            all_descriptors: comparisons.iter().any(compares_text),
+            all_descriptors: comparisons
+                .iter()
+                .filter(names_descriptor)
+                .any(compares_text),
             stacks: comparisons
                 .iter()
                 .any(|it| it.steps.len() > 1 && it.steps[0] == "stack"),
