@@ -5,6 +5,7 @@ mod flags;
 mod inject;
 mod manual;
 mod overwrite;
+mod perf_flags;
 pub mod strace;
 mod strace_hints;
 mod values;

@@ -2,6 +2,7 @@
 
 use clap::error::{ContextKind, ErrorKind};
 
+use super::perf_flags;
 use crate::select::is_separator;
 
 pub const STRSIZE_HINT: &str =
@@ -50,7 +51,8 @@ pub fn hint(error: &clap::Error, words: &[std::ffi::OsString]) -> Option<String>
             Some(STRSIZE_HINT.into())
         }
         ErrorKind::UnknownArgument => {
-            let (_, advice) = UNKNOWN_FLAGS.iter().find(|(known, _)| *known == flag)?;
+            let mut lacking = UNKNOWN_FLAGS.iter().chain(perf_flags::LACKING);
+            let (_, advice) = lacking.find(|(known, _)| *known == flag)?;
             Some(format!("there is no {flag}; {advice}"))
         }
         _ => None,
