@@ -135,11 +135,11 @@ fn flags_and_errors() {
         "openat",
         r#"filename ~ "*.conf"; flags & O_CREAT; flags & creat; flags & 0x40; flags & (O_EXCL|O_CREAT);
            flags == O_WRONLY|O_CREAT; flags == 0x41; flags > 64; flags != O_CREAT; mode == 0644;
-           mode & S_IWUSR; dfd == AT_FDCWD; dfd == CWD; dfd == -100; ret < 0; ret == -1;
+           mode & 0200; dfd == AT_FDCWD; dfd == CWD; dfd == -100; ret < 0; ret == -1;
            errno == EAGAIN; errno == 11; errno == -ewouldblock; errno == ENOENT|EAGAIN"#,
         // MAP_32BIT has the number of O_CREAT.
         r#"flags & O_EXCL; flags & O_RDONLY; flags & MAP_32BIT; flags == O_CREAT; flags == 0x40;
-           flags == O_WRONLY|O_CREAT|O_EXCL; mode == 644; mode & S_IXUSR; errno == ENOENT"#,
+           flags == O_WRONLY|O_CREAT|O_EXCL; mode == 644; mode & 0100; errno == ENOENT"#,
     );
 }
 
