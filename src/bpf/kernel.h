@@ -43,6 +43,7 @@ typedef _Bool bool;
 #define E2BIG 7
 #define EFAULT 14
 #define ENOSYS 38
+#define EINPROGRESS 115
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
 #define MAX_ERRNO 4095

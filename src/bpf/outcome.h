@@ -32,6 +32,12 @@ static __always_inline bool outcome_passes(__s64 ret)
 	return true;
 }
 
+/* Whether the filters are sure to pass a connect that returns at once, to finish later. */
+static __always_inline bool delivers_nonblocking_connects(void)
+{
+	return outcome_passes(-EINPROGRESS) && !settings.min_duration;
+}
+
 /* The earliest time at which a call that was not seen to enter is known to have been running. */
 static __always_inline __u64 known_start(const struct task_state *state, __u64 now)
 {

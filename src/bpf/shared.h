@@ -51,6 +51,7 @@ struct task_state {
 	__u8 fatal_signal[48];
 	__u64 named_pid, named_upid; /* where the last id that it named was found; they may dangle */
 	__u64 connected_at;  /* the entry time of the last connect that became an operation */
+	__u64 has_submitted; /* for stacks: this io_uring_enter has sent the stack of its requests */
 	__u64 exec_id;       /* the kernel's number for the last exec that is accounted for */
 	__u32 entry_switches, entry_system_time; /* see cpu_time.h */
 	__u64 python_thread; /* for stacks: the task's PyThreadState, as last found */

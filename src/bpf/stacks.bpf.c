@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* The kernel side of -k: before each delivered call, a record from which its stack can be named. */
 
+#include "operations/uring_kernel.h"
+#include "operations/uring_owner.h"
 #include "outcome.h"
 #include "stacks/native.h"
 #include "stacks/python.h"
@@ -50,6 +52,14 @@ GLOBAL int send_stack(void)
 	return 0;
 }
 
+/* The outcome of a connect takes its call's stack, which is not sent at the exit if a filter drops the call. */
+static __always_inline bool connects_unseen(bool compat, __s32 nr)
+{
+	const struct plan *plan;
+
+	return !delivers_nonblocking_connects() && (plan = find_plan(compat, nr)) && plan->flags & PLAN_CONNECTS;
+}
+
 /* If a filter drops the call later, the reader drops its frames. */
 static __always_inline void stack_at_entry(void *ctx __attribute__((unused)),
 					   struct pt_regs *regs __attribute__((unused)), long nr)
@@ -59,13 +69,55 @@ static __always_inline void stack_at_entry(void *ctx __attribute__((unused)),
 	struct task_state *state;
 	struct plan *plan;
 
-	if (!leaves_stack(compat, nr) || !(state = traced_state(task)) || !tracing())
+	if (!(leaves_stack(compat, nr) || connects_unseen(compat, nr)) || !(state = traced_state(task)) || !tracing())
 		return;
 	plan = find_plan(compat, nr);
 	if (plan && plan->flags & PLAN_SELECTED && in_scope(state->task))
 		send_stack();
 }
 SYSCALL_PROGRAM(sys_enter, stack_at_entry)
+
+/* One stack serves all the requests of an io_uring_enter. A thread that polls a queue has none. */
+static __always_inline void stack_at_submission(__u64 request)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state;
+
+	if (task->flags & PF_IO_WORKER || !(state = submitting_task(task)) || state->has_submitted || !tracing())
+		return;
+	if (!selected_plan(opcode_place(PEEK(io_kiocb, request, opcode), task, state)))
+		return;
+	send_stack();
+	state->has_submitted = !state->broken;
+}
+
+SEC("raw_tp/io_uring_submit_req")
+int submission_stack_raw(__u64 *ctx)
+{
+	stack_at_submission(ctx[0]);
+	return 0;
+}
+
+SEC("tracepoint/io_uring/io_uring_submit_req")
+int submission_stack_classic(struct trace_event_raw_io_uring_complete *ctx)
+{
+	stack_at_submission((__u64)ctx->req);
+	return 1;
+}
+
+GLOBAL int end_submissions(bool compat, __s32 nr)
+{
+	struct task_state *state = traced_state(bpf_get_current_task_btf());
+	const struct plan *plan = find_plan(compat, nr);
+
+	if (!state || !plan || !state->has_submitted)
+		return 0;
+	state->has_submitted = false;
+	/* A call that is not selected has no number of its own, and the next one must not get its stack. */
+	if (!(plan->flags & PLAN_SELECTED))
+		state->call.head.seq++;
+	return 0;
+}
 
 static __always_inline void stack_at_exit(void *ctx __attribute__((unused)), struct pt_regs *regs, long ret)
 {
@@ -74,6 +126,8 @@ static __always_inline void stack_at_exit(void *ctx __attribute__((unused)), str
 
 	if (!ret && role_of(compat, call_number(regs)) == ROLE_EXECS)
 		follow_exec();
+	if ((call_number(regs) & ~X32_FIRST_NUMBER) == IO_URING_ENTER)
+		end_submissions(compat, call_number(regs));
 	if (state && !(state->in_call && leaves_stack(state->call.abi == call_abi(true), state->call.nr)))
 		send_stack();
 	ret = widen_result(ret, compat);

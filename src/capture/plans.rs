@@ -77,7 +77,7 @@ impl Plans {
             let syscall = syscall(abi, nr);
             let flags = match syscall.map(|syscall| syscall.name()) {
                 Some("execve") => plan_flag::WATCHED,
-                Some("connect" | "socketcall") => plan_flag::CONNECTS,
+                Some("connect" | "socketcall") if content.operations => plan_flag::CONNECTS,
                 Some("clone" | "clone3" | "fork" | "vfork") => plan_flag::FORKS,
                 Some("sigreturn" | "rt_sigreturn") => plan_flag::TAKES_STACK,
                 // A sigreturn exits as number -1.

@@ -1,5 +1,6 @@
 //! Loads the BPF programs of `-k`, and runs the thread that watches address spaces.
 
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
@@ -29,6 +30,7 @@ impl Probe {
     pub(super) fn attach(core: &Core, options: Options, updates: Sender<Update>) -> Result<Self> {
         let loaded = load(core, options)?;
         let mut links = core.attach_syscall_programs(&loaded.programs)?;
+        links.extend(core.attach_operation_programs(&loaded.programs)?);
         links.extend(core.attach_lifecycle_programs(&loaded.programs)?);
         loaded.adopt_spaces.task_walk()?.run()?;
 
@@ -67,6 +69,11 @@ fn load(core: &Core, options: Options) -> Result<Loaded> {
                 .set_initial_value(bytemuck::bytes_of(&settings))?;
             maps.stack_scratch
                 .set_max_entries(libbpf_rs::num_possible_cpus()?.try_into()?)?;
+            maps.opcode_plans.reuse_fd(core.maps.opcode_plans.as_fd())?;
+            core.hooks.choose_form(
+                &mut progs.submission_stack_raw,
+                &mut progs.submission_stack_classic,
+            );
             core.choose_spares([
                 &mut progs.spare1_space_on_exit,
                 &mut progs.spare2_space_on_exit,

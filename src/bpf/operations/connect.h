@@ -10,7 +10,7 @@
 #define TCP_SYN_RECV 3
 #define TCP_CLOSE 7
 #define O_NONBLOCK 04000
-#define EINPROGRESS 115
+#define PROTOCOL_TCP 6
 /* Room for a socket's description and an address. */
 #define MAX_CONNECT_ARGUMENTS 1024
 
@@ -54,22 +54,23 @@ static __always_inline void add_address(struct task_state *state)
 static __always_inline void begin_connect(__u64 sock, __u32 lane)
 {
 	struct task_state *task = connecting_task(), *state;
-	struct operation_description description = {};
+	struct operation_description description = { .address = sock };
 	struct counters *totals = get_counters();
 	struct pending_connect pending = {};
 	__u64 file, size;
 
-	if (!task || !totals || !totals->tracing)
+	/* MPTCP's own socket closes before it has its error, so this follows the TCP socket beneath it. */
+	if (!task || !totals || !totals->tracing || PEEK(sock, sock, sk_protocol) != PROTOCOL_TCP)
 		return;
 	file = PEEK(socket, PEEK(sock, sock, sk_socket), file);
 	if (!(PEEK(file___operations, file, f_flags) & O_NONBLOCK))
 		return;
-	/* The other copy of this program may have done the work, and MPTCP has two sockets. */
+	/* The other copy of this program may have done the work. */
 	if (task->connected_at == task->call.entry_time)
 		return;
 	task->connected_at = task->call.entry_time;
 	description.flags = OPERATION_IS_CONNECT;
-	if (outcome_passes(-EINPROGRESS) && !settings.min_duration)
+	if (delivers_nonblocking_connects())
 		description.flags |= OPERATION_FOLLOWS_CALL;
 	description.call = pending.call = task->call.head.seq;
 	pending.operation = (struct pending_operation){ next_serial(totals), task->call.head.pid,
@@ -77,6 +78,7 @@ static __always_inline void begin_connect(__u64 sock, __u32 lane)
 	if (!(state = open_record(lane, &pending.operation, &description)))
 		return;
 	copy_comm(&state->call.head, bpf_get_current_task_btf());
+	state->broken = task->broken;
 	state->call.entry_time = task->call.entry_time;
 	state->call.nr = task->call.nr;
 	state->call.abi = task->call.abi;

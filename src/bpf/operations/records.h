@@ -19,6 +19,7 @@ enum operation_flag {
 struct operation_description {
 	__u64 ring;
 	__u64 user_data;
+	__u64 address; /* of the kernel's request or socket */
 	__u32 call; /* the number of the thread's call that began it */
 	__u16 flags;
 	__u8 file_argument;

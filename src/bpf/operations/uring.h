@@ -13,14 +13,16 @@
 #define HAS_NO_MEMORY (1U << 17) /* its arguments do not lead to its data */
 #define SELECTS_BUFFER (1U << 18)
 #define IS_MULTISHOT (1U << 19)
+#define IS_LOST (1U << 20)       /* its submission was, and so each of its completions is */
 
 struct pending_request {
 	struct pending_operation operation;
 	__u64 ring, user_data;
-	__u64 task, mm;
+	__u64 address, task, mm;
 	__u64 file;   /* what its descriptor was when it was submitted */
 	__u64 vector; /* the word that led to its buffers then */
 	__u32 opcode; /* its place in opcode_plans */
+	__u32 taken;  /* how many entries the kernel had taken from the queue with it */
 	__u64 regs[16];
 };
 
@@ -66,14 +68,6 @@ struct {
 	__type(value, struct submission);
 } submissions SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 512);
-	__type(key, __u32);
-	__type(value, struct opcode_plan);
-} opcode_plans SEC(".maps");
-
 static __always_inline const struct opcode_plan *plan_of(const struct pending_request *pending)
 {
 	return bpf_map_lookup_elem(&opcode_plans, &pending->opcode);
@@ -85,6 +79,7 @@ static __always_inline struct task_state *open_request_record(__u32 lane, const 
 	struct operation_description description = {
 		.ring = pending->ring,
 		.user_data = pending->user_data,
+		.address = pending->address,
 		.call = call,
 		.flags = pending->operation.flags | more_flags,
 		.file_argument = file_argument,
@@ -109,7 +104,8 @@ GLOBAL int end_unseen(__u64 request, __u32 lane)
 	if (!pending || !(state = open_request_record(lane, pending, 0, 0, 0)))
 		return 0;
 	state->call.head.flags |= FLAG_NO_RETURN;
-	send_operation(state, RECORD_COMPLETE);
+	if (!(pending->operation.flags & IS_LOST))
+		send_operation(state, RECORD_COMPLETE);
 	forget_request(pending, request);
 	return 0;
 }
@@ -157,6 +153,8 @@ GLOBAL int flags_of(const struct submission_entry *entry, __u32 traits, bool is_
 	flags |= flag_if(traits & TRAIT_MULTISHOT, IS_MULTISHOT);
 	flags |= flag_if(traits & TRAIT_ACCEPTS && entry->ioprio & IORING_ACCEPT_MULTISHOT, IS_MULTISHOT);
 	flags |= flag_if(socket_flags & IORING_RECV_MULTISHOT, IS_MULTISHOT);
+	flags |= flag_if(entry->opcode == IORING_OP_POLL_ADD && entry->len & IORING_POLL_ADD_MULTI, IS_MULTISHOT);
+	flags |= flag_if(entry->opcode == IORING_OP_TIMEOUT && entry->op_flags & IORING_TIMEOUT_MULTISHOT, IS_MULTISHOT);
 	flags |= flag_if(socket_flags & (IORING_RECVSEND_BUNDLE | IORING_SEND_VECTORIZED), HAS_NO_MEMORY);
 	if (entry->flags & IOSQE_BUFFER_SELECT)
 		flags |= traits & (TRAIT_VECTOR | TRAIT_TAKES_DATA) ? HAS_NO_MEMORY : SELECTS_BUFFER;
@@ -172,10 +170,10 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 	struct submission *submission = bpf_map_lookup_elem(&submissions, &lane);
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct counters *totals = get_counters();
-	const struct task_state *owner;
+	struct task_state *owner, *state;
 	struct pending_request *pending;
 	const struct opcode_plan *plan;
-	struct task_state *state;
+	bool lacks_stack = false;
 	__u32 flags;
 
 	if (!totals || !totals->tracing || !submission)
@@ -184,17 +182,24 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 	if (!(owner = submitting_task(task)))
 		return false;
 	pending = &submission->pending;
+	pending->task = bpf_get_current_task();
+	/* Under -k, a stack that did not fit costs the request, and not the call that submits it. */
+	if (owner->task == pending->task) {
+		lacks_stack = owner->broken;
+		owner->broken = false;
+	}
 	if (!read_submission(&submission->entry, request)) {
 		COUNT(lost_operations);
 		return false;
 	}
-	pending->opcode = submission->entry.opcode + (is_32_bit(task, owner) ? 256 : 0);
-	if (!(plan = plan_of(pending)) || !plan->is_selected)
+	pending->opcode = opcode_place(submission->entry.opcode, task, owner);
+	if (!(plan = selected_plan(pending->opcode)))
 		return false;
 
 	pending->ring = PEEK(io_kiocb, request, ctx);
 	pending->user_data = submission->entry.user_data;
-	pending->task = bpf_get_current_task();
+	pending->address = request;
+	pending->taken = PEEK(io_ring_ctx, pending->ring, cached_sq_head);
 	pending->mm = PEEK(task_struct, pending->task, mm);
 	flags = flags_of(&submission->entry, plan->traits, PEEK(io_ring_ctx, pending->ring, submit_state.link.head) != 0);
 	pending->operation = (struct pending_operation){
@@ -216,6 +221,7 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 				file_of_fd(pending->task, submission->entry.fd) : 0;
 	pending->vector = plan->traits & TRAIT_VECTOR ? vector_word(state->regs[1], plan->traits) : 0;
 	state->task = pending->task;
+	state->broken = lacks_stack;
 	state->call.nr = submission->entry.opcode;
 	state->call.abi = call_abi(false);
 	state->call.entry_time = bpf_ktime_get_ns();
@@ -227,17 +233,25 @@ GLOBAL int send_request(__u64 request, __u32 lane)
 {
 	struct submission *submission = bpf_map_lookup_elem(&submissions, &lane);
 	struct task_state *state = bpf_map_lookup_elem(&operation_stages, &lane);
+	struct pending_request *kept;
+	bool is_sent;
 
 	if (!submission || !state)
 		return 0;
 	__builtin_memcpy(&submission->pending.regs[8], &state->regs[8], 8 * sizeof(__u64));
 	__builtin_memcpy(submission->pending.regs, state->call.args, sizeof(state->call.args));
-	if (bpf_map_update_elem(&pending_requests, &request, &submission->pending, BPF_ANY))
+	if (bpf_map_update_elem(&pending_requests, &request, &submission->pending, BPF_ANY)) {
 		COUNT(lost_operations);
-	else if (!send_operation(state, RECORD_SUBMIT))
-		bpf_map_delete_elem(&pending_requests, &request);
-	else if (submission->pending.operation.flags & IS_MULTISHOT)
+		return 0;
+	}
+	is_sent = send_operation(state, RECORD_SUBMIT);
+	if (submission->pending.operation.flags & IS_MULTISHOT) {
+		if (!is_sent && (kept = bpf_map_lookup_elem(&pending_requests, &request)))
+			kept->operation.flags |= IS_LOST;
 		bpf_map_update_elem(&multishot_requests, &submission->pending.ring, &request, BPF_ANY);
+	} else if (!is_sent) {
+		bpf_map_delete_elem(&pending_requests, &request);
+	}
 	return 0;
 }
 
@@ -335,25 +349,37 @@ static __always_inline void complete(__u64 ring, __u64 request, const struct com
 	struct task_state *state;
 	const __u64 *multishot;
 
+	/* This only says that the buffer of a send without copying is free again. */
+	if (entry->flags & IORING_CQE_F_NOTIF)
+		return;
 	if (goes_on) {
 		/* Others are messages from another ring, and the like. */
 		if (!(entry->flags & IORING_CQE_F_MORE))
 			return;
 		if (!(multishot = bpf_map_lookup_elem(&multishot_requests, &name))) {
-			send_unpaired(entry, ring, LANE_COMPLETE);
+			/* It can be of a request that is not decoded, and all of those are selected together. */
+			if (selected_plan(IORING_OP_NOP))
+				send_unpaired(entry, ring, LANE_COMPLETE);
 			return;
 		}
 		request = *multishot;
 	}
 	pending = bpf_map_lookup_elem(&pending_requests, &request);
-	if (!pending || pending->ring != ring || !tracing() || is_abandoned(pending, entry->res))
+	if (!pending || pending->ring != ring || !tracing())
 		return;
 	if (!(state = open_request_record(LANE_COMPLETE, pending, goes_on * OPERATION_GOES_ON, 0, 0)))
 		return;
 	state->call.ret = entry->res;
 	__builtin_memcpy(state->call.args, pending->regs, sizeof(state->call.args));
-	capture_at_completion(state, pending, request, entry->flags);
-	send_operation(state, RECORD_COMPLETE);
+	if (is_abandoned(pending, entry->res))
+		state->call.head.flags |= FLAG_SNAPSHOT;
+	else
+		capture_at_completion(state, pending, request, entry->flags);
+	/* The last completion of a request that is lost was counted with its submission. */
+	if (!(pending->operation.flags & IS_LOST))
+		send_operation(state, RECORD_COMPLETE);
+	else if (goes_on)
+		COUNT(lost_operations);
 	if (!goes_on)
 		forget_request(pending, request);
 }
@@ -398,8 +424,14 @@ int complete_classic(struct trace_event_raw_io_uring_complete *ctx)
 SEC("raw_tp/io_uring_req_failed")
 int on_refused_request(__u64 *ctx)
 {
-	if (begin_request(ctx[1], LANE_REFUSE))
-		send_request(ctx[1], LANE_REFUSE);
+	__u64 request = ctx[1], ring = PEEK(io_kiocb, request, ctx);
+	const struct pending_request *pending = bpf_map_lookup_elem(&pending_requests, &request);
+
+	/* Before Linux 6.10, a request in a link can be refused just after its submission. */
+	if (pending && pending->ring == ring && pending->taken == PEEK(io_ring_ctx, ring, cached_sq_head))
+		return 0;
+	if (begin_request(request, LANE_REFUSE))
+		send_request(request, LANE_REFUSE);
 	return 0;
 }
 

@@ -9,6 +9,7 @@
 #define PROT_EXEC 0x4
 #define MAP_ANONYMOUS 0x20
 #define X32_EXECVE 0x40000208
+#define IO_URING_ENTER 426 /* in every ABI */
 #define BPF_RB_RING_SIZE 1
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

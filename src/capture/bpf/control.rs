@@ -90,6 +90,7 @@ pub enum Counter {
     LostTasks = offset_of!(c::counters, lost_tasks) as u8,
     LostEvents = offset_of!(c::counters, lost_events) as u8,
     LostOperations = offset_of!(c::counters, lost_operations) as u8,
+    Operations = offset_of!(c::counters, operations) as u8,
     LiveTasks = offset_of!(c::counters, live_tasks) as u8,
     Adopted = offset_of!(c::counters, adopted) as u8,
     Command = offset_of!(c::counters, command) as u8,

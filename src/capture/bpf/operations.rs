@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable, bytes_of};
-use libbpf_rs::{MapCore, MapFlags, MapHandle};
+use libbpf_rs::{MapCore, MapFlags, MapHandle, OpenProgramMut};
 use rtrace_beauty::operation::{self, Traits};
 use rtrace_beauty::plan;
 
@@ -67,6 +67,7 @@ same_layout!(
     OperationDescription = operation_description {
         ring,
         user_data,
+        address,
         call,
         flags,
         file_argument,
@@ -135,25 +136,32 @@ pub fn compile(content: &Content, plans: &mut Plans) -> Vec<OpcodePlan> {
 }
 
 /// Which operations are wanted, and can be seen on this kernel.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Hooks {
     pub requests: bool,
     pub connects: bool,
+    /// Requests are followed on classic tracepoints, whose programs cannot be preempted.
+    is_classic: bool,
 }
 
 impl Hooks {
     pub fn choose(content: &Content, types: &Btf) -> Hooks {
+        if !content.operations {
+            return Hooks::default();
+        }
         let has =
             |point: &str| (types.find(kind::TYPEDEF, &format!("btf_trace_{point}"))).is_some();
         // A kernel that was built without the feature has nothing to show.
         let usable = |points: &[&str], feature: &str, what: &str| {
-            let is_usable = points.iter().all(|point| has(point));
-            if !is_usable && types.find(kind::STRUCT, feature).is_some() {
+            let missing = points.iter().find(|point| !has(point));
+            if let Some(point) = missing
+                && types.find(kind::STRUCT, feature).is_some()
+            {
                 notice(format_args!(
-                    "this kernel lacks a tracepoint, so {what} cannot be shown"
+                    "this kernel lacks the tracepoint {point}, so {what} cannot be shown"
                 ));
             }
-            is_usable
+            missing.is_none()
         };
         let wants_requests =
             (0..=u8::MAX).any(|code| selects(content, code, operation::opcode(code).is_none()));
@@ -165,26 +173,34 @@ impl Hooks {
             "io_uring_cqe_overflow",
         ];
         Hooks {
-            requests: content.operations
-                && wants_requests
+            requests: wants_requests
                 && usable(&requests, "io_ring_ctx", "the requests of io_uring"),
-            connects: content.operations
-                && selected.any(|syscall| syscall.name() == "connect")
+            connects: selected.any(|syscall| syscall.name() == "connect")
                 && usable(
                     &["inet_sock_set_state"],
                     "tcp_sock",
                     "the outcomes of connects",
                 ),
+            is_classic: false,
         }
     }
 
-    pub fn keep_programs(self, progs: &mut OpenCoreProgs, preemption: Preemption) {
-        let is_classic = preemption != Preemption::Never && Attachment::Classic.check().is_ok();
+    pub(super) fn guard_against(&mut self, preemption: Preemption) {
+        self.is_classic =
+            self.requests && preemption != Preemption::Never && Attachment::Classic.check().is_ok();
+    }
+
+    /// Keeps one form of a program for requests, or neither. A companion's has to have the core's
+    /// form, to run before it.
+    pub fn choose_form(self, raw: &mut OpenProgramMut, classic: &mut OpenProgramMut) {
+        raw.set_autoload(self.requests && !self.is_classic);
+        classic.set_autoload(self.is_classic);
+    }
+
+    pub(super) fn keep_programs(self, progs: &mut OpenCoreProgs) {
+        self.choose_form(&mut progs.submit_raw, &mut progs.submit_classic);
+        self.choose_form(&mut progs.complete_raw, &mut progs.complete_classic);
         for (program, is_kept) in [
-            (&mut progs.submit_raw, self.requests && !is_classic),
-            (&mut progs.complete_raw, self.requests && !is_classic),
-            (&mut progs.submit_classic, self.requests && is_classic),
-            (&mut progs.complete_classic, self.requests && is_classic),
             (&mut progs.on_refused_request, self.requests),
             (&mut progs.on_overflow, self.requests),
             (&mut progs.on_tcp_state, self.connects),
@@ -208,6 +224,16 @@ impl Hooks {
         }
         Ok(())
     }
+}
+
+/// Both copies of the program for connects have this.
+pub const CONNECT_SECTION: &str = "raw_tp/inet_sock_set_state";
+
+/// Whether a program with this section follows operations.
+pub fn owns(section: &str) -> bool {
+    section == CONNECT_SECTION
+        || section.starts_with("raw_tp/io_uring_")
+        || section.starts_with("tracepoint/io_uring/")
 }
 
 /// The programs name this tracepoint as it has been called since Linux 6.4.

@@ -22,6 +22,13 @@ use crate::worker::Worker;
 const MOST_THREADS: usize = 3;
 const CAST_PLACEHOLDER: i32 = c::wire_number::CAST_PLACEHOLDER.0 as i32;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the kernel refuses {name}")]
+pub struct Refused {
+    name: String,
+    pub section: String,
+}
+
 /// Creates the object's maps, and loads the programs that are set to autoload.
 pub fn load_programs(object: &mut OpenObject, kernel: &Btf) -> Result<Vec<Program>> {
     let kinds = hide_kinds(object);
@@ -131,7 +138,10 @@ impl Prepared {
                     print(PrintLevel::Warn, log);
                 }
             })
-            .with_context(|| format!("the kernel refuses {}", self.name))?;
+            .with_context(|| Refused {
+                name: self.name.clone(),
+                section: self.section.clone(),
+            })?;
         Ok(Program {
             name: self.name,
             section: self.section,

@@ -11,12 +11,14 @@ use super::btf::{BtfFile, KERNEL};
 use super::control::Settings;
 use super::kernel::Preemption;
 use super::object::{self, Programs, Skeleton};
+use super::operations::{self, Hooks};
 use super::program::{Link, Program};
 
 pub struct SharedMaps {
     pub pids_to_trace: MapHandle,
     pub reserve_states: MapHandle,
     pub beauty_map: MapHandle,
+    pub opcode_plans: MapHandle,
     pub counters: MapHandle,
     pub ring: MapHandle,
     pub rings: MapHandle,
@@ -45,6 +47,7 @@ pub(crate) use share_core;
 pub struct Core {
     pub settings: Settings,
     pub maps: SharedMaps,
+    pub hooks: Hooks,
     pub(super) attachment: Attachment,
     pub(super) preemption: Preemption,
 }
@@ -88,10 +91,7 @@ impl Core {
 
     /// Attaches the programs for operations, which are on raw tracepoints or on classic ones.
     pub fn attach_operation_programs(&self, programs: &Programs) -> Result<Vec<Link>> {
-        let is_for_operations = |program: &&Program| {
-            program.section.starts_with("raw_tp/")
-                || program.section.starts_with("tracepoint/io_uring/")
-        };
+        let is_for_operations = |program: &&Program| operations::owns(&program.section);
         let programs = programs.0.iter().filter(is_for_operations);
         let mut links = programs.map(attach).collect::<Result<Vec<_>>>()?;
         // The kernel waits for a grace period to remove the first program of a tracepoint, but not the last.

@@ -13,6 +13,7 @@ use super::btf::{BtfFile, KERNEL};
 use super::kernel::{self, Preemption};
 use super::object::{self, Programs, fill_array};
 use super::operations::{self, Hooks};
+use super::parallel_load::Refused;
 use super::program::Program;
 use super::ring::Rings;
 use super::shared::{Core, SharedMaps, keep_one_form};
@@ -30,8 +31,6 @@ pub struct Loaded {
     pub pids_filtered: MapHandle,
     pub attach_roots: MapHandle,
     pub pending_operations: Vec<MapHandle>,
-    /// The name of a program whose spare does its work when it is skipped.
-    pub first_of_two: String,
     pub sweep_calls: Program,
     /// A launched command alone does not need these.
     pub for_running_tasks: Option<RunningTaskPrograms>,
@@ -63,13 +62,28 @@ pub fn load(request: &Request) -> Result<(Loaded, Rings)> {
     kernel::check_capabilities()
         .or_else(|_| kernel::check_privilege())
         .map_err(unavailable)?;
-    try_to_load(request).map_err(|error| {
+    let loaded = try_to_load(request, true).or_else(|error| {
+        if !refuses_operations(&error) {
+            return Err(error);
+        }
+        try_to_load(request, false).inspect(|_| {
+            notice(format_args!(
+                "{error}, so io_uring's requests and the outcomes of connects cannot be shown"
+            ))
+        })
+    });
+    loaded.map_err(|error| {
         let obstacle = kernel::check_privilege().and_then(|()| kernel::check_lockdown());
         obstacle.map_or_else(unavailable, |()| error)
     })
 }
 
-fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
+/// The programs for operations read io_uring's own structs, which a new kernel is free to change.
+fn refuses_operations(error: &anyhow::Error) -> bool {
+    (error.downcast_ref::<Refused>()).is_some_and(|program| operations::owns(&program.section))
+}
+
+fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Rings)> {
     kernel::check_btf().map_err(unavailable)?;
     // The rings, the trial and the plans take a while, and nothing needs them at first.
     thread::scope(|scope| {
@@ -87,7 +101,10 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
             Layouts::default()
         };
         let content = &request.content;
-        let hooks = Hooks::choose(content, &types);
+        let mut hooks = match with_operations {
+            true => Hooks::choose(content, &types),
+            false => Hooks::default(),
+        };
         let plans = Worker::start(scope, move || {
             let opcodes = |plans: &mut Plans| operations::compile(content, plans);
             Plans::compile_with(content, layouts, |plans| {
@@ -112,14 +129,15 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
                     .ring
                     .reuse_fd(rings.fds().next().context("there is no ring")?)?;
                 choose_programs(&mut open.progs, attaching, preemption);
-                hooks.keep_programs(&mut open.progs, preemption);
+                hooks.guard_against(preemption);
+                hooks.keep_programs(&mut open.progs);
                 hooks.size_maps(&mut open.maps)?;
                 keep_one_form(open.open_object_mut(), attachment);
                 prepared = Some((rings, preemption, attachment));
                 Ok(())
             })
             .map_err(|error| {
-                if error.is::<NoRings>() {
+                if error.is::<NoRings>() || refuses_operations(&error) {
                     return error;
                 }
                 unavailable(anyhow!(
@@ -154,10 +172,12 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
                     pids_to_trace: MapHandle::try_from(&maps.pids_to_trace)?,
                     reserve_states: MapHandle::try_from(&maps.reserve_states)?,
                     beauty_map: MapHandle::try_from(&maps.beauty_map)?,
+                    opcode_plans: MapHandle::try_from(&maps.opcode_plans)?,
                     counters: MapHandle::try_from(&maps.counters)?,
                     ring: MapHandle::try_from(&maps.ring)?,
                     rings: MapHandle::try_from(&maps.rings)?,
                 },
+                hooks,
                 attachment,
                 preemption,
             },
@@ -167,7 +187,6 @@ fn try_to_load(request: &Request) -> Result<(Loaded, Rings)> {
                 MapHandle::try_from(&maps.pending_requests)?,
                 MapHandle::try_from(&maps.pending_connects)?,
             ],
-            first_of_two: progs.on_tcp_state.name().to_string_lossy().into(),
             sweep_calls: programs.take(&progs.sweep_calls)?,
             for_running_tasks,
             programs,

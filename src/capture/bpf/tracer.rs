@@ -10,7 +10,8 @@ use anyhow::{Context, Result, anyhow};
 use super::control::*;
 use super::drain::{Control, Drain, Lifetime};
 use super::object::{get_value, set_word};
-use super::program::{Link, TaskWalk};
+use super::operations::CONNECT_SECTION;
+use super::program::{Link, Program, TaskWalk};
 use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::startup::{self, Loaded};
@@ -165,9 +166,15 @@ impl Tracer {
         let programs = self.loaded.programs.0.iter();
         let fds = programs
             .filter(|program| !GUARDED.contains(&&*program.section))
-            .filter(|program| program.name != self.loaded.first_of_two)
+            // A softirq makes the kernel skip one copy. Only preemption can make it skip both.
+            .filter(|program| program.section != CONNECT_SECTION || self.may_skip_both(program))
             .map(|program| program.as_fd().try_clone_to_owned());
         Ok(fds.collect::<Result<_, _>>()?)
+    }
+
+    /// The spare runs last, so its skips stand for those of both.
+    fn may_skip_both(&self, copy: &Program) -> bool {
+        self.loaded.core.is_preemptible() && copy.name.starts_with("spare")
     }
 
     fn start_drain(&mut self, show_blocked: bool) -> Result<()> {

@@ -159,12 +159,11 @@ impl View for Folded {
             let out = output.buffer.text("[").number(count);
             out.text(" calls in progress did not fit] 1\n");
         }
-        if loss.calls > 0 {
-            output
-                .buffer
-                .text("[LOST ")
-                .number(loss.calls)
-                .text(" calls] 1\n");
+        for (count, what) in [(loss.calls, " calls"), (loss.operations, " operations")] {
+            if count > 0 {
+                let out = output.buffer.text("[LOST ").number(count);
+                out.text(what).text("] 1\n");
+            }
         }
         Ok(())
     }

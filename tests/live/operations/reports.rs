@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_operations, trace_case};
-use crate::support::{assert_lines_in_order, fixture, json_lines, rtrace, run, scratch};
+use crate::support::{fixture, json_lines, rtrace, run, scratch, trace};
 
 fn of_type(text: &str, kind: &str) -> Vec<Value> {
     let mut lines = json_lines(text);
@@ -97,21 +97,53 @@ fn a_recording_keeps_them() {
     );
 }
 
+fn has_frame(line: &Value, function: &str) -> bool {
+    let frames = line["stack"].as_array();
+    frames.is_some_and(|frames| frames.iter().any(|frame| frame["function"] == function))
+}
+
 #[test]
 fn the_stack_is_that_of_the_submitter() {
     for selection in ["all", "read"] {
-        let text = trace_case(&["-k", "-e", selection], "workers");
-        let line = r#"[io_uring] read(`*`pos: 2) = 3"#;
-        let (_, stack) = text.split_once("pos: 2)").unwrap();
-        assert_lines_in_order(&text, &[line]);
-        let stack: Vec<&str> = stack
-            .lines()
-            .skip(1)
-            .take_while(|it| !it.contains("): "))
-            .collect();
-        assert_lines_in_order(
-            &stack.join("\n"),
-            &[" submit `*`", " read_with `*`", " main `*`"],
+        let text = trace_case(&["--json", "-k", "-e", selection], "submitters");
+        let reads = of_type(&text, "operation");
+        assert_eq!(reads.len(), 3, "{text}");
+        for read in reads {
+            let submitter = match read["args"]["count"].as_u64() {
+                Some(1) => "first_submitter",
+                _ => "second_submitter",
+            };
+            assert!(has_frame(&read, submitter), "{read}");
+        }
+    }
+}
+
+#[test]
+fn an_outcome_has_its_stack_even_if_its_call_is_left_out() {
+    for filter in ["--failure", "--errno=ECONNREFUSED"] {
+        let text = trace_case(&["--json", "-k", "-e", "connect", filter], "refused");
+        let outcomes = of_type(&text, "operation");
+        assert!(
+            matches!(&outcomes[..], [outcome] if has_frame(outcome, "refused")),
+            "{text}"
         );
     }
+}
+
+#[test]
+fn a_summary_says_how_many_are_unfinished() {
+    let text = trace_case(&["--json", "-s", "-e", "pread64,accept4"], "multishot");
+    assert_eq!(of_type(&text, "total")[0]["in_progress"], 1, "{text}");
+}
+
+#[test]
+fn the_strace_format_loads_no_program_for_them() {
+    let programs = |format: &str| {
+        let descriptors = "cat /proc/$PPID/fdinfo/*; exit 0";
+        let trace = trace(&["--format", format], &["sh", "-c", descriptors]);
+        let names = ["io_uring_cqe_overflow", "inet_sock_set_state"];
+        names.map(|name| trace.outcome.stdout.contains(name))
+    };
+    assert_eq!(programs("perf"), [true; 2]);
+    assert_eq!(programs("strace"), [false; 2]);
 }

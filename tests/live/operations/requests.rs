@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use nix::sys::signal::Signal;
+
 use super::{assert_operations, trace_case};
 use crate::support::{Backend, Running, Tracer, fixture, json_lines, scratch, trace};
 
@@ -115,6 +117,17 @@ fn a_request_that_outlives_its_ring_is_unfinished() {
 }
 
 #[test]
+fn a_link_that_is_refused_has_one_line_for_each_request() {
+    assert_operations(
+        &trace_case(&[], "bad_link"),
+        &[
+            "read(fd: 4<DIR/f>, buf: `#`, count: 1) = -1 ECANCELED (Operation canceled)",
+            "readv(fd: 4`*`, vec: 0xbad0, vlen: 1) = -1 EFAULT (Bad address)",
+        ],
+    );
+}
+
+#[test]
 fn a_vector_that_was_used_again_is_not_followed() {
     let text = trace_case(&[], "reused_vector");
     assert_operations(&text, &["readv(fd: 4, vec: `#`, vlen: 1, pos: -1) = 5"]);
@@ -147,15 +160,36 @@ fn the_ring_of_a_stranger_is_not_shown() {
 #[test]
 fn each_request_is_shown_or_counted_when_the_ring_is_too_small() {
     let flags = ["--json", "-e", "read", "-m", "1", "--spool-limit", "0"];
-    let lines = json_lines(&trace_case(&flags, "flood"));
-    let shown = lines.iter().filter(|line| line["type"] == "operation");
-    let lost = lines
-        .iter()
-        .filter(|line| line["type"] == "lost_operations");
-    let lost: u64 = lost.map(|line| line["operations"].as_u64().unwrap()).sum();
-    assert!(shown.clone().all(|line| line["ret"] == 5));
-    assert!(lost > 0);
-    assert_eq!(shown.count() as u64 + lost, 50_000);
+    for stacks in [&[][..], &["-k"]] {
+        let (shown, lost) = shown_and_lost(&trace_case(&[&flags, stacks].concat(), "flood"));
+        assert!(shown.iter().all(|line| line["ret"] == 5));
+        assert!((shown.iter()).all(|line| line["stack"].is_null() == stacks.is_empty()));
+        assert!(lost > 0);
+        assert_eq!(shown.len() as u64 + lost, 50_000);
+    }
+}
+
+#[test]
+fn each_completion_counts_if_a_multishot_submission_is_lost() {
+    let (directory, mut command) = (scratch(), Command::new(fixture("operations")));
+    command.arg("flood_before_multishot");
+    let mut target = Running::start(command.current_dir(&directory));
+    target.wait_for("ready");
+    let flags = ["--json", "-m", "1", "-e", "pread64,accept4,recvfrom", "-p"];
+    let tracer = Tracer::attach(&[&flags[..], &[&target.pid().to_string()]].concat());
+    tracer.process.signal(Signal::SIGSTOP);
+    target.finish().success();
+    tracer.process.signal(Signal::SIGCONT);
+    let (shown, lost) = shown_and_lost(&tracer.finish().text);
+    assert_eq!(shown.len() as u64 + lost, 500 + 6);
+}
+
+fn shown_and_lost(text: &str) -> (Vec<serde_json::Value>, u64) {
+    let mut lines = json_lines(text);
+    let lost = lines.iter().filter_map(|line| line["operations"].as_u64());
+    let lost = lost.sum();
+    lines.retain(|line| line["type"] == "operation");
+    (lines, lost)
 }
 
 #[test]

@@ -57,6 +57,8 @@ pub struct Operations {
     /// The ring, the `user_data` and the number of each, kept from the first time that they are needed.
     names: Option<BTreeSet<(u64, u64, u32)>>,
     size: usize,
+    /// The size of all submissions since the last search for those that have ended.
+    unsearched: usize,
     parts: BTreeMap<u32, Waiting>,
     /// By thread.
     awaited_calls: FxHashMap<u32, AwaitedCall>,
@@ -114,6 +116,10 @@ impl Operations {
             arguments: self.joined.clone(),
             frames: frames_of(description.call).unwrap_or_default().into(),
         };
+        self.unsearched += submitted.size();
+        if self.unsearched > OPERATION_MEMORY / 8 {
+            self.forget_ended();
+        }
         if self.size + submitted.size() > OPERATION_MEMORY {
             return lose_one(emit);
         }
@@ -132,6 +138,23 @@ impl Operations {
             self.awaited_calls.insert(head.tid, awaited);
         }
         Ok(())
+    }
+
+    /// A completion that was lost, and counted, leaves its submission behind. That one is known to have
+    /// ended once a later one has its address.
+    #[cold]
+    fn forget_ended(&mut self) {
+        self.unsearched = 0;
+        let order = |it: &Submitted| (it.description.address, it.head.time, it.head.seq);
+        let is_awaited = |it: &Submitted| {
+            (self.awaited_calls.get(&it.head.tid)).is_some_and(|call| call.serial == it.head.seq)
+        };
+        let candidates = self.pending.values().filter(|it| !is_awaited(it));
+        let mut all: Vec<_> = candidates.map(order).collect();
+        all.sort_unstable();
+        for pair in all.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
+            self.remove(pair[0].2);
+        }
     }
 
     fn remove(&mut self, serial: u32) {
@@ -348,5 +371,69 @@ impl Snapshot for OfOperation<'_> {
 
     fn is_operation(&self) -> bool {
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::bytes_of;
+
+    use super::*;
+    use crate::timeline::Timeline;
+    use crate::wire::arguments::{ArgumentHead, SOURCE_BITS};
+    use crate::wire::{kind, push_record, records};
+
+    const DATA: [u8; 1 << 18] = [0; _];
+    const TOO_MANY: u32 = (OPERATION_MEMORY / DATA.len()) as u32 + 10;
+
+    /// How many are shown and lost, if only the first and the last of these requests complete.
+    fn shown_and_lost(address_of: fn(u32) -> u32) -> (u32, u64) {
+        let (mut timeline, mut shown, mut lost) = (Timeline::default(), 0, 0);
+        let submissions = (0..TOO_MANY).map(|seq| (kind::SUBMIT, seq));
+        for (kind, seq) in submissions.chain([0, TOO_MANY - 1].map(|seq| (kind::COMPLETE, seq))) {
+            let description = OperationDescription {
+                address: address_of(seq).into(),
+                ..Default::default()
+            };
+            let argument = |source: u8, payload: &[u8]| {
+                let head = ArgumentHead {
+                    source: u64::from(source) << SOURCE_BITS,
+                    size: payload.len() as u32,
+                    err: 0,
+                };
+                [bytes_of(&head), payload].concat()
+            };
+            let head = Head {
+                kind,
+                seq,
+                time: seq.into(),
+                ..Head::default()
+            };
+            let (body, mut bytes) = (CallBody::default(), Vec::new());
+            let first = argument(source::OPERATION, bytes_of(&description));
+            let data = argument(source::MEMORY, &DATA);
+            push_record(&mut bytes, head, &[bytes_of(&body), &first, &data]);
+            let mut count = |event: &Event| {
+                match event {
+                    Event::Lost(loss) => lost += loss.operations,
+                    _ => shown += 1,
+                }
+                Ok(())
+            };
+            let record = records(&bytes).next().unwrap().unwrap();
+            timeline.push(&record, &mut count).unwrap();
+        }
+        (shown, lost)
+    }
+
+    #[test]
+    fn lost_completions_do_not_fill_the_memory() {
+        assert_eq!(shown_and_lost(|seq| seq.min(1)), (2, 0));
+    }
+
+    #[test]
+    fn requests_that_find_the_memory_full_count_as_lost() {
+        // Each takes a little more than its data, so the memory holds one fewer.
+        assert_eq!(shown_and_lost(|seq| seq), (1, 11));
     }
 }

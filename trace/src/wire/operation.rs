@@ -28,6 +28,8 @@ pub mod operation_flag {
 pub struct OperationDescription {
     pub ring: u64,
     pub user_data: u64,
+    /// Of the kernel's request or socket. No two pending operations share it.
+    pub address: u64,
     /// The `seq` of the thread's call that began it.
     pub call: u32,
     pub flags: u16,

@@ -36,10 +36,11 @@ impl Summary {
             object.member("type").text("total");
             object.member("calls").number(self.calls);
             object.member("errors").number(self.errors);
-            object
-                .member("in_progress")
-                .number(self.unfinished.values().len());
+            object.member("in_progress").number(self.in_progress());
             object.member("lost_calls").number(loss.calls);
+            if loss.operations > 0 {
+                object.member("lost_operations").number(loss.operations);
+            }
             object
                 .member("possible_loss")
                 .boolean(has_possible_loss(loss));

@@ -49,6 +49,7 @@ pub struct Summary {
     calls: u64,
     errors: u64,
     unfinished: Unfinished<()>,
+    unfinished_operations: usize,
     /// By pid and tid, for the threads that have rows.
     threads: FxHashMap<(u32, u32), Thread>,
 }
@@ -73,8 +74,13 @@ impl Summary {
             calls: 0,
             errors: 0,
             unfinished: Unfinished::default(),
+            unfinished_operations: 0,
             threads: FxHashMap::default(),
         }
+    }
+
+    fn in_progress(&self) -> usize {
+        self.unfinished.values().len() + self.unfinished_operations
     }
 
     fn count_for_thread(&mut self, stamp: &Stamp) {
@@ -112,6 +118,7 @@ impl View for Summary {
         self.unfinished.update(event);
         let Event::Call(event) = event else { return };
         if event.in_progress && event.operation.is_some() {
+            self.unfinished_operations += 1;
             return;
         }
         if event.in_progress {

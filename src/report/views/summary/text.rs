@@ -70,7 +70,7 @@ impl Summary {
         }
         let out = &mut output.buffer;
         writeln!(out, "\n {} calls, {} errors", self.calls, self.errors)?;
-        if let count @ 1.. = self.unfinished.values().len() {
+        if let count @ 1.. = self.in_progress() {
             writeln!(out, " not counted: {count} still in progress")?;
         }
         loss_lines(loss, out);
