@@ -177,6 +177,7 @@ impl<'a> Call<'a> {
         self.event.call.abi
     }
 
+    /// It is negative for a request of io_uring, which is no syscall.
     pub fn number(&self) -> i32 {
         self.event.call.nr
     }

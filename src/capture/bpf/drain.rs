@@ -161,6 +161,10 @@ impl Drain {
         }
         outbox.skipped_runs = skipped_runs(&self.programs);
         self.flush(outbox);
+        // Even an empty map takes a while to search.
+        if self.counters.get(Counter::Operations) == 0 {
+            return Ok(());
+        }
         for record in list_pending(&self.pending_operations) {
             outbox.batch.extend(record);
             if outbox.batch.len() > BATCH - OWN_RECORDS {
