@@ -87,6 +87,9 @@ pub trait Snapshot {
         false
     }
 
+    /// Appends the path of the caller's cgroup, if that was captured.
+    fn write_cgroup(&self, _path: &mut Vec<u8>) {}
+
     /// Whether it is of an [operation](crate::operation), and not of a syscall.
     fn is_operation(&self) -> bool {
         false

@@ -113,7 +113,7 @@ struct unix_address { int len; struct sockaddr_un name[1]; };
 struct unix_sock { struct unix_address *addr; struct sock *peer; };
 struct netlink_sock { __u32 portid; };
 
-struct kernfs_node { __u64 id; };
+struct kernfs_node { __u64 id; const char *name; };
 struct cgroup_subsys_state { struct cgroup_subsys_state *parent; };
 struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; };
 struct css_set { struct cgroup *dfl_cgrp; };

@@ -78,6 +78,7 @@ enum source_tag {
 	SOURCE_PID,     /* a struct pid_description */
 	SOURCE_DETAIL,  /* a struct fd_detail, which joins the description before it */
 	SOURCE_READ_ONLY, /* the descriptor is not open for writing */
+	SOURCE_CGROUP = 8, /* a name in the path of the caller's cgroup: innermost first, and the root's is empty */
 	SOURCE_OPERATION = 16, /* a struct operation_description */
 	SOURCE_AT_EXIT = 0x80,
 };
@@ -212,7 +213,8 @@ struct settings {
 	__u8 reports_stops;
 	__u8 measures_cpu_time;
 	__u8 completes_by_entry; /* how the tracepoint io_uring_complete passes the result */
-	__u8 reserved[2];
+	__u8 names_cgroups;
+	__u8 reserved[1];
 };
 
 struct counters {

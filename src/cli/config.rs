@@ -272,8 +272,9 @@ fn check_recordable(
     let for_printing = [
         (output.output.is_some(), "-o"),
         (output.format.is_some() || output.json, "a format"),
+        // This is how a recording is asked to hold cgroups.
         (
-            report.summary || report.with_summary || report.errno_summary || report.by.is_some(),
+            options.summary.is_some() && !options.groups_by(GroupBy::Cgroup),
             "a summary",
         ),
         (report.tree, "--tree"),
@@ -396,8 +397,11 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
     } else {
         output.format.unwrap_or_default()
     };
-    let summarising =
-        report.summary || report.with_summary || report.errno_summary || report.by.is_some();
+    let summarising = report.summary
+        || report.with_summary
+        || report.errno_summary
+        || report.grouping().is_some()
+        || report.max_summary.is_some();
     let regex = |pattern: &str| Regex::new(pattern).map_err(|error| bad_regex(pattern, &error));
     let events = parse_events(flags, &filter.event)?;
     let options = report::Options {
@@ -441,9 +445,10 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         },
         children: !flags.target.no_inherit,
         summary: summarising.then(|| SummaryOptions {
-            by: report.by.unwrap_or_default(),
+            by: report.grouping().unwrap_or_default(),
             with_trace: report.with_summary,
             errnos: report.errno_summary,
+            max_rows: report.max_summary.filter(|&n| n > 0).map(|n| n as usize),
         }),
         tree: report.tree,
         stacks: cause.stacks

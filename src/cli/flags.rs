@@ -185,9 +185,15 @@ pub struct ReportFlags {
     /// Count each errno in the summary
     #[arg(long)]
     pub errno_summary: bool,
-    /// Sum up by thread, syscall, path, errno or stack
+    /// Sum up by thread, syscall, path, errno, stack or cgroup
     #[arg(long, value_name = "KEY", value_parser = choice::<GroupBy>())]
     pub by: Option<GroupBy>,
+    /// perf's name for --by: thread, total or cgroup
+    #[arg(long, hide = true, value_name = "MODE", conflicts_with = "by", value_parser = choice::<SummaryMode>())]
+    pub summary_mode: Option<SummaryMode>,
+    /// Show N rows at most in each table of a summary; 0 shows all
+    #[arg(long, hide = true, value_name = "N", value_parser = Tidy(clap::value_parser!(u32)))]
+    pub max_summary: Option<u32>,
     /// The process tree, with argv, time and status
     #[arg(long)]
     pub tree: bool,
@@ -199,6 +205,23 @@ pub struct ReportFlags {
         "command", "pid", "tid", "all", "uid", "cgroup", "filter_pids", "record", "stop", "inject",
     ])]
     pub input: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum SummaryMode {
+    Thread,
+    Total,
+    Cgroup,
+}
+
+impl ReportFlags {
+    pub fn grouping(&self) -> Option<GroupBy> {
+        self.by.or(self.summary_mode.map(|mode| match mode {
+            SummaryMode::Thread => GroupBy::Thread,
+            SummaryMode::Total => GroupBy::Syscall,
+            SummaryMode::Cgroup => GroupBy::Cgroup,
+        }))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -10,8 +10,6 @@ pub const LACKING: &[(&str, &str)] = &[
     ("--kernel-syscall-graph", "--why shows the kernel's path to a failure"),
     ("--no-syscalls", "-e none selects no syscall"),
     ("--sched", "run times are not measured"),
-    ("--max-summary", "a summary shows every row"),
-    ("--summary-mode", "use --by thread or --by syscall"),
     ("--bitmask-list", "a mask is always shown as numbers"),
     ("--bpf-summary", "a summary is made from every call, and captures no arguments"),
     ("--no-bpf-summary", "a summary is never made in the kernel"),

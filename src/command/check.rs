@@ -107,6 +107,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         stacks: false,
         why: false,
         operations: true,
+        cgroups: false,
         events: Default::default(),
         children: true,
     };

@@ -60,6 +60,7 @@ fn choose([form, switches]: [u8; 2]) -> Options {
             by,
             with_trace: true,
             errnos: true,
+            max_rows: None,
         }),
         tree: on(0),
         wall_clock: on(1),

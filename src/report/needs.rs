@@ -21,6 +21,7 @@ pub struct Needs {
     /// Descriptions of sockets, pipes and the like, and not only of files.
     pub all_descriptors: bool,
     pub stacks: bool,
+    pub cgroups: bool,
     /// The kernel's path to a failure.
     pub why: bool,
 }
@@ -35,6 +36,7 @@ impl BitOr for Needs {
             paths: self.paths | other.paths,
             all_descriptors: self.all_descriptors | other.all_descriptors,
             stacks: self.stacks | other.stacks,
+            cgroups: self.cgroups | other.cgroups,
             why: self.why | other.why,
         }
     }
@@ -81,6 +83,7 @@ impl Needs {
             describe_all: self.all_descriptors,
             environment: self.arguments && options.spelling.environment,
             stacks: self.stacks,
+            cgroups: self.cgroups,
             why: self.why,
             operations: self.calls && !self.why && options.shows_operations(),
             events: Default::default(),
@@ -103,8 +106,8 @@ pub fn content(options: &Options) -> Content {
     content
 }
 
-/// Enough for any later filter or view of the selected calls. Stacks and failure reports cost too
-/// much to be taken unasked.
+/// Enough for any later filter or view of the selected calls. Stacks, cgroups and failure reports
+/// cost too much to be taken unasked.
 pub fn content_for_recording(options: &Options) -> Content {
     let cheap = Needs {
         calls: true,

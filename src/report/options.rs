@@ -28,6 +28,7 @@ pub enum GroupBy {
     Path,
     Errno,
     Stack,
+    Cgroup,
 }
 
 /// Which frames of a stack are shown one by one.
@@ -44,6 +45,8 @@ pub struct SummaryOptions {
     pub with_trace: bool,
     /// Count each errno under its row.
     pub errnos: bool,
+    /// The most rows that a table shows.
+    pub max_rows: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]

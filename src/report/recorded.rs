@@ -85,6 +85,9 @@ fn lack(options: &Options, held: &Content, machine: Option<Abi>) -> Option<(Stri
     if needs.stacks && !held.stacks {
         return Some(("stacks".into(), "with -k".into()));
     }
+    if needs.cgroups && !held.cgroups {
+        return Some(("cgroups".into(), "with --by cgroup".into()));
+    }
     (needs.why && !held.why).then(|| ("the kernel's paths to failures".into(), "with --why".into()))
 }
 

@@ -168,6 +168,7 @@ fn summary(by: GroupBy, format: Format) -> Options {
             by,
             with_trace: false,
             errnos: true,
+            max_rows: None,
         }),
         ..in_format(format)
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../ring.h"
+#include "../scope.h"
 #include "cpu_time.h"
 
 #define CHUNK 4096
@@ -63,6 +64,34 @@ static __always_inline void close_arg(struct task_state *state, struct augmented
 	state->spent += whole;
 }
 
+/* Returns the cgroup's parent, or 0 at the root. */
+GLOBAL __u64 add_cgroup_name(struct task_state *state, __u64 cgroup)
+{
+	__u64 parent = PEEK(cgroup, cgroup, self.parent);
+	__u64 name = PEEK(kernfs_node, PEEK(cgroup, cgroup, kn), name);
+	struct augmented_arg *arg;
+	long size = 0;
+
+	if (!state || !(arg = open_arg(state, SOURCE_CGROUP, 0)))
+		return 0;
+	if (parent && (size = bpf_probe_read_kernel_str(arg->payload, NAME_SIZE, (void *)name) - 1) <= 0)
+		return 0;
+	close_arg(state, arg, size, 0);
+	return parent;
+}
+
+/* Each record has the whole path, which thus outlasts both the cgroup and any loss of records. */
+static __always_inline void add_cgroup(struct task_state *state)
+{
+	__u64 cgroup = PEEK(css_set, PEEK(task_struct, bpf_get_current_task(), cgroups), dfl_cgrp);
+
+	/* Large arguments must not crowd it out. */
+	state->spent = 0;
+#pragma nounroll
+	for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++)
+		cgroup = add_cgroup_name(state, cgroup);
+}
+
 static __always_inline void begin_call(struct task_state *state, struct pt_regs *regs, bool compat,
 				       __s32 nr, __u16 flags)
 {
@@ -106,6 +135,8 @@ static __always_inline void deliver_call(struct task_state *state, struct task_s
 
 	if (settings.measures_cpu_time)
 		state->call.entry_time = now - cpu_time(state, task, now);
+	if (settings.names_cgroups)
+		add_cgroup(state);
 	state->call.head.time = now;
 	copy_comm(&state->call.head, task);
 	delivered = !state->broken && send_staged(state, RECORD_CALL);

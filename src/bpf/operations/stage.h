@@ -45,6 +45,8 @@ GLOBAL int send_operation(struct task_state *state, __u32 kind)
 {
 	if (!state)
 		return false;
+	if (settings.names_cgroups && kind == RECORD_SUBMIT)
+		add_cgroup(state);
 	state->call.head.time = bpf_ktime_get_ns();
 	if (!state->broken && send_staged(state, kind))
 		return true;

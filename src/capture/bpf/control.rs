@@ -52,7 +52,8 @@ pub struct Settings {
     pub reports_stops: u8,
     pub measures_cpu_time: u8,
     pub completes_by_entry: u8,
-    pub reserved: [u8; 2],
+    pub names_cgroups: u8,
+    pub reserved: [u8; 1],
 }
 
 same_layout!(
@@ -74,6 +75,7 @@ same_layout!(
         reports_stops,
         measures_cpu_time,
         completes_by_entry,
+        names_cgroups,
         reserved,
     }
 );

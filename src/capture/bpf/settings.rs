@@ -51,6 +51,7 @@ impl Request {
             },
             has_steps: (content.plans.memory || content.plans.paths).into(),
             describe_all: content.describe_all.into(),
+            names_cgroups: content.cgroups.into(),
             can_cast: kernel::cast_function(types).is_some().into(),
             leaves_running_children: self.strace.leaves_running_children.into(),
             reports_stops: self.strace.reports_stops.into(),

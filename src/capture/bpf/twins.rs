@@ -151,6 +151,7 @@ same_values!(source_tag {
     source::PID => SOURCE_PID,
     source::DETAIL => SOURCE_DETAIL,
     source::READ_ONLY => SOURCE_READ_ONLY,
+    source::CGROUP => SOURCE_CGROUP,
     source::OPERATION => SOURCE_OPERATION,
     arguments::AT_EXIT => SOURCE_AT_EXIT,
 });

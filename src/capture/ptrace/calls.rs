@@ -345,6 +345,11 @@ impl Calls {
     fn deliver(&mut self, task: &mut Task, call: &OpenCall, ret: Option<i64>, time: u64) {
         if call.is_selected && self.passes(call, ret, time) {
             self.read_name(task);
+            if self.content.cgroups
+                && let Some(path) = procfs::cgroup(task.tid)
+            {
+                task.captured.add_cgroup(&path);
+            }
             let flags = call.flags | if ret.is_none() { flag::NO_RETURN } else { 0 };
             push_call(
                 task.head(kind::CALL, flags, time),

@@ -33,6 +33,19 @@ impl Captured {
         self.registers[..args.len()].copy_from_slice(args);
     }
 
+    pub fn add_cgroup(&mut self, path: &[u8]) {
+        let names = path.rsplit(|&byte| byte == b'/');
+        for name in names.filter(|name| !name.is_empty()).chain([&[][..]]) {
+            self.arguments.extend(bytes_of(&ArgumentHead {
+                source: u64::from(source::CGROUP) << SOURCE_BITS,
+                size: name.len() as u32,
+                err: 0,
+            }));
+            self.arguments.extend(name);
+            (self.arguments).resize(self.arguments.len().next_multiple_of(8), 0);
+        }
+    }
+
     pub fn set_result(&mut self, ret: i64) {
         self.registers[usize::from(Reg::RET.0)] = ret as u64;
     }

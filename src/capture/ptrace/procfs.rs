@@ -44,6 +44,14 @@ pub fn cpu_time(tid: u32) -> Option<u64> {
     first.parse().ok()
 }
 
+/// The path of the thread's cgroup v2. The kernel leaves its line out until that is first mounted.
+pub fn cgroup(tid: u32) -> Option<Vec<u8>> {
+    let text = fs::read(format!("/proc/{tid}/cgroup")).ok()?;
+    let mut lines = text.split(|&byte| byte == b'\n');
+    let path = lines.find_map(|line| line.strip_prefix(b"0::"));
+    Some(path.unwrap_or_default().into())
+}
+
 /// The numbered entries of a directory of /proc.
 pub fn ids_in(directory: &str) -> impl Iterator<Item = u32> + use<> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();

@@ -41,6 +41,7 @@ pub fn needs(options: &Options) -> Needs {
             paths: !options.paths.is_empty(),
             all_descriptors: (options.grep.is_some() && options.describe_fds) || is_by_descriptor,
             stacks: options.min_stack > 0,
+            cgroups: false,
             why: options.why.is_some(),
         }
 }

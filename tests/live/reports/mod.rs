@@ -1,5 +1,6 @@
 //! Filters, summaries, the tree and the formats, on work whose answer is known.
 
+mod cgroups;
 mod cookbook;
 mod expressions;
 mod filters;

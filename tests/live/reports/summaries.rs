@@ -109,3 +109,18 @@ fn the_tree_has_every_command_and_end() {
             .all(|process| process["duration_ns"].as_u64() > Some(0))
     );
 }
+
+under_both!(perfs_names_for_a_summary_and_its_length);
+fn perfs_names_for_a_summary_and_its_length() {
+    let rows = |flags: &[&str]| objects("summary", flags, &["sh", "-c", "env true; true"]);
+    let total = rows(&["--summary-mode", "total", "--max-summary", "3"]);
+    assert_eq!(
+        Vec::from_iter(total.iter().map(|row| &row["by"])),
+        ["syscall"; 3]
+    );
+    let threads = rows(&["--summary-mode=thread", "--max-summary=1"]);
+    assert!(
+        threads.len() == 2 && threads[0]["tid"] != threads[1]["tid"],
+        "{threads:?}"
+    );
+}

@@ -369,6 +369,10 @@ impl Snapshot for OfOperation<'_> {
         self.captured.is_outside_root(when, fd)
     }
 
+    fn write_cgroup(&self, path: &mut Vec<u8>) {
+        self.captured.write_cgroup(path);
+    }
+
     fn is_operation(&self) -> bool {
         true
     }

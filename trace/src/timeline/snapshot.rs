@@ -303,6 +303,23 @@ impl Snapshot for Indexed<'_> {
         described.is_some_and(|described| described.is_outside_root)
     }
 
+    fn write_cgroup(&self, path: &mut Vec<u8>) {
+        let names = arguments(self.bytes).filter(|argument| argument.source == source::CGROUP);
+        let names: Vec<&[u8]> = names.map(|name| until_nul(name.payload)).collect();
+        let (start, below): (&[u8], _) = match names.as_slice() {
+            [[]] => (b"/", &[][..]),
+            [below @ .., []] => (b"", below),
+            [] => return,
+            // It lies too deep for its root to be reached.
+            end => (b"/...", end),
+        };
+        path.extend(start);
+        for name in below.iter().rev() {
+            path.push(b'/');
+            path.extend(*name);
+        }
+    }
+
     fn task_name(&self, pid: i32) -> Option<&[u8]> {
         first(&self.index.names, pid, |entry| entry.0).map(|entry| until_nul(&entry.1))
     }

@@ -20,6 +20,8 @@ pub mod source {
     pub const DETAIL: u8 = 5;
     /// The descriptor is not open for writing.
     pub const READ_ONLY: u8 = 6;
+    /// A name in the path of the caller's cgroup. The innermost comes first, and the root's is empty.
+    pub const CGROUP: u8 = 8;
     pub const OPERATION: u8 = 16;
 }
 

@@ -23,6 +23,8 @@ pub struct Content {
     /// Requests of io_uring, and the outcomes of connects.
     pub operations: bool,
     pub events: KernelEvents,
+    /// The cgroup of each call.
+    pub cgroups: bool,
     /// False under `--no-inherit`.
     pub children: bool,
 }

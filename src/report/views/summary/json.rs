@@ -67,6 +67,11 @@ impl Summary {
                 stack.write_members(self.frames, object);
                 object.member("name").bytes(name);
             }
+            Label::Cgroup { path, name } => {
+                let path = Some(path).filter(|path| !path.is_empty());
+                object.member("cgroup").nullable(path, Value::bytes);
+                object.member("name").bytes(name);
+            }
             Label::Syscall(name) => object.member("name").bytes(name),
             Label::Path(path) => object.member("path").bytes(path),
             Label::Errno([]) => object.member("errno").null(),

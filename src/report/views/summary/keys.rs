@@ -20,6 +20,11 @@ pub enum Label<'a> {
         tid: u32,
         name: &'a [u8],
     },
+    Cgroup {
+        /// Empty if it is not known.
+        path: &'a [u8],
+        name: &'a [u8],
+    },
     Syscall(&'a [u8]),
     Path(&'a [u8]),
     /// Empty for the calls that did not fail.
@@ -32,12 +37,33 @@ pub enum Label<'a> {
     Overflow,
 }
 
+/// The rows that share a heading.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Section<'a> {
+    Thread { tid: u32, pid: u32 },
+    Cgroup(&'a [u8]),
+    Whole,
+}
+
 impl<'a> Label<'a> {
+    pub fn section(&self) -> Section<'a> {
+        match *self {
+            Label::Thread { pid, tid, .. } => Section::Thread { tid, pid },
+            Label::Cgroup { path, .. } => Section::Cgroup(path),
+            _ => Section::Whole,
+        }
+    }
+
     pub fn of(by: GroupBy, key: &'a [u8]) -> Label<'a> {
         match by {
             GroupBy::Thread => {
                 let ([pid, tid], name) = split_pod(key).unwrap_or_default();
                 Label::Thread { pid, tid, name }
+            }
+            GroupBy::Cgroup => {
+                let path = until_nul(key);
+                let name = &key[path.len() + 1..];
+                Label::Cgroup { path, name }
             }
             GroupBy::Syscall => Label::Syscall(key),
             GroupBy::Path => Label::Path(key),
@@ -82,6 +108,11 @@ impl Keys {
             GroupBy::Path => return self.count_by_path(event, table),
             GroupBy::Thread => {
                 key.extend_from_slice(bytemuck::bytes_of(&[event.stamp.pid, event.stamp.tid]));
+                row_name(event, key);
+            }
+            GroupBy::Cgroup => {
+                call.snapshot.write_cgroup(key);
+                key.push(0);
                 row_name(event, key);
             }
             GroupBy::Syscall => row_name(event, key),

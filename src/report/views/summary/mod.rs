@@ -1,4 +1,4 @@
-//! Counts and times, grouped by thread, syscall, path, errno or stack.
+//! Counts and times, grouped by thread, syscall, path, errno, stack or cgroup.
 
 mod json;
 mod keys;
@@ -20,8 +20,8 @@ use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
 use crate::report::{Frames, GroupBy, Options, SummaryOptions};
 use crate::timeline::{Event, Stamp};
-use crate::wire::Loss;
-use keys::{Keys, Label};
+use crate::wire::{Loss, until_nul};
+use keys::{Keys, Label, Section};
 use stats::Stats;
 pub(super) use table::Table;
 
@@ -32,6 +32,7 @@ pub const VIEW: ViewKind = ViewKind {
         paths: options.groups_by(GroupBy::Path),
         all_descriptors: options.describe_fds && options.groups_by(GroupBy::Path),
         stacks: options.groups_by(GroupBy::Stack),
+        cgroups: options.groups_by(GroupBy::Cgroup),
         ..Needs::default()
     },
     start: |options, info, _| {
@@ -89,23 +90,41 @@ impl Summary {
         stamp.comm.clone_into(&mut thread.comm);
     }
 
-    /// The weightiest first, and a thread's together.
+    fn calls_by_cgroup(&self) -> FxHashMap<&[u8], u64> {
+        let mut calls = FxHashMap::default();
+        if self.options.by == GroupBy::Cgroup {
+            for (key, stats) in self.table.rows() {
+                *calls.entry(until_nul(key)).or_default() += stats.calls;
+            }
+        }
+        calls
+    }
+
+    /// The weightiest first, and those of a section together.
     fn rows(&self) -> Vec<Row<'_>> {
+        let cgroups = self.calls_by_cgroup();
         let rows = self.table.rows().into_iter();
         let mut rows: Vec<Row> = rows
             .map(|(key, stats)| (Label::of(self.options.by, key), stats))
             .collect();
         rows.sort_by_cached_key(|(label, stats)| {
-            let (weight, thread) = match *label {
-                Label::Thread { pid, tid, .. } => {
-                    ([self.threads[&(pid, tid)].calls, 0], (tid, pid))
-                }
-                Label::Errno(_) => ([stats.calls, 0], (0, 0)),
-                _ if self.options.by == GroupBy::Path => ([stats.read, stats.written], (0, 0)),
+            let weight = match *label {
+                Label::Thread { pid, tid, .. } => [self.threads[&(pid, tid)].calls, 0],
+                Label::Cgroup { path, .. } => [cgroups[path], 0],
+                Label::Errno(_) => [stats.calls, 0],
+                _ if self.options.by == GroupBy::Path => [stats.read, stats.written],
                 _ => Default::default(),
             };
-            (Reverse(weight), thread, Reverse(stats.times.total))
+            (Reverse(weight), label.section(), Reverse(stats.times.total))
         });
+        if let Some(most) = self.options.max_rows {
+            let mut counts = FxHashMap::<Section, usize>::default();
+            rows.retain(|(label, _)| {
+                let count = counts.entry(label.section()).or_default();
+                *count += 1;
+                *count <= most
+            });
+        }
         if self.table.overflow.calls > 0 {
             rows.push((Label::Overflow, &self.table.overflow));
         }

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::{Label, Stats, Summary};
+use rustc_hash::FxHashMap;
+
+use super::{Label, Section, Stats, Summary};
 use crate::report::GroupBy;
 use crate::report::write::buffer::Output;
 use crate::report::write::call::errno_word;
@@ -55,15 +57,12 @@ fn cells(stats: &Stats) -> [Option<String>; COLUMNS.len()] {
 impl Summary {
     pub(super) fn write_text(&self, loss: &Loss, output: &mut Output) -> io::Result<()> {
         output.buffer.text("\n Summary of events:\n");
-        let mut section = None;
+        let (mut section, cgroups) = (None, self.calls_by_cgroup());
         for (label, stats) in self.rows() {
             let out = &mut output.buffer;
-            let thread = match label {
-                Label::Thread { pid, tid, .. } => Some((pid, tid)),
-                _ => None,
-            };
-            if section.replace(thread) != Some(thread) {
-                self.write_heading(thread, out)?;
+            if section.replace(label.section()) != Some(label.section()) {
+                self.write_title(label.section(), &cgroups, out)?;
+                self.write_heading(out)?;
             }
             self.write_row(&label, stats, out)?;
             output.write_if_full()?;
@@ -77,17 +76,35 @@ impl Summary {
         Ok(())
     }
 
-    fn write_heading(&self, ids: Option<(u32, u32)>, out: &mut Vec<u8>) -> io::Result<()> {
-        if let Some(ids @ (_, tid)) = ids {
-            let thread = &self.threads[&ids];
-            let share = 100.0 * thread.calls as f64 / self.calls as f64;
-            out.text("\n ").escaped(&thread.comm, &self.style);
-            writeln!(out, " ({tid}), {} calls, {share:.1}%", thread.calls)?;
-        }
+    fn write_title(
+        &self,
+        section: Section,
+        cgroups: &FxHashMap<&[u8], u64>,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let calls = match section {
+            Section::Thread { tid, pid } => {
+                let thread = &self.threads[&(pid, tid)];
+                out.text("\n ").escaped(&thread.comm, &self.style);
+                write!(out, " ({tid})")?;
+                thread.calls
+            }
+            Section::Cgroup(path) => {
+                let shown = if path.is_empty() { b"(unknown)" } else { path };
+                out.text("\n cgroup ").escaped(shown, &self.style);
+                cgroups[path]
+            }
+            Section::Whole => return Ok(()),
+        };
+        let share = 100.0 * calls as f64 / self.calls as f64;
+        writeln!(out, ", {calls} calls, {share:.1}%")
+    }
+
+    fn write_heading(&self, out: &mut Vec<u8>) -> io::Result<()> {
         let heading = match self.options.by {
             GroupBy::Path => "path",
             GroupBy::Errno => "errno",
-            GroupBy::Thread | GroupBy::Syscall | GroupBy::Stack => "syscall",
+            GroupBy::Thread | GroupBy::Syscall | GroupBy::Stack | GroupBy::Cgroup => "syscall",
         };
         self.write_line(
             heading,
@@ -108,6 +125,7 @@ impl Summary {
             Label::Overflow => name.text(OVERFLOW),
             Label::Errno([]) => name.text("(none)"),
             Label::Thread { name: word, .. }
+            | Label::Cgroup { name: word, .. }
             | Label::Stack { name: word, .. }
             | Label::Syscall(word)
             | Label::Path(word)

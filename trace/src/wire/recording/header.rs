@@ -43,7 +43,7 @@ pub struct Capture {
 }
 
 /// In the order of their bits.
-fn switches(content: &mut Content) -> [&mut bool; 10] {
+fn switches(content: &mut Content) -> [&mut bool; 11] {
     [
         &mut content.plans.memory,
         &mut content.plans.paths,
@@ -55,6 +55,7 @@ fn switches(content: &mut Content) -> [&mut bool; 10] {
         &mut content.children,
         &mut content.environment,
         &mut content.operations,
+        &mut content.cgroups,
     ]
 }
 
@@ -95,6 +96,7 @@ impl Capture {
             why: false,
             operations: false,
             events: KernelEvents::default(),
+            cgroups: false,
             children: false,
         };
         for (bit, switch) in switches(&mut content).into_iter().enumerate() {

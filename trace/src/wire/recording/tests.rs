@@ -23,6 +23,7 @@ fn info() -> StreamInfo {
             stacks: false,
             why: false,
             operations: true,
+            cgroups: true,
             events: Default::default(),
             children: true,
         },
