@@ -4,4 +4,4 @@
 #include "core/iterators.h"
 #include "core/signals.h"
 #include "operations/connect.h"
-#include "operations/uring.h"
+#include "operations/uring_programs.h"

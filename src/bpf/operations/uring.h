@@ -384,62 +384,15 @@ static __always_inline void complete(__u64 ring, __u64 request, const struct com
 		forget_request(pending, request);
 }
 
-SEC("raw_tp/io_uring_submit_req")
-int submit_raw(__u64 *ctx)
-{
-	submit(ctx[0]);
-	return 0;
-}
-
-SEC("tracepoint/io_uring/io_uring_submit_req")
-int submit_classic(struct trace_event_raw_io_uring_complete *ctx)
-{
-	submit((__u64)ctx->req);
-	return 1;
-}
-
-SEC("raw_tp/io_uring_complete")
-int complete_raw(__u64 *ctx)
-{
-	struct completion_entry entry;
-
-	if (settings.completes_by_entry)
-		bpf_probe_read_kernel(&entry, sizeof(entry), (void *)ctx[2]);
-	else
-		entry = (struct completion_entry){ ctx[2], ctx[3], ctx[4] };
-	complete(ctx[0], ctx[1], &entry);
-	return 0;
-}
-
-SEC("tracepoint/io_uring/io_uring_complete")
-int complete_classic(struct trace_event_raw_io_uring_complete *ctx)
-{
-	struct completion_entry entry = { ctx->user_data, ctx->res, ctx->cflags };
-
-	complete((__u64)ctx->ctx, (__u64)ctx->req, &entry);
-	return 1;
-}
-
 /* A request that is refused has a completion and no submission. Its pointers may be why. */
-SEC("raw_tp/io_uring_req_failed")
-int on_refused_request(__u64 *ctx)
+static __always_inline void refuse(__u64 request)
 {
-	__u64 request = ctx[1], ring = PEEK(io_kiocb, request, ctx);
 	const struct pending_request *pending = bpf_map_lookup_elem(&pending_requests, &request);
+	__u64 ring = PEEK(io_kiocb, request, ctx);
 
-	/* Before Linux 6.10, a request in a link can be refused just after its submission. */
+	/* On older kernels, a request in a link can be refused just after its submission. */
 	if (pending && pending->ring == ring && pending->taken == PEEK(io_ring_ctx, ring, cached_sq_head))
-		return 0;
+		return;
 	if (begin_request(request, LANE_REFUSE))
 		send_request(request, LANE_REFUSE);
-	return 0;
-}
-
-SEC("raw_tp/io_uring_cqe_overflow")
-int on_overflow(__u64 *ctx)
-{
-	struct completion_entry entry = { ctx[1], ctx[2], ctx[3] };
-
-	send_unpaired(&entry, ctx[0], LANE_OVERFLOW);
-	return 0;
 }

@@ -31,6 +31,7 @@ pub struct Loaded {
     pub pids_filtered: MapHandle,
     pub attach_roots: MapHandle,
     pub pending_operations: Vec<MapHandle>,
+    _request_follower: MapHandle,
     pub sweep_calls: Program,
     /// A launched command alone does not need these.
     pub for_running_tasks: Option<RunningTaskPrograms>,
@@ -187,6 +188,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 MapHandle::try_from(&maps.pending_requests)?,
                 MapHandle::try_from(&maps.pending_connects)?,
             ],
+            _request_follower: hooks.set_follower(&skeleton, &mut programs)?,
             sweep_calls: programs.take(&progs.sweep_calls)?,
             for_running_tasks,
             programs,
