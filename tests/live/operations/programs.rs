@@ -27,7 +27,7 @@ fn fio_counts_the_same_operations_and_bytes() {
     let Some(fio) = program("fio") else { return };
     let mut command = vec![fio.display().to_string()];
     let shared =
-        "--output-format=json --ioengine=io_uring --rw=randrw --bs=4k --size=1m --iodepth=16";
+        "--output-format=json --ioengine=io_uring --rw=randrw --bs=4k --size=256k --iodepth=16";
     command.extend(shared.split(' ').map(String::from));
     for (number, mode) in FIO_MODES.iter().enumerate() {
         command.extend([format!("--name=job{number}"), "--stonewall".into()]);

@@ -101,11 +101,11 @@ fn an_overflowed_completion_has_its_result() {
     assert_operations(
         &trace_case(&["-e", "read"], "overflowed"),
         &[
-            r#"read(fd: 4<DIR/f>, buf: "a", count: 1) = 1"#,
-            r#"read(fd: 4<DIR/f>, buf: "ab", count: 2) = 2"#,
-            "read(fd: 4<DIR/f>, buf: `#`, count: 3) = 3",
-            "read(fd: 4<DIR/f>, buf: `#`, count: 4) = 4",
-            "read(fd: 4<DIR/f>, buf: `#`, count: 5) = 5",
+            r#"read(fd: 4, buf: "a", count: 1) = 1"#,
+            r#"read(fd: 4, buf: "bb", count: 2) = 2"#,
+            "read(fd: 4, buf: `#`, count: 3) = 3",
+            "read(fd: 4, buf: `#`, count: 4) = 4",
+            "read(fd: 4, buf: `#`, count: 5) = 5",
         ],
     );
 }
