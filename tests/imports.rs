@@ -148,6 +148,7 @@ fn every_struct_that_c_shares_is_held_to_its_twin() {
     let mut count = 0;
     for header in [
         "wire.h",
+        "events/records.h",
         "operations/records.h",
         "stacks/records.h",
         "why/records.h",

@@ -59,11 +59,10 @@ static __always_inline __u64 task_of_pid(__u64 pid)
 	return link ? link - bpf_core_field_offset(struct task_struct, pid_links) : 0;
 }
 
-/* The task that this one knows as `id`, or 0: a walk of the radix tree in its namespace's IDR. */
-static __always_inline __u64 search_task(struct task_state *state, __u32 id)
+/* Walks the radix tree in a namespace's IDR. The caller checks that the struct pid found has this id. */
+static __always_inline __u64 search_pid(__u64 namespace, __u32 id)
 {
-	__u64 own = PEEK(task_struct, state->task, thread_pid), level = PEEK(pid, own, level);
-	__u64 entry = PEEK(pid_namespace, PEEK(upid, upid_at(own, level), ns), idr.idr_rt.xa_head);
+	__u64 entry = PEEK(pid_namespace, namespace, idr.idr_rt.xa_head);
 
 	/* Ids have 22 bits and a node takes 6. A node's pointer is tagged with 2. */
 	for (int depth = 0; depth < 4 && (entry & 3) == 2; depth++) {
@@ -72,6 +71,15 @@ static __always_inline __u64 search_task(struct task_state *state, __u32 id)
 
 		entry = peek(FIELD_AT(xa_node, node, slots) + slot * 8);
 	}
+	return entry;
+}
+
+/* The task that this one knows as `id`, or 0. */
+static __always_inline __u64 search_task(struct task_state *state, __u32 id)
+{
+	__u64 own = PEEK(task_struct, state->task, thread_pid), level = PEEK(pid, own, level);
+	__u64 entry = search_pid(PEEK(upid, upid_at(own, level), ns), id);
+
 	state->named_pid = entry;
 	state->named_upid = upid_at(entry, level);
 	return PEEK(upid, state->named_upid, nr) == id ? task_of_pid(entry) : 0;

@@ -123,7 +123,7 @@ struct linux_binprm { int argc, envc; const char *filename, *interp; };
 struct sigpending { sigset_t signal; };
 struct signal_struct { atomic_t live; int group_exit_code; __u32 flags; struct pid *pids[1]; };
 struct seccomp { int mode; };
-struct thread_info { unsigned long flags; __u32 status; };
+struct thread_info { unsigned long flags; __u32 status, cpu; };
 struct task_struct {
 	struct thread_info thread_info;
 	__u32 __state, flags;

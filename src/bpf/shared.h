@@ -54,6 +54,7 @@ struct task_state {
 	__u64 has_submitted; /* for stacks: this io_uring_enter has sent the stack of its requests */
 	__u64 exec_id;       /* the kernel's number for the last exec that is accounted for */
 	__u32 entry_switches, entry_system_time; /* see cpu_time.h */
+	__u64 events;        /* numbers its tracepoints and page faults */
 	__u64 python_thread; /* for stacks: the task's PyThreadState, as last found */
 	__u64 go_thread;     /* for stacks: the outcome of the search for its thread of Go's */
 };

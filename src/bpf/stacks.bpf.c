@@ -4,12 +4,13 @@
 #include "operations/uring_kernel.h"
 #include "operations/uring_owner.h"
 #include "outcome.h"
+#include "stacks/events.h"
 #include "stacks/native.h"
 #include "stacks/python.h"
 #include "stacks/renewal.h"
 
-/* If the ring is full the call counts as lost, so none is shown without its stack. */
-GLOBAL int send_stack(void)
+/* Returns whether it was sent. */
+GLOBAL int send_stack(__u32 flags)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct space *space = known_space(bpf_get_current_task());
@@ -17,15 +18,16 @@ GLOBAL int send_stack(void)
 	struct scratch *scratch = get_scratch();
 	struct stack_head *stack;
 	__u64 size;
+	bool is_sent;
 
 	if (!state || !scratch)
 		return 0;
-	/* On BTF tracepoints, the other syscall program may have been preempted while it was using this. */
-	if (__sync_lock_test_and_set(&scratch->in_use, true)) {
-		state->broken = true;
-		return 0;
-	}
+	/* On BTF tracepoints, a syscall program may have been interrupted while it was using this. */
+	if (__sync_lock_test_and_set(&scratch->in_use, true))
+		return false;
 	fill_head(&scratch->record.head, RECORD_STACK, state, task);
+	if (flags & STACK_OF_EVENT)
+		scratch->record.head.seq = state->events;
 	scratch->used = 0;
 	stack = &scratch->record.stack;
 	stack->process = current_process();
@@ -33,6 +35,7 @@ GLOBAL int send_stack(void)
 	__builtin_memset(stack->pieces, 0, sizeof(stack->pieces));
 	stack->goroutine_sp = 0;
 	read_registers(stack, task, &scratch->regs);
+	stack->flags |= flags;
 	if (space && !space->lost) {
 		stack->changed = space->changed;
 		capture_python(scratch, space, &state->python_thread);
@@ -45,11 +48,19 @@ GLOBAL int send_stack(void)
 		stack->flags |= STACK_MAPPINGS_LOST;
 	}
 	size = sizeof(struct record_head) + sizeof(*stack) + at_most(scratch->used, MAX_STACK_DATA);
-	if (!send_record(&scratch->record.head, size, false))
-		state->broken = true;
+	is_sent = send_record(&scratch->record.head, size, false);
 	barrier();
 	scratch->in_use = false;
-	return 0;
+	return is_sent;
+}
+
+/* If the ring is full the call counts as lost, so none is shown without its stack. */
+static __always_inline void send_call_stack(void *ctx, struct task_state *state)
+{
+	if (stack_settings.has_kernel_frames)
+		send_kernel_stack(ctx, state, false, false);
+	if (!send_stack(stack_settings.has_kernel_frames ? STACK_AFTER_KERNEL : 0))
+		state->broken = true;
 }
 
 /* The outcome of a connect takes its call's stack, which is not sent at the exit if a filter drops the call. */
@@ -61,8 +72,7 @@ static __always_inline bool connects_unseen(bool compat, __s32 nr)
 }
 
 /* If a filter drops the call later, the reader drops its frames. */
-static __always_inline void stack_at_entry(void *ctx __attribute__((unused)),
-					   struct pt_regs *regs __attribute__((unused)), long nr)
+static __always_inline void stack_at_entry(void *ctx, struct pt_regs *regs __attribute__((unused)), long nr)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	bool compat = in_compat_call(task);
@@ -73,7 +83,7 @@ static __always_inline void stack_at_entry(void *ctx __attribute__((unused)),
 		return;
 	plan = find_plan(compat, nr);
 	if (plan && plan->flags & PLAN_SELECTED && in_scope(state->task))
-		send_stack();
+		send_call_stack(ctx, state);
 }
 SYSCALL_PROGRAM(sys_enter, stack_at_entry)
 
@@ -87,7 +97,8 @@ static __always_inline void stack_at_submission(__u64 request)
 		return;
 	if (!selected_plan(opcode_place(PEEK(io_kiocb, request, opcode), task, state)))
 		return;
-	send_stack();
+	if (!send_stack(0))
+		state->broken = true;
 	state->has_submitted = !state->broken;
 }
 
@@ -119,17 +130,17 @@ GLOBAL int end_submissions(bool compat, __s32 nr)
 	return 0;
 }
 
-static __always_inline void stack_at_exit(void *ctx __attribute__((unused)), struct pt_regs *regs, long ret)
+static __always_inline void stack_at_exit(void *ctx, struct pt_regs *regs, long ret)
 {
 	bool compat = in_compat_call(bpf_get_current_task_btf());
-	struct task_state *state = delivered_call(regs, ret);
+	struct task_state *state = stack_settings.unwinds ? delivered_call(regs, ret) : NULL;
 
 	if (!ret && role_of(compat, call_number(regs)) == ROLE_EXECS)
 		follow_exec();
 	if ((call_number(regs) & ~X32_FIRST_NUMBER) == IO_URING_ENTER)
 		end_submissions(compat, call_number(regs));
 	if (state && !(state->in_call && leaves_stack(state->call.abi == call_abi(true), state->call.nr)))
-		send_stack();
+		send_call_stack(ctx, state);
 	ret = widen_result(ret, compat);
 	if (is_error(ret))
 		return;

@@ -4,6 +4,7 @@
  * the Rust side is checked when it compiles: see src/capture/bpf/twins.rs.
  */
 
+#include "events/records.h"
 #include "operations/records.h"
 #include "stacks/records.h"
 #include "why/records.h"
@@ -46,6 +47,14 @@ TWIN(enum, opcode_trait);
 TWIN(struct, operation_description);
 TWIN(struct, opcode_plan);
 TWIN(struct, pending_operation);
+
+TWIN(enum, event_number);
+TWIN(enum, fault_flag);
+TWIN(enum, area_kind);
+TWIN(struct, entry_layout);
+TWIN(struct, tracepoint_record);
+TWIN(struct, raw_fault);
+TWIN(struct, kernel_stack);
 
 TWIN(enum, stack_record_kind);
 TWIN(enum, change_kind);

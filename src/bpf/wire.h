@@ -32,6 +32,8 @@ enum record_kind {
 	RECORD_SIGNAL,
 	RECORD_SUBMIT = 12, /* an operation has begun; like RECORD_COMPLETE, it has the body of a call */
 	RECORD_COMPLETE,
+	RECORD_TRACEPOINT = 24,
+	RECORD_RUN_TIME = 26,
 	RECORD_STACKS_FIRST = 32, /* sixteen kinds private to stacks */
 	RECORD_WHY_FIRST = 48,    /* sixteen kinds private to the failure mode */
 };
@@ -200,6 +202,7 @@ struct settings {
 	__u64 cgroup; /* 0 for any */
 	__u64 wake_mark;
 	__u64 errnos[64];
+	__u64 cpus[64]; /* those of -C */
 	__u32 pid_ns;
 	__u32 uid; /* all ones for any */
 	__u32 ring_count;
@@ -214,7 +217,9 @@ struct settings {
 	__u8 measures_cpu_time;
 	__u8 completes_by_entry; /* how the tracepoint io_uring_complete passes the result */
 	__u8 names_cgroups;
-	__u8 reserved[1];
+	__u8 has_cpus;
+	__u8 adopts_at_any_call; /* a task that comes into scope has events before it makes a selected call */
+	__u8 reserved[7];
 };
 
 struct counters {
@@ -224,6 +229,9 @@ struct counters {
 	__u64 lost_tasks;
 	__u64 lost_events;
 	__u64 lost_operations;
+	__u64 lost_tracepoints;
+	__u64 lost_faults;
+	__u64 skipped_faults; /* of any task, for which the kernel did not run the program */
 	__u64 operations; /* how many have begun */
 	__u64 live_tasks;
 	__u64 adopted;      /* tasks that the attach iterator has taken in */

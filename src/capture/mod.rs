@@ -4,6 +4,7 @@ mod backend;
 pub mod bpf;
 pub mod clock;
 mod companion;
+pub mod kallsyms;
 mod plans;
 pub mod ptrace;
 mod request;

@@ -13,6 +13,8 @@ pub struct Request {
     /// Those of `--inject`, which only ptrace applies.
     pub rules: Vec<Rule>,
     pub targets: Targets,
+    /// Those of `-C`. Empty for all.
+    pub cpus: Vec<u32>,
     pub content: Content,
     pub filtered_pids: Vec<u32>,
     /// Of each ring: a power of two, and at least a page.

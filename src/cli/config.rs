@@ -9,6 +9,7 @@ use rtrace_beauty::{FdWording, Hex, Spelling};
 
 use super::flags::{AttachmentChoice, CallGraph, Color, Flags, TargetFlags};
 use super::inject;
+use super::kernel_events;
 use super::manual::{completions, man_page};
 use super::overwrite;
 use super::strace_hints::{STRSIZE_HINT, is_number};
@@ -21,7 +22,8 @@ use crate::output::Destination;
 use crate::process::{Command, Identity};
 use crate::report::{self, Expression, Format, Frames, GroupBy, SummaryOptions, WhyOptions};
 use crate::select::{
-    Events, FIRST_HIGH_NUMBER, HighNumbers, Outcome, Selection, bad_regex, unpadded,
+    Events, FIRST_HIGH_NUMBER, HighNumbers, Outcome, Selection, TracepointPatterns, bad_regex,
+    unpadded,
 };
 use crate::stacks::{self, Unwind};
 use crate::why;
@@ -42,7 +44,7 @@ pub enum Action {
         report: Box<report::Options>,
     },
     /// With a recording, the syscalls are those of the machine that made it.
-    List(Box<Selection>, Option<PathBuf>),
+    List(Box<(Selection, TracepointPatterns)>, Option<PathBuf>),
     Check(Backend, Option<Attachment>),
     Print(Vec<u8>),
 }
@@ -90,7 +92,8 @@ impl TryFrom<Flags> for Config {
             } else {
                 std::slice::from_ref(list)
             };
-            let selection = parse_events(&flags, lists)?.syscalls;
+            let events = parse_events(&flags, lists)?;
+            let selection = (events.syscalls, events.tracepoints);
             Action::List(Box::new(selection), flags.report.input.clone())
         } else if let Some(input) = &flags.report.input {
             let destination = Destination::new(flags.output.output.as_deref(), false);
@@ -141,18 +144,22 @@ fn live(flags: &Flags) -> Result<Live> {
         notice("--why explains a call under its line, and this report has no such lines; try -S");
     }
     let user = flags.target.run_as.as_deref().map(identity).transpose()?;
-    let content = if record.is_some() {
+    let backend = backend(flags, &report, &targets)?;
+    let mut content = if record.is_some() {
         report::content_for_recording(&report)
     } else {
         report::content(&report)
     };
+    kernel_events::add_tracepoints(&mut content, flags, &report)?;
     if let Some(expression) = &report.expression {
         expression.check(&report, crate::arch::NATIVE, &content.events)?;
     }
-    let needs_stacks = content.stacks;
+    // The same companion names the code of page faults.
+    let needs_stacks = content.stacks || content.events.faults.any();
     Ok(Live {
         request: Request {
-            backend: backend(flags, &targets)?,
+            backend,
+            cpus: joined(&flags.target.cpu).into_iter().flatten().collect(),
             rules,
             seccomp_filter: flags.other.seccomp_bpf && matches!(targets, Targets::Command),
             targets,
@@ -177,6 +184,7 @@ fn live(flags: &Flags) -> Result<Live> {
                 Some(CallGraph::Dwarf) | None => Unwind::Dwarf,
             },
             max_stack: report.max_stack,
+            has_kernel_frames: flags.cause.kernel_syscall_graph,
         }),
         report: record.is_none().then_some(report),
         why: flags.cause.why.then(|| why_options(flags)).transpose()?,
@@ -185,15 +193,17 @@ fn live(flags: &Flags) -> Result<Live> {
 }
 
 /// Refuses what ptrace cannot do, if that is what was asked for.
-fn backend(flags: &Flags, targets: &Targets) -> Result<Backend> {
+fn backend(flags: &Flags, options: &report::Options, targets: &Targets) -> Result<Backend> {
     let backend = flags.other.backend.unwrap_or_default();
     let injects = !flags.other.inject.is_empty();
     ensure!(
         !injects || backend != Backend::Bpf,
         "--inject needs ptrace, but --backend or RTRACE_BACKEND asks for bpf"
     );
+    let for_events = kernel_events::beyond_ptrace(flags, options);
     if backend != Backend::Ptrace && !injects {
-        return Ok(backend);
+        // These must not fall back on ptrace.
+        return Ok(for_events.map_or(backend, |_| Backend::Bpf));
     }
     let target = &flags.target;
     let beyond_ptrace = [
@@ -202,7 +212,8 @@ fn backend(flags: &Flags, targets: &Targets) -> Result<Backend> {
         (target.cgroup.is_some(), "-G"),
         (flags.cause.why, "--why"),
     ];
-    if let Some((_, flag)) = beyond_ptrace.iter().find(|(given, _)| *given) {
+    let flag = beyond_ptrace.iter().find(|(given, _)| *given);
+    if let Some(flag) = flag.map(|(_, flag)| *flag).or(for_events.as_deref()) {
         let other = if injects {
             "--inject, which needs ptrace"
         } else {
@@ -304,8 +315,10 @@ fn check_recordable(
 }
 
 fn targets(flags: &TargetFlags) -> Result<Targets> {
+    let has_ids = !flags.pid.is_empty() || !flags.tid.is_empty();
+    let is_by_cpu = !flags.cpu.is_empty() && !has_ids;
     Ok(
-        if flags.all || flags.uid.is_some() || flags.cgroup.is_some() {
+        if flags.all || is_by_cpu || flags.uid.is_some() || flags.cgroup.is_some() {
             let uid = |name: &str| {
                 name.parse()
                     .or_else(|_| find_user(name).map(|user| user.uid.as_raw()))
@@ -314,7 +327,7 @@ fn targets(flags: &TargetFlags) -> Result<Targets> {
                 uid: flags.uid.as_deref().map(uid).transpose()?,
                 cgroup: flags.cgroup.clone(),
             }
-        } else if !flags.pid.is_empty() || !flags.tid.is_empty() {
+        } else if has_ids {
             if let Some(word) = flags.command.first().and_then(|word| word.to_str())
                 && is_number(word)
                 && overwrite::find_program(word.as_ref()).is_none()
@@ -405,7 +418,12 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
     let regex = |pattern: &str| Regex::new(pattern).map_err(|error| bad_regex(pattern, &error));
     let events = parse_events(flags, &filter.event)?;
     let options = report::Options {
-        selection: events.syscalls,
+        selection: if filter.no_syscalls {
+            Selection::NONE
+        } else {
+            events.syscalls
+        },
+        events: kernel_events::options(flags, events.tracepoints),
         high_numbers: events.high_numbers,
         signals: events.signals,
         exits: output.quiet < 2,
@@ -454,6 +472,7 @@ fn report_options(flags: &Flags, destination: &Destination) -> Result<report::Op
         stacks: cause.stacks
             || cause.call_graph.is_some()
             || cause.max_stack.is_some()
+            || cause.kernel_syscall_graph
             || cause.min_stack.is_some()
             || cause.frames.is_some()
             || report.by == Some(GroupBy::Stack),

@@ -1,6 +1,7 @@
 //! The flags as typed. Their comments are the help text.
 
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum, ValueHint};
@@ -66,6 +67,9 @@ pub struct TargetFlags {
     /// Every task in a cgroup v2 subtree
     #[arg(short = 'G', long, conflicts_with_all = ["pid", "tid"])]
     pub cgroup: Option<PathBuf>,
+    /// Only on these CPUs, as in 0,2-3; alone, every task there
+    #[arg(short = 'C', long, value_name = "CPUS", value_parser = values::cpus)]
+    pub cpu: Vec<List<RangeInclusive<u32>>>,
     /// Follow threads, but no child processes
     #[arg(long)]
     pub no_inherit: bool,
@@ -80,11 +84,24 @@ pub struct TargetFlags {
     pub run_as: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum FaultChoice {
+    Maj,
+    Min,
+    All,
+}
+
 #[derive(Debug, Args)]
 pub struct FilterFlags {
-    /// Names, numbers, globs, %classes, /regex or signal=LIST; ! negates
+    /// Names, globs, %classes, /regex, SUBSYS:EVENT, signal=; ! negates
     #[arg(short, long, alias = "expr", value_name = "LIST")]
     pub event: Vec<String>,
+    /// Page faults too: maj (default), min or all
+    #[arg(short = 'F', long, value_name = "KIND", num_args = 0..=1, default_missing_value = "maj", value_parser = choice::<FaultChoice>())]
+    pub pf: Option<FaultChoice>,
+    /// No syscalls, only the other events
+    #[arg(long)]
+    pub no_syscalls: bool,
     /// Only calls that failed
     #[arg(short = 'Z', long)]
     pub failure: bool,
@@ -197,12 +214,16 @@ pub struct ReportFlags {
     /// The process tree, with argv, time and status
     #[arg(long)]
     pub tree: bool,
+    /// At the end, each thread's time on a CPU
+    #[arg(long)]
+    pub sched: bool,
     /// Save the trace in place of printing it
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
     /// Print a saved trace; - is standard input
     #[arg(short, long, value_name = "FILE", conflicts_with_all = [
         "command", "pid", "tid", "all", "uid", "cgroup", "filter_pids", "record", "stop", "inject",
+        "cpu", "kernel_syscall_graph",
     ])]
     pub input: Option<PathBuf>,
 }
@@ -247,6 +268,9 @@ pub struct CauseFlags {
     /// As -k: own (default on a terminal) or all
     #[arg(long, value_name = "WHICH", value_parser = choice::<Frames>())]
     pub frames: Option<Frames>,
+    /// As -k, with the kernel's frames at each call's exit
+    #[arg(long)]
+    pub kernel_syscall_graph: bool,
     /// Show the kernel's path to a failure
     #[arg(long)]
     pub why: bool,
@@ -297,7 +321,7 @@ pub struct OtherFlags {
     /// Which tracepoints: auto, btf or classic
     #[arg(long, hide = true, env = "RTRACE_ATTACHMENT", value_name = "KIND", value_parser = choice::<AttachmentChoice>())]
     pub attachment: Option<AttachmentChoice>,
-    /// List the syscalls and their arguments
+    /// List the syscalls, or tracepoints such as 'sched:*'
     #[arg(long, value_name = "LIST", num_args = 0..=1, default_missing_value = "all")]
     pub list: Option<String>,
     /// Say what this kernel and user can do

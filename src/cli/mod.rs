@@ -3,6 +3,7 @@
 mod config;
 mod flags;
 mod inject;
+mod kernel_events;
 mod manual;
 mod overwrite;
 mod perf_flags;

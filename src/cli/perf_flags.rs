@@ -3,13 +3,6 @@
 /// Each reason reads on from "there is no FLAG; ".
 #[rustfmt::skip]
 pub const LACKING: &[(&str, &str)] = &[
-    ("-C", "for the calls and then a summary, use -S"),
-    ("--cpu", "calls are traced on every CPU"),
-    ("-F", "page faults are not traced"),
-    ("--pf", "page faults are not traced"),
-    ("--kernel-syscall-graph", "--why shows the kernel's path to a failure"),
-    ("--no-syscalls", "-e none selects no syscall"),
-    ("--sched", "run times are not measured"),
     ("--bitmask-list", "a mask is always shown as numbers"),
     ("--bpf-summary", "a summary is made from every call, and captures no arguments"),
     ("--no-bpf-summary", "a summary is never made in the kernel"),

@@ -8,8 +8,7 @@ use crate::select::is_separator;
 pub const STRSIZE_HINT: &str =
     "-s asks for a summary and takes no number; to see more of each buffer, use --strsize N";
 
-const UNKNOWN_FLAGS: [(&str, &str); 9] = [
-    ("-C", "for the calls and then a summary, use -S"),
+const UNKNOWN_FLAGS: [(&str, &str); 8] = [
     ("-E", "to set a variable, trace `env NAME=VALUE CMD`"),
     ("-r", "times already count from the first call"),
     ("-w", "summaries already use wall time"),
@@ -40,6 +39,11 @@ pub fn hint(error: &clap::Error, words: &[std::ffi::OsString]) -> Option<String>
     match error.kind() {
         ErrorKind::ValueValidation if flag.starts_with("--tid") && !is_meant_as_ids(&value) => {
             Some("-t takes the ids of threads; for wall-clock times, use -T".into())
+        }
+        ErrorKind::ValueValidation | ErrorKind::InvalidValue
+            if flag.starts_with("--cpu") && (value.is_empty() || !is_meant_as_ids(&value)) =>
+        {
+            Some("-C takes CPUs, as in 0,2-3; for the calls and then a summary, use -S".into())
         }
         ErrorKind::UnknownArgument
             if words

@@ -1,6 +1,7 @@
 //! Parsers for the values of flags. They take values as people type and paste them.
 
 use std::ffi::OsStr;
+use std::ops::RangeInclusive;
 
 use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
 use rtrace_beauty::errno_by_name;
@@ -69,6 +70,20 @@ pub fn ids(text: &str) -> Result<List<u32>, &'static str> {
             .ok()
             .filter(|id| (1..=i32::MAX as u32).contains(id))
             .ok_or("an id is a positive number")
+    })
+}
+
+pub fn cpus(text: &str) -> Result<List<RangeInclusive<u32>>, &'static str> {
+    let closed_up: Vec<&str> = text.split('-').map(unpadded).collect();
+    list(&closed_up.join("-"), |word| {
+        let (first, last) = word.split_once('-').unwrap_or((word, word));
+        let number = |text: &str| text.parse::<u16>().ok().map(u32::from);
+        let range = number(first)
+            .zip(number(last))
+            .map(|(first, last)| first..=last);
+        range
+            .filter(|range| !range.is_empty())
+            .ok_or("give CPUs as in 0,2-3")
     })
 }
 

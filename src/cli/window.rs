@@ -28,13 +28,15 @@ pub fn of(flags: &Flags) -> Result<Option<Window>> {
 }
 
 fn switch(flags: &Flags, list: &String) -> Result<Switch> {
-    let events = parse_events(flags, std::slice::from_ref(list))?;
+    let mut events = parse_events(flags, std::slice::from_ref(list))?;
     ensure!(events.signals.is_none(), "a signal cannot turn a switch");
     ensure!(
-        events.syscalls != Selection::NONE,
+        events.syscalls != Selection::NONE || events.tracepoints.names_any(),
         "the list selects nothing"
     );
+    events.tracepoints.narrow();
     Ok(Switch {
         syscalls: events.syscalls,
+        tracepoints: events.tracepoints,
     })
 }

@@ -121,6 +121,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
             threads: Vec::new(),
         },
         content,
+        cpus: Vec::new(),
         filtered_pids: Vec::new(),
         ring_size: None,
         ring_count: None,

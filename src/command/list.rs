@@ -1,29 +1,54 @@
-//! `--list`: the syscalls, their arguments, and how fully each is decoded.
+//! `--list`: the syscalls, their arguments, and how fully each is decoded; and tracepoints with their fields.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use rtrace_beauty::abi::Abi;
+use rtrace_beauty::tracepoint::Tracepoint;
 use rtrace_beauty::{Coverage, Syscall};
 
 use super::replay;
 use crate::arch;
-use crate::select::Selection;
+use crate::capture::bpf::describe_tracepoints;
+use crate::select::{Selection, TracepointPatterns};
 use crate::wire::recording::Reader;
 
-/// Lists the syscalls of the machine that made `recording`, or else those of this one.
-pub fn list(selection: &Selection, recording: Option<&Path>) -> Result<String> {
-    let machine = recording.map_or(Ok(arch::NATIVE), machine_of)?;
+/// Lists the syscalls of the machine that made `recording`, and the tracepoints that it holds. Without
+/// one, it lists those of this machine.
+pub fn list(
+    selection: &Selection,
+    patterns: &TracepointPatterns,
+    recording: Option<&Path>,
+) -> Result<String> {
+    let (machine, tracepoints) = match recording {
+        Some(recording) => contents_of(recording, patterns)?,
+        None => (arch::NATIVE, describe_tracepoints(patterns)?),
+    };
     let mut syscalls: Vec<&Syscall> = selection.syscalls(machine).collect();
     syscalls.sort_by_key(|syscall| syscall.name());
-    Ok(syscalls.into_iter().map(line).collect())
+    let tracepoints = tracepoints.iter().map(|tracepoint| {
+        let fields = Vec::from_iter(tracepoint.field_names()).join(", ");
+        format!("{}({fields})\n", tracepoint.name())
+    });
+    Ok(syscalls.into_iter().map(line).chain(tracepoints).collect())
 }
 
-fn machine_of(recording: &Path) -> Result<Abi> {
+fn contents_of(recording: &Path, patterns: &TracepointPatterns) -> Result<(Abi, Vec<Tracepoint>)> {
     let (name, input) = replay::open(recording)?;
     let (_, info) = Reader::open(input).map_err(|error| anyhow!("{name} {error}"))?;
-    info.machine
-        .with_context(|| format!("{name} is from a kind of machine that only a newer rtrace knows"))
+    let machine = info.machine.with_context(|| {
+        format!("{name} is from a kind of machine that only a newer rtrace knows")
+    })?;
+    let held = info.content.events.tracepoints.iter();
+    if let Some(pattern) = patterns.unmatched(held.clone().map(Tracepoint::name)) {
+        bail!("{name} holds no tracepoint that matches '{pattern}'");
+    }
+    Ok((
+        machine,
+        held.filter(|it| patterns.matches(it.name()))
+            .cloned()
+            .collect(),
+    ))
 }
 
 fn line(syscall: &Syscall) -> String {

@@ -1,6 +1,7 @@
 //! The last words about what a trace lacks.
 
 use crate::notice::notice;
+use crate::report::write::loss::lost_kernel_events;
 use crate::wire::Loss;
 
 /// Says what is missing from the trace, and what to change.
@@ -15,6 +16,9 @@ pub fn report_loss(loss: &Loss, spool_error: Option<&str>) {
             "lost {} operations: {ADVICE}",
             loss.operations
         ));
+    }
+    for (count, _, wording) in lost_kernel_events(loss) {
+        notice(format_args!("lost {count} {wording}: {ADVICE}"));
     }
     if loss.events != 0 {
         notice(format_args!(

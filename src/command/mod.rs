@@ -29,7 +29,7 @@ pub fn run(config: Config, whole_process: Option<WholeProcess>) -> Result<u8> {
             report,
         } => replay::run(&input, &destination, &report)?,
         Action::List(selection, recording) => {
-            print(list::list(&selection, recording.as_deref())?.as_bytes())?;
+            print(list::list(&selection.0, &selection.1, recording.as_deref())?.as_bytes())?;
         }
         Action::Print(text) => print(&text)?,
         Action::Check(backend, attachment) => {

@@ -45,7 +45,7 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     }
     let mut companions: Vec<Box<dyn Companion>> = Vec::new();
     if let Some(options) = stacks {
-        companions.push(Box::new(Stacks::new(options)));
+        companions.push(Box::new(Stacks::new(options, &request.content)));
     }
     if let Some(options) = why {
         companions.push(Box::new(Why::new(options, &request.content, verbose)));

@@ -43,6 +43,16 @@ pub fn check(options: &Options) -> Result<()> {
             || (options.summary.is_none() && !options.tree),
         "summaries and --tree come as text or with --json, not in the perfetto or folded format"
     );
+    let events = &options.events;
+    ensure!(
+        options.can_show_kernel_events()
+            || !(events.tracepoints.names_any() || events.faults.is_some()),
+        "tracepoints and page faults come in the perf, json and perfetto formats only, and not with --tree alone"
+    );
+    ensure!(
+        !events.run_times || !matches!(options.format, Format::Perfetto | Format::Folded),
+        "--sched comes as text or with --json, not in the perfetto or folded format"
+    );
     Patterns::new(&options.paths).map(drop)
 }
 

@@ -8,6 +8,7 @@ use rtrace_beauty::plan;
 use super::{Format, Options, filter, views};
 use crate::select::{Outcome, Selection};
 use crate::wire::Content;
+use crate::wire::kernel_events::KernelEvents;
 
 /// Forks, execs, exits and signals always come, so nothing has to ask for them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -86,7 +87,12 @@ impl Needs {
             cgroups: self.cgroups,
             why: self.why,
             operations: self.calls && !self.why && options.shows_operations(),
-            events: Default::default(),
+            // Only the running kernel can describe the tracepoints, so the caller adds those.
+            events: KernelEvents {
+                faults: options.events.faults.unwrap_or_default(),
+                run_times: options.events.run_times,
+                ..KernelEvents::default()
+            },
             children: options.children,
         }
     }

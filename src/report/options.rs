@@ -4,8 +4,10 @@ use regex::bytes::Regex;
 use rtrace_beauty::{Dialect, SpelledStyle, Spelling, Style};
 
 use super::Expression;
+use crate::select::TracepointPatterns;
 use crate::select::{HighNumbers, Outcome, Selection, Signals};
 use crate::wire::StreamInfo;
+use crate::wire::kernel_events::Faults;
 
 /// The most that can be captured of one buffer.
 pub const LARGEST_STRSIZE: u32 = 65536;
@@ -68,12 +70,23 @@ pub struct Window {
 #[derive(Clone, Debug)]
 pub struct Switch {
     pub syscalls: Selection,
+    pub tracepoints: TracepointPatterns,
+}
+
+/// What is wanted besides calls and operations.
+#[derive(Clone, Debug, Default)]
+pub struct EventOptions {
+    pub tracepoints: TracepointPatterns,
+    /// `None` without `-F`.
+    pub faults: Option<Faults>,
+    pub run_times: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Options {
     pub selection: Selection,
     pub high_numbers: HighNumbers,
+    pub events: EventOptions,
     /// `None` without `-e signal=`.
     pub signals: Option<Signals>,
     /// False under `-qq`.
@@ -123,6 +136,7 @@ impl Default for Options {
         Options {
             selection: Selection::ALL,
             high_numbers: HighNumbers::default(),
+            events: EventOptions::default(),
             signals: None,
             exits: true,
             outcome: Outcome::Any,
@@ -182,6 +196,12 @@ impl Options {
         self.format != Format::Strace
     }
 
+    /// Whether this report has a place for tracepoints and page faults.
+    pub fn can_show_kernel_events(&self) -> bool {
+        !matches!(self.format, Format::Strace | Format::Folded)
+            && (self.shows_calls() || self.summary.is_some())
+    }
+
     /// Unless `-e signal=` asks for them, signals and exits pass no filter that is about calls.
     pub fn shows_signals_and_exits(&self) -> bool {
         self.outcome == Outcome::Any
@@ -196,6 +216,12 @@ impl Options {
     pub fn switches(&self) -> impl Iterator<Item = &Switch> {
         let window = self.window.iter();
         window.flat_map(|window| window.on.iter().chain(&window.off))
+    }
+
+    /// Those of `-e`, and then those of each switch.
+    pub fn tracepoint_patterns(&self) -> impl Iterator<Item = &TracepointPatterns> {
+        let of_switches = self.switches().map(|switch| &switch.tracepoints);
+        [&self.events.tracepoints].into_iter().chain(of_switches)
     }
 
     /// The calls that turn a switch. Every one of them must be captured, whatever its outcome.

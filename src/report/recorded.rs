@@ -6,6 +6,7 @@ use rtrace_beauty::{errno_name, syscall};
 use super::needs::Needs;
 use super::{Options, WhyOptions};
 use crate::select::{FIRST_HIGH_NUMBER, Outcome, Selection};
+use crate::wire::kernel_events::KernelEvents;
 use crate::wire::{Content, StreamInfo};
 
 /// `asked`, with the recording's own options wherever it is silent. The error says what is lacking.
@@ -24,6 +25,9 @@ pub fn options_for_recording(asked: &Options, info: &StreamInfo) -> Result<Optio
     options.stacks |= held.stacks;
     if held.why {
         options.why.get_or_insert(WhyOptions { branches: false });
+    }
+    if options.can_show_kernel_events() && !options.events.tracepoints.is_narrowed() {
+        options.events.faults.get_or_insert(held.events.faults);
     }
     match lack(&options, held, info.machine) {
         Some((what, flags)) => Err(format!("{what}; record again {flags}")),
@@ -66,6 +70,9 @@ fn lack(options: &Options, held: &Content, machine: Option<Abi>) -> Option<(Stri
             return Some((what.into(), "with no filter but -e".into()));
         }
     }
+    if let Some(lack) = lacking_events(options, &held.events) {
+        return Some(lack);
+    }
     if !covers(&held.outcome, &options.outcome) {
         let flag = outcome_flag(&held.outcome);
         return Some(("calls with that outcome".into(), format!("without {flag}")));
@@ -89,6 +96,35 @@ fn lack(options: &Options, held: &Content, machine: Option<Abi>) -> Option<(Stri
         return Some(("cgroups".into(), "with --by cgroup".into()));
     }
     (needs.why && !held.why).then(|| ("the kernel's paths to failures".into(), "with --why".into()))
+}
+
+fn lacking_events(options: &Options, held: &KernelEvents) -> Option<(String, String)> {
+    let names = held.tracepoints.iter().map(|tracepoint| tracepoint.name());
+    let (asked, mut patterns) = (&options.events, options.tracepoint_patterns());
+    if let Some(pattern) = patterns.find_map(|it| it.unmatched(names.clone())) {
+        let what = format!("any tracepoint that matches '{pattern}'");
+        return Some((what, format!("with -e '{pattern}'")));
+    }
+    let faults = asked.faults.unwrap_or_default();
+    let lacks = [
+        (
+            faults.major && !held.faults.major,
+            "major page faults",
+            "with -F all",
+        ),
+        (
+            faults.minor && !held.faults.minor,
+            "minor page faults",
+            "with -F all",
+        ),
+        (
+            asked.run_times && !held.run_times,
+            "run times",
+            "with --sched",
+        ),
+    ];
+    let (_, what, flags) = lacks.into_iter().find(|lack| lack.0)?;
+    Some((what.into(), flags.into()))
 }
 
 fn missing_syscall(asked: &Selection, held: &Selection, machine: Abi) -> Option<&'static str> {

@@ -2,12 +2,14 @@
 
 mod blocked;
 mod copy;
+mod events;
 mod files;
 mod frame;
 mod frame_writer;
 mod go_thread;
 mod goroutine;
 mod jit;
+mod kernel_frames;
 mod memory;
 mod native;
 mod probe;
@@ -26,13 +28,17 @@ use rustc_hash::FxHashSet;
 use crate::capture::bpf::Core;
 use crate::capture::{Companion, StopObserver};
 use crate::notice::notice;
+use crate::wire::Content;
+use crate::wire::kernel_events::KernelEvents;
 use crate::wire::{Head, Record, flag, kind, push_blob};
 use blocked::BlockedThreads;
 use copy::{StackEnds, copy_stacks};
+use events::WaitingFrames;
 use files::Unreadable;
 use frame_writer::FrameWriter;
 use go_thread::GoThread;
 use jit::Jvms;
+use kernel_frames::KernelNames;
 use memory::Memory;
 use native::Binaries;
 use probe::Probe;
@@ -58,10 +64,22 @@ pub enum Unwind {
 pub struct Options {
     pub unwind: Unwind,
     pub max_stack: usize,
+    /// The stacks of calls have the kernel's frames too.
+    pub has_kernel_frames: bool,
+}
+
+/// What the trace asks of this companion.
+struct Wanted {
+    /// False if it only names the code of page faults.
+    unwinds: bool,
+    events: KernelEvents,
 }
 
 pub struct Stacks {
     options: Options,
+    wanted: Wanted,
+    kernel: KernelNames,
+    waiting: WaitingFrames,
     updates: Sender<Update>,
     probe: Option<Probe>,
     processes: Processes,
@@ -77,12 +95,18 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: Options, content: &Content) -> Self {
         Unreadable::forget_reports();
         let (updates, receiver) = mpsc::channel();
         let (binaries, codes, blocked, told, frames) = Default::default();
         Self {
             options,
+            wanted: Wanted {
+                unwinds: content.stacks,
+                events: content.events.clone(),
+            },
+            kernel: KernelNames::default(),
+            waiting: WaitingFrames::default(),
             updates,
             probe: None,
             processes: Processes::new(receiver),
@@ -195,7 +219,12 @@ impl Stacks {
 
 impl Companion for Stacks {
     fn attach(&mut self, core: &Core) -> Result<()> {
-        self.probe = Some(Probe::attach(core, self.options, self.updates.clone())?);
+        self.probe = Some(Probe::attach(
+            core,
+            self.options,
+            &self.wanted,
+            self.updates.clone(),
+        )?);
         Ok(())
     }
 
@@ -205,6 +234,9 @@ impl Companion for Stacks {
 
     fn rewrite(&mut self, record: &Record, out: &mut Vec<u8>) {
         self.processes.advance(record.head.time);
+        if record.head.kind == kind::EXIT {
+            self.waiting.forget(record.head.tid);
+        }
         if record.head.kind == kind::EXIT && record.head.has(flag::LAST_THREAD) {
             self.jvms.push_names(record.head, out);
             self.processes.forget(record.head.pid);
@@ -212,13 +244,16 @@ impl Companion for Stacks {
         match record.head.kind {
             records::PYTHON_CODE => _ = self.add_code(record),
             records::CATCH_UP => {}
+            events::KERNEL_STACK => _ = self.take_kernel_stack(record),
+            events::RAW_FAULT => _ = self.push_fault(record, out),
+            kind::TRACEPOINT => _ = self.push_tracepoint(record, out),
             records::STACK => {
                 if let Some(stack) = RawStack::parse(record) {
                     self.name_frames(&stack, record.head.time, self.options.unwind, None);
-                    self.push_frames(record.head, out);
+                    self.pass_frames_on(record.head, &stack, out);
                 }
             }
-            kind::PENDING => {
+            kind::PENDING if self.wanted.unwinds => {
                 if self.name_frames_in_progress(&record.head).is_some() {
                     self.push_frames(record.head, out);
                 }

@@ -9,12 +9,14 @@ use anyhow::{Context, Result};
 use libbpf_rs::{MapHandle, RingBufferBuilder};
 use nix::sys::signal::SigSet;
 
-use super::Options;
 use super::files::{allow_many_open_files, page_size};
 use super::records::StackSettings;
 use super::spaces::{Update, Watcher};
+use super::{Options, Wanted};
 use crate::capture::bpf::skeletons::stacks::StacksSkelBuilder;
-use crate::capture::bpf::{Core, Link, Program, Programs, TaskWalk, share_core};
+use crate::capture::bpf::{
+    Core, Link, OpenTracepoints, Program, Programs, TaskWalk, attach_to_faults, share_core,
+};
 
 /// How soon the watcher notices that it is no longer wanted.
 const IDLE_CHECK: Duration = Duration::from_millis(500);
@@ -27,14 +29,25 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    pub(super) fn attach(core: &Core, options: Options, updates: Sender<Update>) -> Result<Self> {
-        let loaded = load(core, options)?;
+    pub(super) fn attach(
+        core: &Core,
+        options: Options,
+        wanted: &Wanted,
+        updates: Sender<Update>,
+    ) -> Result<Self> {
+        let loaded = load(core, options, wanted)?;
         let mut links = core.attach_syscall_programs(&loaded.programs)?;
         links.extend(core.attach_operation_programs(&loaded.programs)?);
         links.extend(core.attach_lifecycle_programs(&loaded.programs)?);
         loaded.adopt_spaces.task_walk()?.run()?;
 
         allow_many_open_files();
+        if let Some(program) = &loaded.stack_at_tracepoint {
+            links.extend(OpenTracepoints::open(&wanted.events.tracepoints)?.attach(program)?);
+        }
+        if let Some(program) = &loaded.on_page_fault {
+            links.extend(attach_to_faults(program, wanted.events.faults)?);
+        }
         let watcher = Watcher::new(updates, Some(loaded.interpreters));
         let wanted = watch(loaded.space_changes, watcher).context("cannot watch address spaces")?;
         Ok(Self {
@@ -50,15 +63,21 @@ struct Loaded {
     space_changes: MapHandle,
     adopt_spaces: Program,
     list_blocked: Program,
+    stack_at_tracepoint: Option<Program>,
+    on_page_fault: Option<Program>,
     /// Those that attach to tracepoints.
     programs: Programs,
 }
 
-fn load(core: &Core, options: Options) -> Result<Loaded> {
+fn load(core: &Core, options: Options, wanted: &Wanted) -> Result<Loaded> {
+    let has_tracepoints = wanted.unwinds && !wanted.events.tracepoints.is_empty();
+    let has_faults = wanted.events.faults.any();
     let settings = StackSettings {
         frame_pointers: (options.unwind == super::Unwind::FramePointer).into(),
         max_frames: options.max_stack.try_into().unwrap_or(u32::MAX),
         page_size: page_size(),
+        unwinds: wanted.unwinds.into(),
+        has_kernel_frames: options.has_kernel_frames.into(),
     };
     let mut storage = std::mem::MaybeUninit::uninit();
     let (skeleton, mut programs) = core
@@ -74,6 +93,14 @@ fn load(core: &Core, options: Options) -> Result<Loaded> {
                 &mut progs.submission_stack_raw,
                 &mut progs.submission_stack_classic,
             );
+            progs.stack_at_tracepoint.set_autoload(has_tracepoints);
+            progs.on_page_fault.set_autoload(has_faults);
+            if !wanted.unwinds {
+                progs.stack_at_entry_btf.set_autoload(false);
+                progs.stack_at_entry_classic.set_autoload(false);
+                progs.submission_stack_raw.set_autoload(false);
+                progs.submission_stack_classic.set_autoload(false);
+            }
             core.choose_spares([
                 &mut progs.spare1_space_on_exit,
                 &mut progs.spare2_space_on_exit,
@@ -86,6 +113,12 @@ fn load(core: &Core, options: Options) -> Result<Loaded> {
         space_changes: MapHandle::try_from(&skeleton.maps.space_changes)?,
         adopt_spaces: programs.take(&skeleton.progs.adopt_spaces)?,
         list_blocked: programs.take(&skeleton.progs.list_blocked)?,
+        stack_at_tracepoint: has_tracepoints
+            .then(|| programs.take(&skeleton.progs.stack_at_tracepoint))
+            .transpose()?,
+        on_page_fault: has_faults
+            .then(|| programs.take(&skeleton.progs.on_page_fault))
+            .transpose()?,
         programs,
     })
 }

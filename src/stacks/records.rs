@@ -10,7 +10,7 @@ use crate::wire::Record;
 pub(super) const STACK: u16 = c::stack_record_kind::RECORD_STACK.0 as u16;
 pub(super) const PYTHON_CODE: u16 = c::stack_record_kind::RECORD_PYTHON_CODE.0 as u16;
 /// Only under ptrace. It has no body, and makes the reader apply the updates up to its time.
-pub(super) const CATCH_UP: u16 = PYTHON_CODE + 1;
+pub(super) const CATCH_UP: u16 = c::stack_record_kind::RECORD_CATCH_UP.0 as u16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -18,6 +18,10 @@ pub(super) struct StackSettings {
     pub frame_pointers: u32,
     pub max_frames: u32,
     pub page_size: u64,
+    /// 0 if the programs are loaded only to name the code of page faults.
+    pub unwinds: u32,
+    /// The stacks of calls have the kernel's frames too.
+    pub has_kernel_frames: u32,
 }
 
 pub(super) mod change_kind {
@@ -84,6 +88,12 @@ pub(super) mod stack_flag {
     pub(in crate::stacks) const COPY_SPARED_RING: u32 = stack_flag::STACK_COPY_SPARED_RING.0;
     pub(in crate::stacks) const PYTHON_AT_LIMIT: u32 = stack_flag::STACK_PYTHON_AT_LIMIT.0;
     pub(in crate::stacks) const PYTHON_UNREADABLE: u32 = stack_flag::STACK_PYTHON_UNREADABLE.0;
+    /// It belongs to a tracepoint or a page fault, and not to a call.
+    pub(in crate::stacks) const OF_EVENT: u32 = stack_flag::STACK_OF_EVENT.0;
+    /// The thread entered the kernel by a fault or an interrupt, and not by a syscall.
+    pub(in crate::stacks) const INTERRUPTED: u32 = stack_flag::STACK_INTERRUPTED.0;
+    /// The kernel's frames were sent before it.
+    pub(in crate::stacks) const AFTER_KERNEL: u32 = stack_flag::STACK_AFTER_KERNEL.0;
 }
 
 /// The general registers of this machine by their DWARF numbers, and then the instruction pointer.
@@ -229,7 +239,9 @@ same_layout!(
     StackSettings = stack_settings {
         frame_pointers,
         max_frames,
-        page_size
+        page_size,
+        unwinds,
+        has_kernel_frames
     }
 );
 same_layout!(

@@ -147,7 +147,10 @@ impl<'a> Unwinder<'a, '_> {
         let is_32_bit = self.stack.has(stack_flag::IS_32_BIT);
         let mut at = Position::new(
             Registers::captured(&head.registers, is_32_bit),
-            Pause::Syscall,
+            match self.stack.has(stack_flag::INTERRUPTED) {
+                true => Pause::Signal,
+                false => Pause::Syscall,
+            },
         );
         let abi = at.registers.abi;
         let mut goroutine = Goroutine {

@@ -12,6 +12,7 @@ mod bad_input;
 mod command;
 mod differential;
 mod endings;
+mod events;
 mod everyday;
 mod files;
 mod flags;

@@ -7,6 +7,7 @@ pub mod paths;
 mod signals;
 mod strace_sets;
 mod touched;
+mod tracepoints;
 
 use std::path::Path;
 
@@ -24,6 +25,7 @@ pub use path_patterns::Patterns;
 pub use signals::Signals;
 pub use strace_sets::{Descriptors, StraceSet, strace_signal};
 pub use touched::Touched;
+pub use tracepoints::TracepointPatterns;
 
 /// Per ABI; the last stands for every number beyond it.
 pub const PLAN_SLOTS: usize = 1024;
@@ -229,9 +231,6 @@ fn matcher(word: &str) -> Result<Matcher<'_>> {
             ""
         };
         bail!("-e only selects syscalls and signals, and has no '{qualifier}='{instead}");
-    }
-    if word.contains(':') {
-        bail!("-e takes syscalls by their plain names, and no events such as '{word}'");
     }
     if word.contains(['*', '?', '[', '{']) {
         let glob =

@@ -80,7 +80,7 @@ int adopt_targets(struct bpf_iter__task *ctx)
 		bpf_map_update_elem(&attach_roots, &pid, &root, BPF_ANY);
 	}
 	bpf_loop(MAX_ANCESTORS, check_ancestor, &walk, 0);
-	if (!(settings.everyone ? in_scope(address) : walk.chosen || root) || !(state = create_state(address)))
+	if (!(settings.everyone ? may_be_target(address) : walk.chosen || root) || !(state = create_state(address)))
 		return 0;
 	if (settings.everyone || walk.chosen)
 		state->follow = settings.follow;
@@ -133,7 +133,7 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	compat = in_compat_call(task);
 	plan = find_plan(compat, call_number(regs));
 	if (own->in_call || task->__state == TASK_RUNNING || !inside_call(regs) || !plan ||
-	    !(plan->flags & PLAN_SELECTED))
+	    !(plan->flags & PLAN_SELECTED) || !on_chosen_cpu(own->task))
 		return 0;
 	if (!at_end)
 		own->blocked_since = totals->tracing;

@@ -42,7 +42,7 @@ int on_fork(__u64 *ctx)
 		return 0;
 	address = address_of(child);
 	/* One that comes into scope later is taken in then. */
-	if ((!maker->filter && !in_scope(address)) || !(state = create_state(address)))
+	if ((!maker->filter && !may_be_target(address)) || !(state = create_state(address)))
 		return 0;
 	state->follow = maker->follow;
 	state->exec_id = child->self_exec_id;

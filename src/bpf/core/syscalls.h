@@ -115,8 +115,11 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 	struct task_state *state;
 	__u64 now;
 
-	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED)))
+	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED))) {
+		if (settings.adopts_at_any_call)
+			current_state(task, false);
 		return;
+	}
 	state = current_state(task, false);
 	if (!state || state->mode != TASK_TRACED || !tracing())
 		return;

@@ -122,12 +122,12 @@ GLOBAL int take_current_task(bool at_exec)
 	bool is_command;
 	__u32 tid;
 
-	if (!totals || !(totals->command || (settings.everyone && in_scope(task))))
+	if (!totals || !(totals->command || (settings.everyone && may_be_target(task))))
 		return false;
 	if (!(tid = tid_in_ns(task, settings.pid_ns)))
 		return false;
 	is_command = tid == totals->command;
-	if (!(is_command ? at_exec : settings.everyone && in_scope(task)) || !(state = create_state(task)))
+	if (!(is_command ? at_exec : settings.everyone && may_be_target(task)) || !(state = create_state(task)))
 		return false;
 	if (is_command)
 		totals->command = 0;

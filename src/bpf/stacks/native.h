@@ -141,6 +141,8 @@ static __always_inline void capture_memory(struct scratch *scratch, __u64 *go_th
 
 	scratch->pieces = 0;
 	scratch->copy_room = MAX_COPY;
+	if (stack->flags & STACK_INTERRUPTED)
+		start -= RED_ZONE;
 	if (stack_settings.frame_pointers) {
 		copy_piece(start, at_most(own_stack_size(task, start), LEAF_COPY));
 		return;

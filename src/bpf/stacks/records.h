@@ -16,7 +16,9 @@ enum stack_number {
 	SAMPLES = 16, SAMPLE_SIZE = 256,
 };
 
-enum stack_record_kind { RECORD_STACK = RECORD_STACKS_FIRST, RECORD_PYTHON_CODE };
+enum stack_record_kind {
+	RECORD_STACK = RECORD_STACKS_FIRST, RECORD_PYTHON_CODE, RECORD_CATCH_UP, RECORD_KERNEL_STACK, RECORD_RAW_FAULT,
+};
 
 enum change_kind {
 	CHANGE_ADOPT, CHANGE_FORK, CHANGE_EXEC, CHANGE_END, CHANGE_ROOT, CHANGE_RENEW,
@@ -49,6 +51,9 @@ enum stack_flag {
 	STACK_COPY_SPARED_RING = 8,
 	STACK_PYTHON_AT_LIMIT = 16,
 	STACK_PYTHON_UNREADABLE = 32,
+	STACK_OF_EVENT = 1024,
+	STACK_INTERRUPTED = 2048,
+	STACK_AFTER_KERNEL = 4096,
 };
 
 struct stack_piece {
@@ -113,4 +118,6 @@ struct stack_settings {
 	__u32 frame_pointers;
 	__u32 max_frames;
 	__u64 page_size;
+	__u32 unwinds;
+	__u32 has_kernel_frames;
 };

@@ -137,25 +137,30 @@ static __always_inline struct file_change *get_file_scratch(void)
 	return bpf_map_lookup_elem(&file_scratch, &zero);
 }
 
-/* Nonzero at the end of the path. */
-GLOBAL int add_name(void)
+/* Returns true at the end of the path. `names` has room for PATH_MAX + NAME_SIZE bytes. */
+static __always_inline bool add_name_to(char *names, __u64 *names_size, struct climb *at)
 {
-	struct file_change *file = get_file_scratch();
 	enum climbed climbed;
 	__u64 dentry, size;
 	long length;
 
-	if (!file || (size = file->names_size) >= PATH_MAX)
-		return 1;
-	dentry = file->at.dentry;
-	climbed = climb(&file->at);
+	if ((size = *names_size) >= PATH_MAX)
+		return true;
+	dentry = at->dentry;
+	climbed = climb(at);
 	/* A memfd has a name, but no directory. */
 	if (climbed == CLIMB_NAME || (climbed == CLIMB_DONE && !size)) {
-		length = bpf_probe_read_kernel_str(&file->names[size], NAME_SIZE,
-						   (void *)PEEK(dentry, dentry, d_name.name));
-		file->names_size += length > 0 ? length : 0;
+		length = bpf_probe_read_kernel_str(&names[size], NAME_SIZE, (void *)PEEK(dentry, dentry, d_name.name));
+		*names_size += length > 0 ? length : 0;
 	}
 	return climbed == CLIMB_DONE;
+}
+
+GLOBAL int add_name(void)
+{
+	struct file_change *file = get_file_scratch();
+
+	return !file || add_name_to(file->names, &file->names_size, &file->at);
 }
 
 static long next_name(__u32 index __attribute__((unused)), void *context __attribute__((unused)))

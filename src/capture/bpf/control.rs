@@ -39,6 +39,7 @@ pub struct Settings {
     pub cgroup: u64,
     pub wake_mark: u64,
     pub errnos: [u64; 64],
+    pub cpus: [u64; 64],
     pub pid_ns: u32,
     pub uid: u32,
     pub ring_count: u32,
@@ -53,7 +54,9 @@ pub struct Settings {
     pub measures_cpu_time: u8,
     pub completes_by_entry: u8,
     pub names_cgroups: u8,
-    pub reserved: [u8; 1],
+    pub has_cpus: u8,
+    pub adopts_at_any_call: u8,
+    pub reserved: [u8; 7],
 }
 
 same_layout!(
@@ -62,6 +65,7 @@ same_layout!(
         cgroup,
         wake_mark,
         errnos,
+        cpus,
         pid_ns,
         uid,
         ring_count,
@@ -76,6 +80,8 @@ same_layout!(
         measures_cpu_time,
         completes_by_entry,
         names_cgroups,
+        has_cpus,
+        adopts_at_any_call,
         reserved,
     }
 );
@@ -92,6 +98,9 @@ pub enum Counter {
     LostTasks = offset_of!(c::counters, lost_tasks) as u8,
     LostEvents = offset_of!(c::counters, lost_events) as u8,
     LostOperations = offset_of!(c::counters, lost_operations) as u8,
+    LostTracepoints = offset_of!(c::counters, lost_tracepoints) as u8,
+    LostFaults = offset_of!(c::counters, lost_faults) as u8,
+    SkippedFaults = offset_of!(c::counters, skipped_faults) as u8,
     Operations = offset_of!(c::counters, operations) as u8,
     LiveTasks = offset_of!(c::counters, live_tasks) as u8,
     Adopted = offset_of!(c::counters, adopted) as u8,

@@ -196,9 +196,10 @@ impl Drain {
             calls: self.counters.get(Counter::LostCalls),
             events: self.counters.get(Counter::LostEvents),
             tasks: self.counters.get(Counter::LostTasks),
-            skipped_runs: outbox.skipped_runs,
+            skipped_runs: outbox.skipped_runs + self.counters.get(Counter::SkippedFaults),
             operations: self.counters.get(Counter::LostOperations),
-            ..Loss::default()
+            tracepoints: self.counters.get(Counter::LostTracepoints),
+            page_faults: self.counters.get(Counter::LostFaults),
         };
         self.rings.start_pass();
         if !outbox.start_sent

@@ -124,6 +124,25 @@ impl Program {
         self.link_to(event.as_raw_fd(), sys::BPF_PERF_EVENT)
     }
 
+    /// The program gets `cookie` whenever it runs for this event.
+    pub fn attach_with_cookie(&self, event: BorrowedFd, cookie: u64) -> Result<Link> {
+        let mut options = sys::bpf_link_create_opts {
+            sz: size_of::<sys::bpf_link_create_opts>() as _,
+            ..Default::default()
+        };
+        options.__bindgen_anon_1.perf_event.bpf_cookie = cookie;
+        let (program, event) = (self.fd.as_raw_fd(), event.as_raw_fd());
+        // SAFETY: the options outlive the call, and hold no pointer. The result is a new descriptor.
+        self.linked(unsafe {
+            own_fd(sys::bpf_link_create(
+                program,
+                event,
+                sys::BPF_PERF_EVENT,
+                &options,
+            ))
+        })
+    }
+
     pub fn task_walk(&self) -> Result<TaskWalk> {
         self.link_to(0, sys::BPF_TRACE_ITER).map(TaskWalk)
     }

@@ -1,6 +1,6 @@
 //! The rings' sizes and the programs' settings that follow from a request.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytemuck::Zeroable;
 
 use super::btf::Btf;
@@ -72,8 +72,20 @@ impl Request {
         };
         if let Targets::Everyone { uid, cgroup } = &self.targets {
             settings.everyone = 1;
+            settings.adopts_at_any_call = content.events.any().into();
             settings.uid = uid.unwrap_or(u32::MAX);
             settings.cgroup = cgroup.as_deref().map(cgroup_id).transpose()?.unwrap_or(0);
+        }
+        for &cpu in &self.cpus {
+            let count = libbpf_rs::num_possible_cpus()?.min(64 * settings.cpus.len());
+            let cpu = cpu as usize;
+            ensure!(
+                cpu < count,
+                "-C names CPU {cpu}, and the last is {}",
+                count - 1
+            );
+            settings.cpus[cpu / 64] |= 1 << (cpu % 64);
+            settings.has_cpus = 1;
         }
         Ok(settings)
     }

@@ -7,6 +7,10 @@ pub mod core {
     include!(concat!(env!("OUT_DIR"), "/core.skel.rs"));
 }
 
+pub mod events {
+    include!(concat!(env!("OUT_DIR"), "/events.skel.rs"));
+}
+
 pub mod stacks {
     include!(concat!(env!("OUT_DIR"), "/stacks.skel.rs"));
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::control::*;
 use super::drain::{Control, Drain, Lifetime};
+use super::events::{self, EventPrograms, OpenTracepoints};
 use super::object::{get_value, set_word};
 use super::operations::CONNECT_SECTION;
 use super::program::{Link, Program, TaskWalk};
@@ -23,6 +24,7 @@ use crate::wire::{Loss, StreamInfo};
 pub struct Tracer {
     request: Request,
     loaded: Loaded,
+    event_programs: EventPrograms,
     child: Option<Arc<Child>>,
     counters: Arc<Counters>,
     spool: Arc<Spool>,
@@ -49,6 +51,8 @@ impl Source for Tracer {
         if let Some(child) = &self.child {
             self.counters.set(Counter::Command, child.pid().into());
         }
+        // Before the program for exits, so that a task is still a target at `sched_process_exit`.
+        let tracepoints = OpenTracepoints::open(&self.request.content.events.tracepoints)?;
         self.lifecycle_links = self
             .loaded
             .core
@@ -69,6 +73,12 @@ impl Source for Tracer {
             .attach_syscall_programs(&self.loaded.programs)?;
         let Loaded { core, programs, .. } = &self.loaded;
         let links = core.attach_operation_programs(programs)?;
+        self.lifecycle_links.extend(links);
+        // After a companion's, which sends the stack first.
+        if let Some(program) = &self.event_programs.on_tracepoint {
+            self.lifecycle_links.extend(tracepoints.attach(program)?);
+        }
+        let links = core.attach_lifecycle_programs(&self.event_programs.others)?;
         self.lifecycle_links.extend(links);
         Ok(())
     }
@@ -117,6 +127,7 @@ impl Tracer {
     pub fn load(request: Request, child: Option<Arc<Child>>) -> Result<Tracer> {
         let (loaded, rings) = startup::load(&request)?;
         Ok(Tracer {
+            event_programs: events::load(&loaded.core, &request.content.events)?,
             counters: Arc::new(Counters::new(loaded.core.maps.counters.as_fd())?),
             spool: Arc::new(Spool::new(request.spool_limit)),
             control: Arc::default(),
@@ -165,6 +176,8 @@ impl Tracer {
         const GUARDED: [&str; 2] = ["tp_btf/sched_process_exec", "tp_btf/sched_process_exit"];
         let programs = self.loaded.programs.0.iter();
         let fds = programs
+            .chain(&self.event_programs.on_tracepoint)
+            .chain(&self.event_programs.others.0)
             .filter(|program| !GUARDED.contains(&&*program.section))
             // A softirq makes the kernel skip one copy. Only preemption can make it skip both.
             .filter(|program| program.section != CONNECT_SECTION || self.may_skip_both(program))

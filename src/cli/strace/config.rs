@@ -43,6 +43,7 @@ pub fn live(mut settings: Settings, argv: &[OsString]) -> Result<Live> {
     let request = settings.request(&report, command.is_some())?;
     Ok(Live {
         stacks: request.content.stacks.then_some(stacks::Options {
+            has_kernel_frames: false,
             unwind: Unwind::Dwarf,
             max_stack: report.max_stack,
         }),
@@ -363,6 +364,7 @@ impl Settings {
             },
             seccomp_filter,
             rules,
+            cpus: Vec::new(),
             filtered_pids: Vec::new(),
             ring_size: None,
             ring_count: None,

@@ -14,11 +14,13 @@ use rtrace_beauty::{Dialect, SpelledStyle, Style};
 
 use super::needs::Needs;
 use super::write::call::whole_call;
+use super::write::kernel_event::write_event;
 use super::{Format, Options, strace};
 use crate::select::paths::Resolver;
 use crate::select::{HighNumbers, Outcome, Patterns, Selection};
-use crate::timeline::{CallEvent, Event, KernelEvent};
+use crate::timeline::{CallEvent, Event, KernelEvent, KernelEventKind};
 use crate::wire::frames::{FrameKind, frames};
+use crate::wire::kernel_events::Faults;
 use crate::wire::{Record, StreamInfo};
 use expression::Matcher;
 pub use expression::{BadFilter, Expression};
@@ -59,6 +61,9 @@ pub struct Filter {
     strace: Option<Box<strace::Options>>,
     needs_evidence: bool,
     shows_operations: bool,
+    /// For each of the stream's tracepoints, whether it is shown.
+    tracepoints: Vec<bool>,
+    faults: Faults,
     /// Only where the stream holds children that are not wanted.
     lineage: Option<Lineage>,
     calls_left: u64,
@@ -95,6 +100,13 @@ impl Filter {
             strace: options.strace.clone(),
             needs_evidence: options.why.is_some(),
             shows_operations: options.shows_operations(),
+            tracepoints: (info.content.events.tracepoints.iter())
+                .map(|it| {
+                    options.can_show_kernel_events()
+                        && options.events.tracepoints.matches(it.name())
+                })
+                .collect(),
+            faults: options.events.faults.unwrap_or_default(),
             lineage: (info.content.children && !options.children).then(Lineage::default),
             calls_left: options.max_events.unwrap_or(u64::MAX),
         })
@@ -161,8 +173,18 @@ impl Filter {
             && (self.expression.as_ref()).is_none_or(|it| it.matches_call(event))
     }
 
+    /// The filters that are about calls do not apply.
     fn kernel_event_passes(&mut self, event: &KernelEvent) -> bool {
-        self.is_deep_enough(event.frames)
+        let is_selected = match event.kind {
+            KernelEventKind::Tracepoint(index, _) => self.tracepoints[index],
+            KernelEventKind::PageFault(fault) => self.faults.has(fault.is_major),
+        };
+        is_selected
+            && self
+                .grep
+                .as_mut()
+                .is_none_or(|grep| grep.matches_kernel_event(event))
+            && self.is_deep_enough(event.frames)
             && (self.expression.as_ref()).is_none_or(|it| it.matches_kernel_event(event))
     }
 
@@ -195,6 +217,12 @@ struct Grep {
 }
 
 impl Grep {
+    fn matches_kernel_event(&mut self, event: &KernelEvent) -> bool {
+        self.text.clear();
+        write_event(event, &self.style, &mut self.text);
+        self.regex.is_match(&self.text)
+    }
+
     fn matches(&mut self, event: &CallEvent) -> bool {
         self.text.clear();
         whole_call(event, &self.style, &mut self.text);

@@ -1,7 +1,7 @@
 //! The stretches of a trace that are reported: `-D`, `--switch-on` and `--switch-off`.
 
 use crate::report::{Options, Switch, Window};
-use crate::timeline::{Event, Via};
+use crate::timeline::{Event, KernelEventKind, Via};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -64,6 +64,9 @@ impl Gate {
                 let counts = (event.operation)
                     .is_none_or(|operation| self.sees_operations && operation.via == Via::IoUring);
                 counts && switch.syscalls.selects(&event.call)
+            }
+            Event::Kernel(event) if matches!(event.kind, KernelEventKind::Tracepoint(..)) => {
+                switch.tracepoints.matches(event.name())
             }
             _ => false,
         }

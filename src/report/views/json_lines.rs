@@ -9,6 +9,7 @@ use super::{View, ViewKind, sorted};
 use crate::report::needs::Needs;
 use crate::report::write::call::{json_type, write_call_members, write_task_members};
 use crate::report::write::clock::{Clock, duration};
+use crate::report::write::kernel_event::{type_of, write_event_members};
 use crate::report::write::loss::loss_objects;
 use crate::report::write::status::Status;
 use crate::report::{Format, Options};
@@ -63,6 +64,11 @@ impl View for JsonLines {
     fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
         match event {
             Event::Call(call) => json::line(out, |object| self.call(call, object)),
+            Event::Kernel(event) => json::line(out, |object| {
+                self.write_first_members(type_of(event), Some(event.stamp.time), object);
+                write_task_members(&event.stamp, object);
+                write_event_members(event, &self.options, &self.style, object);
+            }),
             Event::Start { time } => self.clock.start = Some(*time),
             Event::Signal { stamp, info } => json::line(out, |object| {
                 self.write_first_members("signal", Some(stamp.time), object);
@@ -82,7 +88,6 @@ impl View for JsonLines {
             Event::Lost(loss) => loss_objects(loss, out),
             Event::Task { .. }
             | Event::Exec { .. }
-            | Event::Kernel(_)
             | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}

@@ -8,12 +8,14 @@ use super::{View, ViewKind, sorted};
 use crate::report::needs::Needs;
 use crate::report::write::call::{write_injection, write_via};
 use crate::report::write::clock::{Clock, duration};
+use crate::report::write::kernel_event::{stack_of, write_event};
 use crate::report::write::loss::loss_lines;
 use crate::report::write::stack::Stack;
 use crate::report::write::status::Status;
 use crate::report::write::text::Append;
 use crate::report::write::why::write_why_lines;
 use crate::report::{Format, Options};
+use crate::select::Selection;
 use crate::timeline::{CallEvent, Event, Stamp};
 use crate::wire::StreamInfo;
 
@@ -34,12 +36,15 @@ pub const VIEW: ViewKind = ViewKind {
 const PERF_RESULT_COLUMN: usize = 70;
 /// The same, counted from the start of the line.
 const STRACE_RESULT_COLUMN: usize = 40;
+const PERF_FRAME_INDENT: &str = "            ";
 
 pub struct Lines {
     style: SpelledStyle,
     clock: Clock,
     machine: Abi,
     options: Options,
+    /// False in a trace of tracepoints alone, as in perf.
+    has_durations: bool,
     last_task: TaskLabel,
 }
 
@@ -74,6 +79,9 @@ impl Lines {
             clock: Clock::new(info.clock_offset),
             machine: info.signal_abi(),
             options: options.clone(),
+            has_durations: options.selection != Selection::NONE
+                || options.events.faults.is_some_and(|faults| faults.any())
+                || info.content.events.tracepoints.is_empty(),
             last_task: TaskLabel::default(),
         }
     }
@@ -95,6 +103,7 @@ impl Lines {
         }
         match took {
             Some(nanos) => out.text(" (").millis(nanos, 6).text(" ms): "),
+            None if !self.has_durations => out.text(" "),
             None => out.text(" (         ): "),
         };
         out.extend_from_slice(self.last_task.of(stamp, &self.style));
@@ -133,7 +142,7 @@ impl Lines {
             let indent = if self.is_strace() {
                 " > "
             } else {
-                "            "
+                PERF_FRAME_INDENT
             };
             stack.write_lines(self.options.frames, indent, &self.style, out);
         }
@@ -145,6 +154,14 @@ impl View for Lines {
     fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
         match event {
             Event::Call(call) => self.call(call, out),
+            Event::Kernel(event) => {
+                self.prefix(&event.stamp, Some(event.stamp.time), None, out);
+                write_event(event, &self.style, out);
+                out.text("\n");
+                if let Some(stack) = stack_of(event, self.options.stack_limit()) {
+                    stack.write_lines(self.options.frames, PERF_FRAME_INDENT, &self.style, out);
+                }
+            }
             Event::Start { time } => self.clock.start = Some(*time),
             Event::Signal { stamp, info } => {
                 self.prefix(stamp, Some(stamp.time), None, out);
@@ -164,7 +181,6 @@ impl View for Lines {
             Event::Exit { .. }
             | Event::Task { .. }
             | Event::Exec { .. }
-            | Event::Kernel(_)
             | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}

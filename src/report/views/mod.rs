@@ -5,6 +5,7 @@ mod folded;
 mod json_lines;
 mod lines;
 mod perfetto;
+mod run_times;
 mod signals_and_exits;
 mod sorted;
 mod summary;
@@ -19,12 +20,13 @@ use crate::timeline::Event;
 use crate::wire::{Loss, StreamInfo};
 
 /// In the order in which they print.
-const VIEWS: [ViewKind; 8] = [
+const VIEWS: [ViewKind; 9] = [
     lines::VIEW,
     json_lines::VIEW,
     perfetto::VIEW,
     folded::VIEW,
     summary::VIEW,
+    run_times::VIEW,
     tree::VIEW,
     as_strace::lines::VIEW,
     as_strace::table::VIEW,

@@ -14,11 +14,12 @@ use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
 use crate::report::write::call::{row_name, syscall_name, write_call_members};
 use crate::report::write::clock::{Clock, elapsed};
-use crate::report::write::loss::write_possible_loss_members;
+use crate::report::write::kernel_event::{type_of, write_event_members};
+use crate::report::write::loss::{lost_kernel_events, write_possible_loss_members};
 use crate::report::write::status::Status;
 use crate::report::write::text::Append;
 use crate::report::{Format, Options};
-use crate::timeline::{CallEvent, Event, Stamp};
+use crate::timeline::{CallEvent, Event, KernelEvent, Stamp};
 use crate::wire::{Loss, StreamInfo};
 
 pub const VIEW: ViewKind = ViewKind {
@@ -185,6 +186,20 @@ impl Perfetto {
         });
     }
 
+    fn kernel_event(&mut self, event: &KernelEvent, out: &mut Vec<u8>) {
+        let stamp = &event.stamp;
+        self.clock.start.get_or_insert(stamp.time);
+        self.name_track(stamp, out);
+        self.latest = stamp.time;
+        self.add("i", stamp, stamp.time, out, |object| {
+            object.member("cat").text(type_of(event));
+            object.member("name").text(event.name());
+            object
+                .member("args")
+                .object(|args| write_event_members(event, &self.options, &self.style, args));
+        });
+    }
+
     fn call(&mut self, event: &CallEvent, out: &mut Vec<u8>) {
         self.clock
             .start
@@ -208,6 +223,7 @@ impl View for Perfetto {
         self.unfinished.update(event);
         match event {
             Event::Call(call) => self.call(call, out),
+            Event::Kernel(event) => self.kernel_event(event, out),
             Event::Start { time } => _ = self.clock.start.get_or_insert(*time),
             Event::Signal { stamp, info } => {
                 let machine = self.machine;
@@ -236,13 +252,15 @@ impl View for Perfetto {
                         if loss.operations > 0 {
                             args.member("operations").number(loss.operations);
                         }
+                        for (count, member, _) in lost_kernel_events(loss) {
+                            args.member(member).number(count);
+                        }
                         write_possible_loss_members(loss, args);
                     });
                 });
             }
             Event::Task { .. }
             | Event::Exec { .. }
-            | Event::Kernel(_)
             | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}

@@ -174,6 +174,7 @@ impl Processes {
                 self.last_caller = Some(call.stamp.pid);
                 self.with_calls.insert(call.stamp.pid);
             }
+            Event::Kernel(event) => _ = self.with_calls.insert(event.stamp.pid),
             Event::Task {
                 stamp, existing, ..
             } if stamp.tid == stamp.pid => {

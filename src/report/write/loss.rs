@@ -22,6 +22,15 @@ fn possible(loss: &Loss) -> [(u64, &'static str, &'static str); 3] {
     ]
 }
 
+/// The tracepoints and page faults that were lost, if any: the count, JSON member and wording of each.
+pub fn lost_kernel_events(loss: &Loss) -> impl Iterator<Item = (u64, &'static str, &'static str)> {
+    let kinds = [
+        (loss.tracepoints, "tracepoints", "tracepoint hits"),
+        (loss.page_faults, "page_faults", "page faults"),
+    ];
+    kinds.into_iter().filter(|kind| kind.0 > 0)
+}
+
 /// A line for each kind of loss that there was.
 pub fn loss_lines(loss: &Loss, out: &mut Vec<u8>) {
     if loss.calls > 0 {
@@ -31,6 +40,13 @@ pub fn loss_lines(loss: &Loss, out: &mut Vec<u8>) {
         out.text("LOST ")
             .number(loss.operations)
             .text(" operations\n");
+    }
+    for (count, _, wording) in lost_kernel_events(loss) {
+        out.text("LOST ")
+            .number(count)
+            .text(" ")
+            .text(wording)
+            .text("\n");
     }
     for (count, _, wording) in possible(loss).into_iter().filter(|kind| kind.0 > 0) {
         out.text("POSSIBLE LOSS: ")
@@ -63,6 +79,14 @@ pub fn loss_objects(loss: &Loss, out: &mut Vec<u8>) {
         json::line(out, |object| {
             object.member("type").text("lost_operations");
             object.member("operations").number(loss.operations);
+        });
+    }
+    for (count, member, _) in lost_kernel_events(loss) {
+        json::line(out, |object| {
+            object
+                .member("type")
+                .word(|out| _ = out.text("lost_").text(member));
+            object.member(member).number(count);
         });
     }
     if has_possible_loss(loss) {

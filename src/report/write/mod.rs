@@ -4,6 +4,7 @@ pub mod buffer;
 pub mod call;
 pub mod clock;
 pub mod folding;
+pub mod kernel_event;
 pub mod loss;
 mod ownership;
 pub mod stack;

@@ -105,6 +105,11 @@ impl Binary {
         sites.entry(address).or_insert_with(look_up).clone()
     }
 
+    /// The name and the start of the function at `address`, by the symbol tables alone.
+    pub(in crate::stacks) fn symbol_at(&self, address: u64) -> Option<(Rc<str>, u64)> {
+        self.symbolizer.symbol_at(address)
+    }
+
     /// The machine code before and after `address`, from this binary's `file`.
     pub(super) fn code_around(
         &self,

@@ -1,6 +1,7 @@
 //! Names and source lines for the addresses of one binary.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use super::GoFrame;
 use super::demangle::demangle;
@@ -79,7 +80,7 @@ impl Symbolizer {
         // DWARF knows a library's function by its inner name (__GI___open), and a static C++ one
         // without its namespace. The symbol is better, unless it names a clone such as f.part.0.
         if let Some(outermost) = sources.last_mut()
-            && let Some(symbol) = self
+            && let Some((symbol, _)) = self
                 .functions
                 .iter()
                 .find_map(|table| name_at(table, address))
@@ -88,6 +89,14 @@ impl Symbolizer {
             outermost.function = Some(demangle(symbol));
         }
         sources
+    }
+
+    pub(super) fn symbol_at(&self, address: u64) -> Option<(Rc<str>, u64)> {
+        let (name, start) = self
+            .functions
+            .iter()
+            .find_map(|table| name_at(table, address))?;
+        Some((demangle(name), start))
     }
 
     pub(super) fn go_frame(&self, address: u64) -> Option<GoFrame> {
@@ -108,7 +117,8 @@ fn only_functions(mut table: Symbols) -> Symbols {
     table
 }
 
-fn name_at(Symbols { all, names }: &Symbols, address: u64) -> Option<&str> {
+/// Also returns where the function starts.
+fn name_at(Symbols { all, names }: &Symbols, address: u64) -> Option<(&str, u64)> {
     let before = &all[..all.partition_point(|symbol| symbol.address <= address)];
     let start = before.last()?.address;
     let aliases = before
@@ -122,5 +132,8 @@ fn name_at(Symbols { all, names }: &Symbols, address: u64) -> Option<&str> {
             let name = names.of(symbol);
             (!symbol.is_global, name.starts_with(b"_"), name.len(), name)
         })?;
-    str::from_utf8(names.of(public)).ok()?.split('@').next()
+    Some((
+        str::from_utf8(names.of(public)).ok()?.split('@').next()?,
+        start,
+    ))
 }

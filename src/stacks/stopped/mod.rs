@@ -125,7 +125,9 @@ impl Observer {
             None => stack.flags |= stack_flag::MAPPINGS_LOST,
         }
         if let Some((space, memory)) = space.zip(Memory::of(head.tid)) {
-            let Options { unwind, max_stack } = self.options;
+            let Options {
+                unwind, max_stack, ..
+            } = self.options;
             let ends = StackEnds {
                 first_stack: space.first_stack,
                 thread_pointer: registers.thread_pointer,

@@ -1,14 +1,15 @@
-//! The values of `-e`: lists of syscalls, and lists of signals.
+//! The values of `-e`: lists of syscalls and tracepoints, and lists of signals.
 
 use anyhow::{Context, Result, bail, ensure};
 use rtrace_beauty::abi::Abi;
 use rtrace_beauty::syscall;
 
-use super::{FIRST_HIGH_NUMBER, Selection, Signals};
+use super::{FIRST_HIGH_NUMBER, Selection, Signals, TracepointPatterns};
 
 pub struct Events {
     pub syscalls: Selection,
     pub high_numbers: HighNumbers,
+    pub tracepoints: TracepointPatterns,
     /// `None` if no list was of signals.
     pub signals: Option<Signals>,
 }
@@ -29,7 +30,7 @@ impl Events {
         let (mut added, mut removed) = (None, Selection::NONE);
         let (mut added_signals, mut removed_signals) = (None, None);
         let (mut listed_numbers, mut removed_numbers) = (Vec::new(), Vec::new());
-        let mut has_all = false;
+        let (mut has_all, mut tracepoints) = (false, TracepointPatterns::default());
         for value in values {
             let list = List::parse(value)?;
             if list.of_signals {
@@ -46,11 +47,15 @@ impl Events {
             let (set, numbers) = if list.negated {
                 (&mut removed, &mut removed_numbers)
             } else {
+                tracepoints.narrow();
                 (added.get_or_insert(Selection::NONE), &mut listed_numbers)
             };
             for word in list.words {
                 has_all |= word.eq_ignore_ascii_case("all");
                 match number(word)? {
+                    None if TracepointPatterns::is_meant(word) => {
+                        tracepoints.add(word, list.negated)?
+                    }
                     None => set.add(word, named)?,
                     Some(nr) if nr < FIRST_HIGH_NUMBER => set.add_number(nr),
                     Some(nr) => {
@@ -72,6 +77,7 @@ impl Events {
         Ok(Events {
             syscalls,
             high_numbers,
+            tracepoints,
             signals: match removed_signals {
                 Some(removed) => Some(added_signals.unwrap_or(Signals::ALL).without(removed)),
                 None => added_signals,

@@ -36,6 +36,14 @@ impl Summary {
             object.member("type").text("total");
             object.member("calls").number(self.calls);
             object.member("errors").number(self.errors);
+            for (member, count) in [
+                ("tracepoints", self.tracepoints),
+                ("page_faults", self.page_faults),
+            ] {
+                if count > 0 {
+                    object.member(member).number(count);
+                }
+            }
             object.member("in_progress").number(self.in_progress());
             object.member("lost_calls").number(loss.calls);
             if loss.operations > 0 {

@@ -5,10 +5,12 @@ use rtrace_beauty::{When, transfer, write_descriptor};
 
 use super::table::Table;
 use crate::report::write::call::{errno_word, row_name};
+use crate::report::write::kernel_event::stack_of;
 use crate::report::write::stack::Stack;
 use crate::report::{GroupBy, Options};
 use crate::select::paths::{Resolver, file};
 use crate::timeline::CallEvent;
+use crate::timeline::KernelEvent;
 use crate::wire::frames::Frame;
 use crate::wire::{split_pod, until_nul};
 
@@ -123,19 +125,28 @@ impl Keys {
             GroupBy::Stack => {
                 row_name(event, key);
                 key.push(0);
-                let stack = Stack::of(event, Some(self.max_stack));
-                for frame in stack.into_iter().flat_map(Stack::frames) {
-                    // Two calls on one line are one place to the reader.
-                    let offset = if frame.file.is_empty() {
-                        frame.offset
-                    } else {
-                        0
-                    };
-                    Frame { offset, ..frame }.push(key);
-                }
+                push_frames(Stack::of(event, Some(self.max_stack)), key);
             }
         }
         table.add(key, event);
+    }
+
+    /// Returns whether it has a row. It has no path, errno or cgroup.
+    pub fn count_kernel_event(&mut self, event: &KernelEvent, table: &mut Table) -> bool {
+        let key = &mut self.key;
+        key.clear();
+        match self.by {
+            GroupBy::Path | GroupBy::Errno | GroupBy::Cgroup => return false,
+            GroupBy::Thread => key.extend(bytemuck::bytes_of(&[event.stamp.pid, event.stamp.tid])),
+            GroupBy::Syscall | GroupBy::Stack => {}
+        }
+        key.extend(event.name().bytes());
+        if self.by == GroupBy::Stack {
+            key.push(0);
+            push_frames(stack_of(event, Some(self.max_stack)), key);
+        }
+        table.row(key).calls += 1;
+        true
     }
 
     fn count_by_path(&mut self, event: &CallEvent, table: &mut Table) {
@@ -177,5 +188,17 @@ fn describe(call: &Call, fd: i32, describe_all: bool, key: &mut Vec<u8>) {
         (Some(path), _) => key.extend_from_slice(&path),
         (None, Some(other)) if describe_all => write_descriptor(other, key),
         _ => key.extend_from_slice(NOT_A_FILE),
+    }
+}
+
+fn push_frames(stack: Option<Stack>, key: &mut Vec<u8>) {
+    for frame in stack.into_iter().flat_map(Stack::frames) {
+        // Two calls on one line are one place to the reader.
+        let offset = if frame.file.is_empty() {
+            frame.offset
+        } else {
+            0
+        };
+        Frame { offset, ..frame }.push(key);
     }
 }

@@ -19,7 +19,7 @@ use crate::report::late_names::LateNames;
 use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
 use crate::report::{Frames, GroupBy, Options, SummaryOptions};
-use crate::timeline::{Event, Stamp};
+use crate::timeline::{Event, KernelEvent, KernelEventKind, Stamp};
 use crate::wire::{Loss, until_nul};
 use keys::{Keys, Label, Section};
 use stats::Stats;
@@ -49,6 +49,10 @@ pub struct Summary {
     table: Table,
     calls: u64,
     errors: u64,
+    tracepoints: u64,
+    page_faults: u64,
+    /// Of the longest name of a tracepoint that has a row.
+    widest_name: usize,
     unfinished: Unfinished<()>,
     unfinished_operations: usize,
     /// By pid and tid, for the threads that have rows.
@@ -60,6 +64,8 @@ struct Thread {
     /// Its latest.
     comm: Vec<u8>,
     calls: u64,
+    /// Tracepoints and page faults.
+    events: u64,
 }
 
 type Row<'a> = (Label<'a>, &'a Stats);
@@ -74,6 +80,9 @@ impl Summary {
             table: Table::default(),
             calls: 0,
             errors: 0,
+            tracepoints: 0,
+            page_faults: 0,
+            widest_name: 0,
             unfinished: Unfinished::default(),
             unfinished_operations: 0,
             threads: FxHashMap::default(),
@@ -100,6 +109,26 @@ impl Summary {
         calls
     }
 
+    fn count_kernel_event(&mut self, event: &KernelEvent) {
+        match event.kind {
+            KernelEventKind::Tracepoint(..) => self.tracepoints += 1,
+            KernelEventKind::PageFault(_) => self.page_faults += 1,
+        }
+        let overflow = self.table.overflow.calls;
+        if !self.keys.count_kernel_event(event, &mut self.table) {
+            return;
+        }
+        self.widest_name = self.widest_name.max(event.name().len());
+        if self.options.by == GroupBy::Thread && self.table.overflow.calls == overflow {
+            let thread = self
+                .threads
+                .entry((event.stamp.pid, event.stamp.tid))
+                .or_default();
+            thread.events += 1;
+            event.stamp.comm.clone_into(&mut thread.comm);
+        }
+    }
+
     /// The weightiest first, and those of a section together.
     fn rows(&self) -> Vec<Row<'_>> {
         let cgroups = self.calls_by_cgroup();
@@ -109,7 +138,10 @@ impl Summary {
             .collect();
         rows.sort_by_cached_key(|(label, stats)| {
             let weight = match *label {
-                Label::Thread { pid, tid, .. } => [self.threads[&(pid, tid)].calls, 0],
+                Label::Thread { pid, tid, .. } => {
+                    let thread = &self.threads[&(pid, tid)];
+                    [thread.calls + thread.events, 0]
+                }
                 Label::Cgroup { path, .. } => [cgroups[path], 0],
                 Label::Errno(_) => [stats.calls, 0],
                 _ if self.options.by == GroupBy::Path => [stats.read, stats.written],
@@ -135,6 +167,9 @@ impl Summary {
 impl View for Summary {
     fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
         self.unfinished.update(event);
+        if let Event::Kernel(event) = event {
+            return self.count_kernel_event(event);
+        }
         let Event::Call(event) = event else { return };
         if event.in_progress && event.operation.is_some() {
             self.unfinished_operations += 1;

@@ -68,7 +68,16 @@ impl Summary {
             output.write_if_full()?;
         }
         let out = &mut output.buffer;
-        writeln!(out, "\n {} calls, {} errors", self.calls, self.errors)?;
+        write!(out, "\n {} calls, {} errors", self.calls, self.errors)?;
+        for (count, wording) in [
+            (self.tracepoints, "tracepoint hits"),
+            (self.page_faults, "page faults"),
+        ] {
+            if count > 0 {
+                write!(out, ", {count} {wording}")?;
+            }
+        }
+        out.text("\n");
         if let count @ 1.. = self.in_progress() {
             writeln!(out, " not counted: {count} still in progress")?;
         }
@@ -82,22 +91,30 @@ impl Summary {
         cgroups: &FxHashMap<&[u8], u64>,
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
-        let calls = match section {
+        let (calls, events) = match section {
             Section::Thread { tid, pid } => {
                 let thread = &self.threads[&(pid, tid)];
                 out.text("\n ").escaped(&thread.comm, &self.style);
                 write!(out, " ({tid})")?;
-                thread.calls
+                (thread.calls, thread.events)
             }
             Section::Cgroup(path) => {
                 let shown = if path.is_empty() { b"(unknown)" } else { path };
                 out.text("\n cgroup ").escaped(shown, &self.style);
-                cgroups[path]
+                (cgroups[path], 0)
             }
             Section::Whole => return Ok(()),
         };
-        let share = 100.0 * calls as f64 / self.calls as f64;
-        writeln!(out, ", {calls} calls, {share:.1}%")
+        let all = match section {
+            Section::Thread { .. } => self.calls + self.tracepoints + self.page_faults,
+            _ => self.calls,
+        };
+        let share = 100.0 * (calls + events) as f64 / all as f64;
+        write!(out, ", {calls} calls")?;
+        if events > 0 {
+            write!(out, ", {events} events")?;
+        }
+        writeln!(out, ", {share:.1}%")
     }
 
     fn write_heading(&self, out: &mut Vec<u8>) -> io::Result<()> {
@@ -113,7 +130,7 @@ impl Summary {
         )?;
         self.write_line("", COLUMNS.map(|column| column.1.into()), out)?;
         self.write_line(
-            &"-".repeat(NAME_WIDTH),
+            &"-".repeat(NAME_WIDTH.max(self.widest_name)),
             COLUMNS.map(|column| "-".repeat(column.2)),
             out,
         )
@@ -164,7 +181,7 @@ impl Summary {
             COLUMNS.len() - 2
         };
         if !by_path {
-            write!(out, "   {name:NAME_WIDTH$}")?;
+            write!(out, "   {name:0$}", NAME_WIDTH.max(self.widest_name))?;
         }
         for (cell, (_, _, width)) in cells.iter().zip(COLUMNS).take(shown) {
             write!(out, " {cell:>width$}")?;

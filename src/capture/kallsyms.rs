@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::wire::evidence::{Symbol, Symbols};
 
-pub(in crate::why) fn read_symbols() -> Result<Symbols> {
+pub fn read_symbols() -> Result<Symbols> {
     let text = std::fs::read("/proc/kallsyms").context("cannot read /proc/kallsyms")?;
     let symbols = parse_kallsyms(&String::from_utf8_lossy(&text));
     ensure!(
@@ -15,7 +15,7 @@ pub(in crate::why) fn read_symbols() -> Result<Symbols> {
 }
 
 /// Reads the text symbols of kallsyms, whose lines are `ADDRESS TYPE NAME[\t[MODULE]]`.
-pub(in crate::why) fn parse_kallsyms(kallsyms: &str) -> Symbols {
+pub fn parse_kallsyms(kallsyms: &str) -> Symbols {
     let parse = |line: &str| {
         if !matches!(line.as_bytes().get(17)?, b't' | b'T' | b'w' | b'W') {
             return None;

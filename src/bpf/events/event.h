@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What tracepoints and page faults share. Their programs cannot be preempted, and never nest on a CPU. */
+#pragma once
+
+#include "../ring.h"
+#include "../scope.h"
+#include "records.h"
+
+/* The task's state, if its events are wanted. Those of a launched command begin with its new program. */
+static __always_inline struct task_state *event_state(struct task_struct *task)
+{
+	struct task_state *state = traced_state(task);
+
+	if (!state || !tracing() || !in_scope(state->task))
+		return NULL;
+	return state->launching && state->exec_id == task->self_exec_id ? NULL : state;
+}
+
+/* Numbers the event, and starts the trace's clock if nothing else has. */
+static __always_inline void fill_event_head(struct record_head *head, __u16 kind, struct task_state *state,
+					    struct task_struct *task)
+{
+	struct counters *totals = get_counters();
+
+	fill_head(head, kind, state, task);
+	head->seq = state->events++;
+	if (!totals)
+		return;
+	if (!totals->first_entry)
+		__sync_val_compare_and_swap(&totals->first_entry, 0, head->time);
+	/* Another CPU has just won the race to start it. */
+	if (head->time < totals->first_entry)
+		head->time = totals->first_entry;
+}
