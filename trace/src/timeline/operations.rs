@@ -387,7 +387,7 @@ mod tests {
     use crate::wire::arguments::{ArgumentHead, SOURCE_BITS};
     use crate::wire::{kind, push_record, records};
 
-    const DATA: [u8; 1 << 18] = [0; _];
+    static DATA: [u8; 1 << 18] = [0; _];
     const TOO_MANY: u32 = (OPERATION_MEMORY / DATA.len()) as u32 + 10;
 
     /// How many are shown and lost, if only the first and the last of these requests complete.
