@@ -154,6 +154,7 @@ impl Descriptors {
 mod tests {
     use super::*;
 
+    #[cfg(target_arch = "x86_64")]
     fn names(text: &str, abi: Abi) -> Vec<&'static str> {
         let selection = Selection::from_strace(text).unwrap();
         selection.syscalls(abi).map(Syscall::name).collect()
