@@ -14,6 +14,7 @@ pub static ROWS: &[Row] = &[
     row("mkdir rmdir link unlink rename chdir chroot", FILE, &[]),
     row("mkdirat renameat", DESC | FILE, &[]),
     row("fchdir", DESC, &[]),
+    row("fchroot", DESC, &[FD, HEX]).partial("strace 7.2 does not know its name"),
     row("mknod", FILE, &[PATH, FILE_MODE, &device_if_special(1)]),
     row("mknodat", DESC | FILE, &[DIRFD, AUTO, FILE_MODE, &device_if_special(2)]),
     row("linkat", DESC | FILE, &[DIRFD, AUTO, DIRFD, AUTO, AT]),

@@ -389,6 +389,7 @@ pub static X86_64: &[Signature] = &[
     Signature { nr: 469, name: "file_setattr", entry_point: "file_setattr", params: &[Param { name: "dfd", c_type: "int" }, Param { name: "filename", c_type: "const char *" }, Param { name: "ufattr", c_type: "struct file_attr *" }, Param { name: "usize", c_type: "size_t" }, Param { name: "at_flags", c_type: "unsigned int" }] },
     Signature { nr: 470, name: "listns", entry_point: "listns", params: &[Param { name: "req", c_type: "const struct ns_id_req *" }, Param { name: "ns_ids", c_type: "u64 *" }, Param { name: "nr_ns_ids", c_type: "size_t" }, Param { name: "flags", c_type: "unsigned int" }] },
     Signature { nr: 471, name: "rseq_slice_yield", entry_point: "rseq_slice_yield", params: &[] },
+    Signature { nr: 472, name: "fchroot", entry_point: "fchroot", params: &[Param { name: "fd", c_type: "int" }, Param { name: "flags", c_type: "unsigned int" }] },
 ];
 
 /// Sorted by number.
@@ -854,6 +855,7 @@ pub static I386: &[Signature] = &[
     Signature { nr: 469, name: "file_setattr", entry_point: "file_setattr", params: &[Param { name: "dfd", c_type: "int" }, Param { name: "filename", c_type: "const char *" }, Param { name: "ufattr", c_type: "struct file_attr *" }, Param { name: "usize", c_type: "size_t" }, Param { name: "at_flags", c_type: "unsigned int" }] },
     Signature { nr: 470, name: "listns", entry_point: "listns", params: &[Param { name: "req", c_type: "const struct ns_id_req *" }, Param { name: "ns_ids", c_type: "u64 *" }, Param { name: "nr_ns_ids", c_type: "size_t" }, Param { name: "flags", c_type: "unsigned int" }] },
     Signature { nr: 471, name: "rseq_slice_yield", entry_point: "rseq_slice_yield", params: &[] },
+    Signature { nr: 472, name: "fchroot", entry_point: "fchroot", params: &[Param { name: "fd", c_type: "int" }, Param { name: "flags", c_type: "unsigned int" }] },
 ];
 
 /// Sorted by number.
@@ -1185,6 +1187,7 @@ pub static AARCH64: &[Signature] = &[
     Signature { nr: 469, name: "file_setattr", entry_point: "file_setattr", params: &[Param { name: "dfd", c_type: "int" }, Param { name: "filename", c_type: "const char *" }, Param { name: "ufattr", c_type: "struct file_attr *" }, Param { name: "usize", c_type: "size_t" }, Param { name: "at_flags", c_type: "unsigned int" }] },
     Signature { nr: 470, name: "listns", entry_point: "listns", params: &[Param { name: "req", c_type: "const struct ns_id_req *" }, Param { name: "ns_ids", c_type: "u64 *" }, Param { name: "nr_ns_ids", c_type: "size_t" }, Param { name: "flags", c_type: "unsigned int" }] },
     Signature { nr: 471, name: "rseq_slice_yield", entry_point: "rseq_slice_yield", params: &[] },
+    Signature { nr: 472, name: "fchroot", entry_point: "fchroot", params: &[Param { name: "fd", c_type: "int" }, Param { name: "flags", c_type: "unsigned int" }] },
 ];
 
 /// Sorted by number.
@@ -1613,6 +1616,7 @@ pub static ARM: &[Signature] = &[
     Signature { nr: 469, name: "file_setattr", entry_point: "file_setattr", params: &[Param { name: "dfd", c_type: "int" }, Param { name: "filename", c_type: "const char *" }, Param { name: "ufattr", c_type: "struct file_attr *" }, Param { name: "usize", c_type: "size_t" }, Param { name: "at_flags", c_type: "unsigned int" }] },
     Signature { nr: 470, name: "listns", entry_point: "listns", params: &[Param { name: "req", c_type: "const struct ns_id_req *" }, Param { name: "ns_ids", c_type: "u64 *" }, Param { name: "nr_ns_ids", c_type: "size_t" }, Param { name: "flags", c_type: "unsigned int" }] },
     Signature { nr: 471, name: "rseq_slice_yield", entry_point: "rseq_slice_yield", params: &[] },
+    Signature { nr: 472, name: "fchroot", entry_point: "fchroot", params: &[Param { name: "fd", c_type: "int" }, Param { name: "flags", c_type: "unsigned int" }] },
     Signature { nr: 983041, name: "breakpoint", entry_point: "arm_breakpoint", params: &[] },
     Signature { nr: 983042, name: "cacheflush", entry_point: "arm_cacheflush", params: &[Param { name: "start", c_type: "unsigned long" }, Param { name: "end", c_type: "unsigned long" }, Param { name: "flags", c_type: "int" }] },
     Signature { nr: 983043, name: "usr26", entry_point: "arm_usr26", params: &[] },

@@ -95,8 +95,8 @@ static __always_inline enum call_role role_of(bool compat, __s32 nr)
 		return ROLE_MAPS_INDIRECTLY;
 	if (BY_ARCH(compat && nr == 117, false)) /* ipc of i386 */
 		return ROLE_MAY_ATTACH;
-	/* pivot_root, chroot, unshare, setns */
-	if (IS(155, 217, 41, 218) || IS(161, 61, 51, 61) || IS(272, 310, 97, 337) || IS(308, 346, 268, 375))
+	/* pivot_root, chroot, unshare, setns, fchroot */
+	if (IS(155, 217, 41, 218) || IS(161, 61, 51, 61) || IS(272, 310, 97, 337) || IS(308, 346, 268, 375) || nr == 472)
 		return ROLE_CHANGES_ROOT;
 	if (IS(59, 11, 221, 11) || IS(322, 358, 281, 387) || BY_ARCH(nr == X32_EXECVE, false)) /* execve, execveat */
 		return ROLE_EXECS;

@@ -46,7 +46,7 @@ fn effect_of(abi: Abi, nr: i32) -> Effect {
         "execve" | "execveat" | "exit" | "exit_group" | "sigreturn" | "rt_sigreturn" => {
             Effect::LeavesStack
         }
-        "chroot" | "pivot_root" | "setns" | "unshare" => Effect::MayChangeRoot,
+        "chroot" | "fchroot" | "pivot_root" | "setns" | "unshare" => Effect::MayChangeRoot,
         "seccomp" | "prctl" => Effect::MayAddFilter,
         _ => Effect::None,
     }

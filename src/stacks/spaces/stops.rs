@@ -51,7 +51,7 @@ fn role(abi: Abi, nr: i32) -> Option<Role> {
         "mremap" => Role::Remaps,
         "personality" => Role::SetsPersonality,
         "mprotect" | "pkey_mprotect" => Role::Protects,
-        "chroot" | "pivot_root" | "setns" | "unshare" => Role::ChangesRoot,
+        "chroot" | "fchroot" | "pivot_root" | "setns" | "unshare" => Role::ChangesRoot,
         _ => return None,
     })
 }
