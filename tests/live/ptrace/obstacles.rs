@@ -38,12 +38,12 @@ fn a_seccomp_profile_that_denies_only_the_quick_way_to_read_memory() {
 under_ptrace!(an_undumpable_process_is_said_to_hide_its_arguments);
 fn an_undumpable_process_is_said_to_hide_its_arguments() {
     let command = [fixture("endings"), "kill_process".into()];
-    let Trace { text, outcome } = Tracer::launch(&["-e", "rmdir"], &command).finish();
+    let Trace { text, outcome } = Tracer::launch(&["-e", "chdir"], &command).finish();
     assert_lines_in_order(
         &text,
-        &["rmdir(pathname: `#`) = ?", "+++ killed by SIGSYS`*`"],
+        &["chdir(filename: `#`) = ?", "+++ killed by SIGSYS`*`"],
     );
-    assert_eq!(text.matches("rmdir(").count(), 1, "{text}");
+    assert_eq!(text.matches("chdir(").count(), 1, "{text}");
     assert_line(&outcome.stderr, "rtrace: `*`undumpable`*`");
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
 }
