@@ -77,16 +77,19 @@ fn a_name_that_only_arm_has_is_for_recordings_alone() {
 #[cfg(target_arch = "aarch64")]
 #[test]
 fn a_worker_of_the_kernel_is_in_no_call() {
+    let program = fixture("vhost_owner");
     if !in_guest("6.12", &[]) {
         return;
     }
-    shell("modprobe vhost_vsock").success();
-    let mut owner = Running::start(&mut std::process::Command::new(fixture("vhost_owner")));
+    run(std::process::Command::new("modprobe").arg("vhost_vsock")).success();
+    let mut owner = Running::start(&mut std::process::Command::new(program));
     owner.wait_for("ready");
     let pid = owner.pid().to_string();
     wait_until("both threads sleep", || {
-        let states = shell(&format!("cat /proc/{pid}/task/*/stat")).stdout;
-        states.matches(") S ").count() == 2
+        let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+        let states =
+            tasks.map(|task| std::fs::read_to_string(task.unwrap().path().join("stat")).unwrap());
+        states.filter(|state| state.contains(") S ")).count() == 2
     });
     let text = Tracer::attach(&["-p", &pid]).interrupt().text;
     assert_line(&text, "read(fd: 0, `*`) ...");
