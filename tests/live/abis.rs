@@ -18,6 +18,9 @@ fn programs() -> [String; 2] {
 
 under_both!(an_exec_into_the_other_abi_returns);
 fn an_exec_into_the_other_abi_returns() {
+    if !runs_32_bit_programs() {
+        return;
+    }
     for (name, count) in [("execve", 3), ("execveat", 2)] {
         let text = crossings(name);
         let returned = matching_lines(&text, &format!("{name}(`*`) = 0"));
@@ -27,6 +30,9 @@ fn an_exec_into_the_other_abi_returns() {
 
 under_both!(an_exec_is_not_taken_for_the_call_that_has_its_number_in_the_other_abi);
 fn an_exec_is_not_taken_for_the_call_that_has_its_number_in_the_other_abi() {
+    if !runs_32_bit_programs() {
+        return;
+    }
     let text = crossings("fcntl64,socket,listxattr,387,oldolduname,timerfd_create");
     assert!(matching_lines(&text, "`.*\\) +=.*`").is_empty(), "{text}");
     assert_line(&text, "+++ exited with 0 +++");
@@ -34,6 +40,9 @@ fn an_exec_is_not_taken_for_the_call_that_has_its_number_in_the_other_abi() {
 
 under_both!(a_call_that_seccomp_traps_has_no_result);
 fn a_call_that_seccomp_traps_has_no_result() {
+    if !runs_32_bit_programs() {
+        return;
+    }
     for program in programs() {
         let text = trace(&["-e", "chdir"], &[program]).text;
         let signal = "--- SIGSYS `*`.si_syscall: chdir, `*`";
@@ -45,6 +54,9 @@ fn a_call_that_seccomp_traps_has_no_result() {
 under_both!(a_private_call_of_32_bit_arm_is_selected_by_its_name);
 #[cfg(target_arch = "aarch64")]
 fn a_private_call_of_32_bit_arm_is_selected_by_its_name() {
+    if !runs_32_bit_programs() {
+        return;
+    }
     let [narrow, _] = programs();
     let text = trace(&["--json", "-e", "set_tls"], &[&narrow]).text;
     let mut calls = json_lines(&text);

@@ -8,8 +8,8 @@ use nix::unistd::Pid;
 
 use crate::support::{
     Backend, Outcome, Running, Trace, Tracer, as_user, assert_line, assert_lines_in_order, compile,
-    fixture, json_lines, matching_lines, privileged_shell, repository, rtrace, run, scratch, shell,
-    trace, wait_until,
+    fixture, json_lines, matching_lines, privileged_shell, repository, rtrace, run,
+    runs_32_bit_programs, scratch, shell, trace, wait_until,
 };
 
 const FOR_EVER: &str = "fsync:delay=10h";
@@ -210,6 +210,9 @@ fn a_path_in_a_chroot_goes_by_both_its_names() {
 
 #[test]
 fn calls_of_32_bits_and_socketcall() {
+    if !runs_32_bit_programs() {
+        return;
+    }
     let rules = [
         "connect:error=ECONNREFUSED:path=absent",
         "mkdir:error=EDQUOT:path=absent",

@@ -2,7 +2,8 @@
 
 use crate::support::{
     PAUSE, Trace, Tracer, VFORK, assert_line, assert_lines_in_order, compile, fixture, json_lines,
-    mark, marks, matching_lines, on_x86_or_arm, privileged_shell, repository, trace, under_both,
+    mark, marks, matching_lines, on_x86_or_arm, privileged_shell, repository, runs_32_bit_programs,
+    trace, under_both,
 };
 
 fn launch(flags: &[&str], life: &str) -> Tracer {
@@ -222,6 +223,9 @@ fn children_that_are_killed_at_any_moment() {
 }
 
 pub fn assert_execs_between_32_and_64_bits_are_followed(flags: &[&str]) {
+    if !runs_32_bit_programs() {
+        return;
+    }
     let source = repository().join("tests/fixtures/relay.c");
     let [narrow, wide] = ["-m32", "-m64"].map(|width| compile(&source, &[width]));
     let [narrow, wide] = [&narrow, &wide].map(|path| path.to_str().unwrap());

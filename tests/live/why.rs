@@ -148,6 +148,7 @@ fn probes_name_the_origins_on_arm64() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its 6.12 has no kprobe.multi")]
 fn kprobe_multi_names_the_origins_in_linux_6_12() {
     let Some(fixture) = failures_in_guest("6.12") else {
         return;
@@ -254,6 +255,7 @@ fn kprobe_multi_names_the_origins_and_bears_preemption_in_linux_7_3() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its 6.1 has no fentry")]
 fn fentry_bears_preemption_in_a_real_time_linux_6_1() {
     let preempted = static_fixture("why_preempted.c");
     if in_guest("6.1-rt", &[]) {
@@ -322,6 +324,7 @@ fn reports_are_right_or_admit_a_gap(fixture: &Path, rival: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its 6.1 has no fentry")]
 fn fentry_names_the_origins_in_linux_6_1() {
     let Some(fixture) = failures_in_guest("6.1") else {
         return;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use crate::support::{compile, kernel_version, repository};
+use crate::support::{compile, kernel_version, repository, runs_32_bit_programs};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -52,6 +52,7 @@ impl Case {
         cases.retain(|case| wanted.split(' ').any(|word| case.name.starts_with(word)));
         assert!(!cases.is_empty(), "no case starts with '{wanted}'");
         cases.retain(Self::is_for_this_architecture);
+        cases.retain(|case| !case.is_32_bit() || runs_32_bit_programs());
         cases.retain(|case| {
             case.directive("needs")
                 .first()

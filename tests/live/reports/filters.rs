@@ -1,5 +1,5 @@
 use super::objects;
-use crate::support::{rtrace, run, under_both};
+use crate::support::{MKDIR, rtrace, run, under_both};
 
 const WORK: [&str; 3] = [
     "sh",
@@ -9,7 +9,7 @@ const WORK: [&str; 3] = [
 
 /// The directories of `WORK` whose making passes `flags`. A summary must count the same.
 fn made(flags: &[&str]) -> String {
-    let flags = [flags, &["-e", "mkdir"]].concat();
+    let flags = [flags, &["-e", MKDIR]].concat();
     let calls = objects("syscall", &flags, &WORK);
     let total = objects("total", &[&flags[..], &["-s"]].concat(), &WORK);
     assert_eq!(total[0]["calls"], calls.len(), "{flags:?}");
@@ -58,7 +58,7 @@ fn what_cannot_work_is_a_usage_error() {
 
 under_both!(a_count_of_calls_ends_the_tree);
 fn a_count_of_calls_ends_the_tree() {
-    let flags = ["--tree", "-e", "mkdir", "--max-events", "1"];
+    let flags = ["--tree", "-e", MKDIR, "--max-events", "1"];
     // The shell and its first child.
     assert_eq!(objects("process", &flags, &WORK).len(), 2);
 }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::native::build;
 use super::{FLAGS, Stack, by_mark, pass_gate};
 use crate::support::{
-    Running, Tracer, as_user, json_lines, run, scratch, trace, under_both, under_ptrace,
+    ACCESS, Running, Tracer, as_user, json_lines, run, scratch, trace, under_both, under_ptrace,
 };
 
 /// Runs `elusive.c` on a copy of a library in `directory`.
@@ -53,7 +53,7 @@ under_ptrace!(a_process_that_is_not_dumpable_gets_a_notice_and_a_cut_stack);
 fn a_process_that_is_not_dumpable_gets_a_notice_and_a_cut_stack() {
     let trace = trace(&FLAGS, &command("undumpable", &scratch()));
     let calls = json_lines(&trace.text);
-    let stack = Stack::of(calls.iter().rfind(|call| call["name"] == "access").unwrap());
+    let stack = Stack::of(calls.iter().rfind(|call| call["name"] == ACCESS).unwrap());
     assert_eq!(
         (stack.frames.len(), stack.cut.as_deref()),
         (1, Some("the stack could not be read"))

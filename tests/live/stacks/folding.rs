@@ -4,11 +4,11 @@ use std::process::Command;
 
 use super::{line_of, source};
 use crate::support::{
-    Terminal, cannot_run, json_lines, program, rtrace, run, scratch, trace, under_both,
+    ACCESS, Terminal, cannot_run, json_lines, program, rtrace, run, scratch, trace, under_both,
 };
 
 const PYTHON: &str = "/usr/bin/python3";
-const MARKED: [&str; 5] = ["-qq", "-e", "access,openat", "-P", "/rtrace-mark"];
+const MARKED: [&str; 5] = ["-qq", "-e", "access,faccessat,openat", "-P", "/rtrace-mark"];
 
 /// The lines under the first call.
 fn stack_lines(text: &str) -> Vec<&str> {
@@ -36,7 +36,7 @@ fn a_flask_request_shows_the_two_frames_of_its_view() {
     let (directory, shop) = (scratch(), source("shop.py"));
     let recording = directory.path().join("run");
     run(rtrace()
-        .args(["-k", "-e", "access,accept4", "--record"])
+        .args(["-k", "-e", "access,faccessat,accept4", "--record"])
         .arg(&recording)
         .arg(PYTHON)
         .arg(&shop))
@@ -118,7 +118,7 @@ fn only_a_terminal_folds_unasked() {
     let mut is_folded = |flags: &str, end: &str| {
         let script = "__import__('posix').access('/rtrace-mark', 0)";
         let line = format!(
-            r#"$RTRACE -k -e access -P /rtrace-mark {flags} {PYTHON} -IS -c "{script}" {end}"#
+            r#"$RTRACE -k -e {ACCESS} -P /rtrace-mark {flags} {PYTHON} -IS -c "{script}" {end}"#
         );
         terminal.enter(&line).expect("ENOENT");
         let shown = terminal.expect_prompt();

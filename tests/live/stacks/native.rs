@@ -10,9 +10,12 @@ use super::{
     FLAGS, GATE, Stack, by_mark, in_container, line_of, marked, pass_gate_unwatched, source, stacks,
 };
 use crate::support::{
-    Backend, Running, Terminal, Tracer, as_user, compile, in_guest, json_lines, rtrace, run,
-    scratch, trace, under_both, under_ptrace, wait_until,
+    Backend, Running, Terminal, Tracer, as_user, compile, in_guest, json_lines, on_x86_or_arm,
+    rtrace, run, scratch, trace, under_both, under_ptrace, wait_until,
 };
+
+/// 32-bit Arm code is not unwound.
+const UNWOUND_WIDTHS: &[&str] = on_x86_or_arm(&["-m64", "-m32"], &["-m64"]);
 
 pub(super) fn build(name: &str, more: &[&str]) -> PathBuf {
     compile(
@@ -198,7 +201,9 @@ fn every_shape_of_stack_unwinds_without_frame_pointers() {
     assert_shapes(&[]);
 }
 
+#[cfg(target_arch = "x86_64")]
 under_both!(and_in_a_32_bit_program);
+#[cfg(target_arch = "x86_64")]
 fn and_in_a_32_bit_program() {
     assert_shapes(&["-m32"]);
 }
@@ -224,7 +229,7 @@ fn and_on_the_oldest_kernel() {
 
 under_both!(frame_pointers_reach_further_than_a_copy_of_the_stack);
 fn frame_pointers_reach_further_than_a_copy_of_the_stack() {
-    for width in ["-m64", "-m32"] {
+    for width in UNWOUND_WIDTHS {
         let program = build("shapes.c", &["-fno-omit-frame-pointer", width]);
         let stacks = by_mark(&trace(
             &["--call-graph", "fp", "--json", "-e", "access,faccessat"],
@@ -372,7 +377,7 @@ fn a_library_is_named_after_a_flood_of_mappings() {
 
 under_both!(a_launched_call_that_blocks_has_its_stack_before_it_returns);
 fn a_launched_call_that_blocks_has_its_stack_before_it_returns() {
-    for width in ["-m64", "-m32"] {
+    for width in UNWOUND_WIDTHS {
         // Only a terminal is shown calls that have yet to return.
         let mut terminal = Terminal::open();
         let program = build("gated.c", &[width]);

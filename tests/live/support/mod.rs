@@ -14,7 +14,9 @@ mod tasks;
 mod terminal;
 mod trace;
 
-pub use architecture::{PAUSE, PLAIN_FORK, VFORK, on_x86_or_arm};
+pub use architecture::{
+    ACCESS, MKDIR, PAUSE, PLAIN_FORK, VFORK, on_x86_or_arm, runs_32_bit_programs,
+};
 pub use backend::{Backend, NOBODY, as_user};
 pub(crate) use backend::{under_both, under_ptrace};
 pub use fixture::{compile, fixture, repository};

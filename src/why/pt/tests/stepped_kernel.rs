@@ -121,6 +121,7 @@ fn decoded(evidence: &[u8]) -> Vec<u64> {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "it steps an x86-64 guest")]
 fn a_synthetic_trace_of_a_real_kernel_gives_its_instructions_and_the_origins_of_the_probes() {
     if Command::new("qemu-system-x86_64")
         .arg("--version")
