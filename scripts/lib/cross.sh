@@ -14,7 +14,7 @@ unpack_cross_compiler() (
     cd "$directory/apt" || exit
     cp -rs "/usr/$triple" ../usr
     cp -rs "/usr/lib/gcc-cross/$triple" ../usr/lib/gcc-cross
-    apt-get -qq -o APT::Sandbox::User="$(id -un)" download {cpp,gcc,g++}"-$version-$triple" >&2
+    in_turn apt-get -qq -o APT::Sandbox::User="$(id -un)" download {cpp,gcc,g++}"-$version-$triple" >&2
     unpack_downloads ..
     for tool in gcc g++; do ln -s "../usr/bin/$triple-$tool-$version" "../bin/$tool"; done
     rm -rf "$directory/apt"
@@ -74,7 +74,7 @@ need_arm64_toolchain() {
     version=$(rustc --version | cut -d' ' -f2)
     local sysroot=$cache/rust-std-$version-arm64
     if [[ ! -d $(rustc --print target-libdir --target "$arm64_triple") ]] &&
-        { [[ -e $sysroot/ready ]] || ! rustup target add "$arm64_triple" &>/dev/null; }; then
+        { [[ -e $sysroot/ready ]] || ! in_turn rustup target add "$arm64_triple" &>/dev/null; }; then
         fill_once "$sysroot" build_arm64_standard_library "$version"
         flags+=" --sysroot $sysroot"
     fi

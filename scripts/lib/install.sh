@@ -2,6 +2,12 @@
 # Installs what is missing, and says so. Needs common.sh.
 # shellcheck disable=SC2154
 
+# Runs an installer. Scripts may run side by side, but apt and rustup may not.
+in_turn() {
+    mkdir -p "$cache"
+    { flock 8 && "$@" 8>&-; } 8>"$cache/install.lock"
+}
+
 # Makes sure of these Debian packages. Elsewhere it can only name them.
 need_packages() {
     if ! have apt-get || ! have dpkg-query; then
@@ -15,7 +21,7 @@ need_packages() {
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"
     update_package_lists
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install "${missing[@]}" \
+    in_turn as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install "${missing[@]}" \
         </dev/null >/dev/null || die "cannot install ${missing[*]}"
 }
 
@@ -23,7 +29,7 @@ update_package_lists() {
     [[ -z ${lists_are_fresh-} ]] || return 0
     lists_are_fresh=yes
     # One unreachable third-party source should not stop us.
-    as_root apt-get -qq update </dev/null >&2 || true
+    in_turn as_root apt-get -qq update </dev/null >&2 || true
 }
 
 need_rust() {
@@ -36,14 +42,14 @@ need_rust() {
     if ! have rustup; then
         say "installing rustup from https://sh.rustup.rs, as rtrace needs Rust $wanted"
         need_packages curl ca-certificates
-        curl --proto =https -sSf https://sh.rustup.rs | sh -s -- -qy --no-modify-path --default-toolchain none >&2
+        curl --proto =https -sSf https://sh.rustup.rs | in_turn sh -s -- -qy --no-modify-path --default-toolchain none >&2
     fi
     # rustup's programs have to come before the distribution's.
     PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
     export RUSTUP_TOOLCHAIN=$wanted
     if ! rustup toolchain list | grep -q "^$wanted"; then
         say "installing Rust $wanted"
-        rustup toolchain install "$wanted" >&2 || die "rtrace needs Rust $wanted or later"
+        in_turn rustup toolchain install "$wanted" >&2 || die "rtrace needs Rust $wanted or later"
     fi
 }
 
@@ -140,4 +146,25 @@ need_guests() {
         have apt-get && update_package_lists
         "$repository/scripts/guest" "$series" --path >/dev/null || say "the tests that need Linux $series will fail"
     done
+}
+
+need_test_tools() {
+    need_build_tools
+    # These compile 32-bit programs.
+    if [[ $host_architecture == arm64 ]]; then need_packages gcc-arm-linux-gnueabihf; else need_packages gcc-multilib; fi
+    need_packages git python3-dev perl procps iputils-ping libcap2-bin linux-perf bpftool time jq e2fsprogs \
+        python3-jsonschema
+    # The tests compare the headers of all these architectures.
+    need_packages libc6-dev-{amd64,i386,arm64,armhf}-cross
+    have node || need_packages nodejs
+    have javac || need_packages default-jdk-headless
+    need_packages musl-tools python3-flask iproute2
+    need_strace
+    need_strace_clients
+    need_pythons
+    need_gos
+    need_packages debuginfod dwz openssl
+    # No test may ask the servers that this machine is set up for.
+    unset DEBUGINFOD_URLS
+    need_guests
 }
