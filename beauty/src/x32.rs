@@ -95,8 +95,11 @@ fn refused(native: &'static Syscall) -> Variant {
     let name = format!("{}#64", native.name()).leak();
     let mut syscall = renumbered(native, native.nr() as usize, name);
     syscall.row = &UNDECODED;
-    if native.name() == "rt_sigreturn" {
-        syscall.arguments.clear();
+    match native.name() {
+        "rt_sigreturn" => syscall.arguments.clear(),
+        // Their offset takes one register.
+        "preadv" | "pwritev" => syscall.arguments.truncate(4),
+        _ => {}
     }
     for argument in &mut syscall.arguments {
         argument.kind = HEX_LONG;
@@ -138,13 +141,20 @@ fn with_32_bit_structs(native: &'static Syscall, index: usize) -> Option<Variant
     })
 }
 
+/// The ABI whose layouts the structs of this call have.
+#[inline]
+pub fn layout_abi(abi: Abi, nr: i32) -> Abi {
+    match nr >= FIRST_NUMBER + FIRST_OWN as i32 && abi == Abi::X86_64 {
+        true => Abi::I386,
+        false => abi,
+    }
+}
+
 impl Call<'_> {
     /// The call under the ABI whose layouts its structs have.
     #[inline]
     pub(crate) fn laid_out(mut self) -> Self {
-        if self.nr >= FIRST_NUMBER + FIRST_OWN as i32 && self.abi == Abi::X86_64 {
-            self.abi = Abi::I386;
-        }
+        self.abi = layout_abi(self.abi, self.nr);
         self
     }
 }

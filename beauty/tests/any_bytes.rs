@@ -243,7 +243,9 @@ fn any_call_prints_cleanly() {
         } else {
             u64::MAX
         };
-        for nr in -1..480 {
+        // Only the numbers that are x32's own have decoders that the others do not.
+        let of_x32 = (x32::FIRST_NUMBER + 512..).take(x32::NUMBERS - 512);
+        for nr in (-1..480).chain(of_x32.filter(|&nr| x32::is_x32(abi, nr))) {
             let keys = syscall(abi, nr).map(keys).unwrap_or_default();
             for style in styles.iter().cycle().take(rounds * (1 + keys.len() / 4)) {
                 let ret = match noise.below(6) {

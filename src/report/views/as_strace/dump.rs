@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use rtrace_beauty::abi::Call;
-use rtrace_beauty::{When, syscall};
+use rtrace_beauty::{When, syscall, x32};
 
 use crate::report::strace::Options;
 use crate::report::write::text::Append;
@@ -72,7 +72,7 @@ impl Dump<'_> {
 
     /// A word of the array at `address`, which may have been captured on either side of the call.
     fn word(&self, address: u64, index: u64) -> Option<u64> {
-        let size = self.call.abi.word() as usize;
+        let size = x32::layout_abi(self.call.abi, self.call.nr).word() as usize;
         [When::Exit, When::Entry].into_iter().find_map(|when| {
             let bytes = self.memory(when, address)?;
             let word = bytes.chunks_exact(size).nth(index as usize)?;
