@@ -78,6 +78,8 @@ pub enum Part {
     Zero,
     /// What strace adds under `-v`.
     Unabridged,
+    /// What strace words in another way under `-X raw` and `-X verbose`.
+    Numbers,
 }
 
 #[derive(Clone, Copy)]

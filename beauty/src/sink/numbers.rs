@@ -196,7 +196,7 @@ impl Sink for NumberSink<'_> {
     }
 
     fn shows(&self, part: Part) -> bool {
-        self.names.shows(part)
+        part == Part::Numbers || self.names.shows(part)
     }
 
     fn is_full(&self) -> bool {

@@ -165,7 +165,7 @@ impl Sink for PerfSink<'_> {
         match part {
             Part::Text | Part::Native => true,
             Part::Zero => self.style.show_zeros,
-            Part::Detail | Part::Strace | Part::Unabridged => false,
+            Part::Detail | Part::Strace | Part::Unabridged | Part::Numbers => false,
         }
     }
 }

@@ -41,9 +41,14 @@ impl dyn Sink + '_ {
 
     /// A `clock_t`, in hundredths of a second.
     pub fn ticks(&mut self, ticks: u64) {
+        let (seconds, hundredths) = (ticks / 100, ticks % 100);
+        if ticks != 0 && self.shows(Part::Numbers) {
+            self.stands_for(Leaf::Uint(ticks));
+            return self.word(format_args!("{seconds}.{hundredths:02} s"));
+        }
         self.uint(ticks);
         if ticks != 0 {
-            self.comment(format_args!("{}.{:02} s", ticks / 100, ticks % 100));
+            self.comment(format_args!("{seconds}.{hundredths:02} s"));
         }
     }
 }

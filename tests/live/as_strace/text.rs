@@ -1,7 +1,7 @@
 //! What is selected, and how it is printed.
 
 use super::{as_strace, assert_has, assert_same};
-use crate::support::{fixture, under_both, under_ptrace};
+use crate::support::{compile, fixture, repository, under_both, under_ptrace};
 
 under_both!(prefixes_and_suffixes);
 fn prefixes_and_suffixes() {
@@ -90,21 +90,24 @@ fn every_class_has_the_same_members() {
 under_both!(x32_calls_have_their_names);
 #[cfg(target_arch = "x86_64")]
 fn x32_calls_have_their_names() {
-    // The strace here warns that it was built without the structs of x32.
+    // The strace here warns that it was built without the structs of x32. It has no names for x32's
+    // uretprobe and uprobe, and it gives `rt_sigreturn#64` a mask, though the kernel has no such call.
     let lines = format!(
         r"cp {} x32
         strace -e write,open,lseek,nanosleep,pwritev2 ./x32 |& grep -v 'WARNING\|syscall_\|mode'
         strace --seccomp-bpf -f -e open ./x32 |& grep -v 'WARNING\|syscall_\|64 bit'
         strace -o out ./x32 2>/dev/null; tail -n 11 out
-        strace -o out ./x32 all 2>/dev/null; grep ENOSYS out | cut -d'(' -f1
-        strace -o out ./x32 all 2>/dev/null; grep '#64' out
-        strace -c -U name,calls -S name -e open,write ./x32 |& grep 'x32 mode\|open\|write'",
+        strace -o out ./x32 all 2>/dev/null; grep ENOSYS out | cut -d'(' -f1 | grep -v 'probe$\|0x4000014f\|0x40000150'
+        grep '#64' out | grep -v sigreturn
+        strace -e writev -e write=all -o out ./x32 2>/dev/null; grep '^ ' out
+        strace -q -c -U calls -S name -e open,write ./x32 |& grep 'x32 mode\|open\|write'",
         fixture("x32_calls").display()
     );
     let expected = [
         r#"open("/none", O_RDONLY)"#,
-        r#"writev(-1, [{iov_base="/no", iov_len=3}, {iov_base="no", iov_len=2}], 2)"#,
+        r#"writev(99, [{iov_base="/no", iov_len=3}, {iov_base="no", iov_len=2}], 2)"#,
         "writev#64(0xffffffffffffffff, 0x10000040, 0x2)",
+        " * 2 bytes in buffer 1\n | 00000  6e 6f ",
         "runs in x32 mode",
         "summary for x32 mode",
     ];
@@ -147,6 +150,24 @@ fn values_are_unabridged_or_numbers() {
             "st_nlink=",
             "openat(-100, ",
             "0x3 /* PROT_READ|PROT_WRITE */",
+        ],
+    );
+}
+
+#[test]
+fn netlink_ticks_and_rseq_can_be_numbers() {
+    let case = repository().join("tests/golden/net-netlink-variants/case.c");
+    let lines = format!(
+        "for style in raw verbose; do strace -X $style -e rseq,sendto {}; done",
+        compile(&case, &[]).display()
+    );
+    assert_same(
+        &format!("{lines} |& grep -v other"),
+        &[
+            r#""\x02\x00\x00\x00\x00\x01" /* 02:00:00:00:00:01 */"#,
+            "}, 150]",
+            "150 /* 1.50 s */",
+            "cpu_id=-1",
         ],
     );
 }

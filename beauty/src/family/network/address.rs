@@ -197,6 +197,7 @@ fn inet6(cx: &Context, address: Inet6, has_scope: bool, out: &mut dyn Sink) {
     let flowinfo = |out: &mut dyn Sink| {
         let value = u32::from_be(address.flowinfo).into();
         out.sparse_field(("flowinfo", "sin6_flowinfo"), value, |out, value| {
+            out.stands_for_bytes(&address.flowinfo.to_ne_bytes());
             out.group(Group::Converted("htonl"), |out| out.uint(value));
         });
     };
@@ -368,6 +369,7 @@ fn write_ipv6_into(member: Option<&str>, address: [u8; 16], out: &mut dyn Sink) 
     if out.shows(Part::Native) {
         return write_ipv6_text(address, out);
     }
+    out.stands_for_bytes(&address);
     out.group(Group::Macro("inet_pton"), |out| {
         out.named(&FAMILIES, AF_INET6);
         write_ipv6_text(address, out);
@@ -382,6 +384,9 @@ pub fn write_ipv6(address: [u8; 16], out: &mut dyn Sink) {
 }
 
 pub fn ipv6_field((name, member): (&str, &str), address: [u8; 16], out: &mut dyn Sink) {
+    if out.shows(Part::Numbers) {
+        return write_ipv6(address, out.field(member));
+    }
     write_ipv6_into(Some(member), address, out.field((name, "")));
 }
 
@@ -393,5 +398,6 @@ pub fn write_hardware_address(bytes: &[u8], out: &mut dyn Sink) {
             .zip(bytes)
             .try_for_each(|(separator, byte)| write!(f, "{separator}{byte:02x}"))
     });
+    out.stands_for_bytes(bytes);
     out.word(format_args!("{colons}"));
 }

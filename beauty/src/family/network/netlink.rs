@@ -155,6 +155,9 @@ impl Reader<'_> {
             (DONE, _) => return self.write_done(header, payload, out),
             (ERROR, _) => return self.write_error(header, payload, out),
             (..NLMSG_MIN_TYPE, _) => return None,
+            (_, ROUTE) if neighbour::is_shaped_as_link(header, family, payload.length, out) => {
+                Some(&link::LINK_BODY)
+            }
             (kind, ROUTE) => {
                 let mut bodies = ROUTE_BODIES.iter();
                 let found = bodies.find(|(kinds, _)| kinds.contains(&kind.into()));

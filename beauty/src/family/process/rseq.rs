@@ -50,7 +50,10 @@ fn decode(cx: &Context, address: u64, out: &mut dyn Sink) {
     out.record(|out| {
         for (name, cpu) in [("cpu_id_start", area.cpu_id_start), ("cpu_id", area.cpu_id)] {
             match RSEQ_CPU_STATES.name(cpu.into()) {
-                Some(_) => out.field(name).named(&RSEQ_CPU_STATES, cpu),
+                Some(_) => {
+                    out.field(name).stands_for(Leaf::Int((cpu as i32).into()));
+                    out.named(&RSEQ_CPU_STATES, cpu);
+                }
                 None => out.field(name).uint(cpu),
             }
         }

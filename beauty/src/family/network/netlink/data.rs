@@ -24,6 +24,7 @@ pub struct Scope<'a> {
     /// How many lists of attributes are open.
     pub depth: Cell<u8>,
     /// The attributes that the link's kind has, and those that its master's kind gives it.
+    /// For a generic family, the first is those of its operations.
     pub of_kinds: [Cell<Option<&'static Attributes>>; 2],
 }
 

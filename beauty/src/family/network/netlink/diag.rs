@@ -86,6 +86,12 @@ const WANTED_PROTOCOL: Spell = Other(|protocol, out| match ANY_PROTOCOL.name(pro
     None => out.named(&PROTOCOLS, protocol),
 });
 
+/// A socket that was never connected has the state in which every socket starts.
+const NETLINK_STATE: Spell = Other(|state, out| match state == value!(STATES: TCP_CLOSE) {
+    true => out.named(&STATES, state),
+    false => out.named(&NETLINK_STATES, state),
+});
+
 #[rustfmt::skip]
 static NETLINK_REQUEST: Body = Body {
     members: &[
@@ -99,7 +105,7 @@ static NETLINK_REQUEST: Body = Body {
 static NETLINK_ANSWER: Body = Body {
     members: &[
         ("ndiag_family", FAMILY), ("ndiag_type", TYPE), ("ndiag_protocol", Number(1, Named(&PROTOCOLS))),
-        ("ndiag_state", Number(1, Named(&NETLINK_STATES))), ("ndiag_portid", U32), ("ndiag_dst_portid", U32),
+        ("ndiag_state", Number(1, NETLINK_STATE)), ("ndiag_portid", U32), ("ndiag_dst_portid", U32),
         ("ndiag_dst_group", U32), ("ndiag_ino", U32), ("ndiag_cookie", COOKIE),
     ],
     rest: Nested(&attributes!(NETLINK {

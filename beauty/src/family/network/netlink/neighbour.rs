@@ -3,9 +3,23 @@
 use super::attribute::{Attributes, attributes};
 use super::body::Body;
 use super::data::{Data::*, *};
-use crate::generated::net::IP_PROTOCOLS;
+use super::header::Header;
+use crate::generated::net::{FAMILIES, IP_PROTOCOLS};
+use crate::generated::netlink::{GET_FLAGS, ROUTE_TYPES};
 use crate::generated::netlink_route::*;
-use crate::lookup::values;
+use crate::lookup::{value, values};
+use crate::sink::{Part, Sink};
+
+/// Whether this request for the entries of bridges starts with the struct of a link, as those of older
+/// programs do. The kernel tells them by their size, and strace takes every such request for one.
+pub fn is_shaped_as_link(header: Header, family: u8, size: usize, out: &dyn Sink) -> bool {
+    // An ndmsg, and up to two interfaces.
+    const OWN_SIZES: [usize; 3] = [12, 20, 28];
+    let is_old = header.has(value!(GET_FLAGS: NLM_F_DUMP)) && !OWN_SIZES.contains(&size);
+    u64::from(header.kind) == value!(ROUTE_TYPES: RTM_GETNEIGH)
+        && u64::from(family) == value!(FAMILIES: AF_BRIDGE)
+        && (is_old || out.shows(Part::Strace))
+}
 
 #[rustfmt::skip]
 pub static NEIGHBOUR_BODY: Body = Body {
@@ -34,10 +48,16 @@ static OF_FORWARDING: Attributes = attributes!(FORWARDING {
     Short(1, Flags(&FORWARDING_FLAGS)) => NFEA_ACTIVITY_NOTIFY;
 });
 
+const HASH_MASK: Spell = Other(|mask, out| match mask {
+    _ if out.shows(Part::Native) => out.hex(mask),
+    0 => out.symbol("00000000"),
+    _ => out.word(format_args!("{mask:#08x}")),
+});
+
 #[rustfmt::skip]
 const CONFIGURATION: Data = Record(&[
     ("ndtc_key_len", U16), ("ndtc_entry_size", U16), ("ndtc_entries", U32), ("ndtc_last_flush", U32),
-    ("ndtc_last_rand", U32), ("ndtc_hash_rnd", U32), ("ndtc_hash_mask", X32), ("ndtc_hash_chain_gc", U32),
+    ("ndtc_last_rand", U32), ("ndtc_hash_rnd", U32), ("ndtc_hash_mask", Number(4, HASH_MASK)), ("ndtc_hash_chain_gc", U32),
     ("ndtc_proxy_qlen", U32),
 ]);
 

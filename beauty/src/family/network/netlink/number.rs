@@ -65,7 +65,9 @@ impl Spell {
 
 /// strace spells out the shift, as in `1<<TCP_LISTEN` and `1<<(INET_DIAG_INFO-1)`.
 fn write_bits(table: &Table, first: u64, value: u64, out: &mut dyn Sink) {
-    out.stands_for(Leaf::Hex(value));
+    if value != 0 {
+        out.stands_for(Leaf::Hex(value));
+    }
     out.group(Group::Flags, |out| {
         let mut rest = value;
         for bit in (0..64).filter(|bit| value >> bit & 1 != 0) {
