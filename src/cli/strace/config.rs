@@ -101,7 +101,7 @@ impl Settings {
                 exclusive("-c/--summary-only", "-C/--summary"),
             ),
             (
-                self.summarises() && self.separates() && self.output.is_some(),
+                self.summarises() && self.separates(),
                 exclusive(EITHER_SUMMARY, "-ff/--output-separately"),
             ),
             (
@@ -146,7 +146,11 @@ impl Settings {
         let without_output = self.output.is_none();
         let warnings = [
             (
-                has(Meaning::OldFollow),
+                has(Meaning::OldFollow) && has(Meaning::Follow),
+                "deprecated option -F ignored",
+            ),
+            (
+                has(Meaning::OldFollow) && !has(Meaning::Follow),
                 "option -F is deprecated, please use -f/--follow-forks instead",
             ),
             (
@@ -392,6 +396,10 @@ impl Settings {
     fn targets(&self, has_command: bool) -> Result<Targets> {
         let (mut missing, mut ids) = (Vec::new(), Vec::new());
         for &id in &self.pids {
+            ensure!(
+                id != std::process::id(),
+                "cannot attach to {id}, which is the tracer itself"
+            );
             if kill(Pid::from_raw(id as i32), None) == Err(Errno::ESRCH) {
                 missing.push(anyhow!(
                     "attach: ptrace(PTRACE_SEIZE, {id}): No such process"

@@ -147,8 +147,17 @@ impl Settings {
                 Selection::ALL => self.set_unabridged(false),
                 _ => return Err(unsupported("none or all")),
             },
+            // Scripts spell these defaults out.
+            Meaning::Verbose if Selection::from_strace(text)? == Selection::ALL => {}
+            Meaning::Verbose => return Err(unsupported("only all")),
+            Meaning::Raw if Selection::from_strace(text)? == Selection::NONE => {}
+            Meaning::Raw => {
+                return Err(unsupported(
+                    "only none, and -X raw prints constants as numbers",
+                ));
+            }
             Meaning::Hex => {
-                self.spelling.hex = match (value_or("all"), self.spelling.hex) {
+                self.spelling.hex = match (&*value_or("all").to_lowercase(), self.spelling.hex) {
                     (_, Hex::Never) if given.is_short() => Hex::UnlessAscii,
                     ("all", _) => Hex::Always,
                     ("non-ascii", _) => Hex::UnlessAscii,
@@ -165,7 +174,7 @@ impl Settings {
                     _ => return Err(invalid()),
                 };
             }
-            Meaning::Color => match text {
+            Meaning::Color => match &*text.to_lowercase() {
                 "never" | "auto" => {}
                 "always" => return Err(unsupported("never or auto, and prints no colour")),
                 _ => return Err(invalid()),

@@ -16,7 +16,7 @@ fn mistakes_get_the_same_message_and_status() {
         -e 9999 true|-e none,brk true|-e signal=nope true|-e signal=300 true|-e status=x true|-e read=x true|\
         -e fds=-1 true|-e quiet=x true|-e decode-fds=x true|-s x true|-s -1 true|-s 2000000000 true|-a x true|\
         -p x|-p 0|-p ''|-p 30000|-p 30000,30001|-X x true|-cS x true|-cU x true|-u nobodyx true|-u 1:x true|\
-        --syscall-limit=0 true|-c -C true|-cffo x true|-w true|-U calls true|-ff -o '!cat' true|\
+        --syscall-limit=0 true|-c -C true|-cffo x true|-cff true|-w true|-U calls true|-ff -o '!cat' true|\
         --kill-on-exit -p 1|-o /no/x true|nosuch|./nosuch|-t --timestamps=unix true|-q --quiet=exit true|\
         -y --decode-fds=path true|--timestamps=x true|--syscall-times=x true|--strings-in-hex=x true|\
         --color=x true|-O x true|-e inject=brk true|-e inject=brk:error=x true|-e inject=nope:error=1 true|\
@@ -37,6 +37,7 @@ fn options_that_do_nothing_get_the_same_warning() {
         strace -e none --seccomp-bpf true
         strace -e none -z -Z true
         strace -e none -F true
+        strace -e none -F -f true
         strace -e none -c -trTyn true
         strace -e none -p 30000 true
         strace -e none -P /bin/sh -P nope true";
@@ -49,6 +50,7 @@ fn options_are_read_as_getopt_reads_them() {
         strace -qqetrace=getsid -s0 -a0 ./scene
         strace -ffo out -e getsid ./scene; cat out.*
         strace --col=1 true
+        strace -e verbose=all -e raw=none --color=NEVER --strings-in-hex=None -e getsid ./scene
         strace --colu 20 --trace getsid --signal=none -- ./scene -f
         strace -e brk -e '!!?nope,getsid@64,,/^getsi' ./scene";
     assert_same(lines, &["getsid(0) = "]);
@@ -91,6 +93,12 @@ fn the_command_starts_and_ends_alike() {
             "limit has been reached",
         ],
     );
+}
+
+#[test]
+fn the_tracer_does_not_attach_to_itself() {
+    let printed = as_strace("sh -c 'exec strace -p $$'");
+    assert_has(&printed, &["<PID>, which is the tracer itself\n[1]"]);
 }
 
 #[test]
@@ -165,6 +173,7 @@ fn what_is_not_supported_is_refused_by_name() {
     }
     for (words, name) in [
         (["-e", "raw=all"], "-e raw="),
+        (["-e", "verbose=none"], "-e verbose=none"),
         (["-e", "abbrev=read"], "-e abbrev=read"),
         (["-e", "decode-fds=socket"], "-e decode-fds=socket"),
         (["-e", "read@x32"], "@x32"),
