@@ -24,11 +24,11 @@ int main(void)
 	sys(setsockopt, udp, SOL_SOCKET, SO_MAX_PACING_RATE, &(uint32_t){ 3000000000 }, 4);
 	sys(setsockopt, -1, SOL_PACKET, PACKET_RX_RING, (&(struct tpacket_req){ 1u << 31, -1, 3000000000, 4 }), 16);
 	sys(sendmmsg, -1, end_of_page - 64, 2, 0);
-	sys(io_uring_register, -1, REGISTER_FILES2, longer, 34);
-	sys(io_uring_register, -1, REGISTER_FILES2, end_of_page - 32, 34);
-	sys(io_uring_register, -1, REGISTER_FILES2, longer, 31);
-	sys(io_uring_register, -1, REGISTER_RING_FDS, end_of_page - 16, 2);
-	sys(io_uring_register, -1, REGISTER_IOWQ_AFF, &longer[4], 8);
+	sys(io_uring_register, 99, REGISTER_FILES2, longer, 34);
+	sys(io_uring_register, 99, REGISTER_FILES2, end_of_page - 32, 34);
+	sys(io_uring_register, 99, REGISTER_FILES2, longer, 31);
+	sys(io_uring_register, 99, REGISTER_RING_FDS, end_of_page - 16, 2);
+	sys(io_uring_register, 99, REGISTER_IOWQ_AFF, &longer[4], 8);
 	sys(bpf, BPF_MAP_FREEZE, longer, 34);
 	sys(bpf, BPF_MAP_FREEZE, longer, 3);
 	sys(bpf, BPF_MAP_FREEZE, end_of_page - 8, 16);
