@@ -71,7 +71,7 @@ impl<T: Struct> Kind for Received<T> {
             return self.0.decode(cx, count, out);
         }
         out.uint(count);
-        out.group(Group::Aside, |out| write_timeout(out));
+        out.group(Group::Aside, write_timeout);
     }
 }
 

@@ -42,7 +42,7 @@ impl<T: Struct> Kind for TimeLeft<T> {
 }
 
 /// Inside a [`Group::Aside`]: nothing became ready.
-pub fn write_timeout(out: &mut dyn Sink) {
+pub fn write_timeout(out: &mut (dyn Sink + '_)) {
     out.word(format_args!("Timeout"));
 }
 
