@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -143,6 +144,30 @@ fn frames_get_names_once_the_file_has_come_and_at_once_in_the_next_trace() {
     find.args(["debuginfo", BUILD_ID]).env_clear();
     find.env("DEBUGINFOD_URLS", format!("http://{ADDRESS}"));
     run(find.env("DEBUGINFOD_CACHE_PATH", site.path("cache"))).success();
+}
+
+/// As after `sudo -E`.
+#[test]
+fn root_writes_to_another_user_s_cache_as_that_user() {
+    const USER: u32 = 4321;
+    let Some(site) = Site::new() else { return };
+    let Some(_server) = site.serve_by_debuginfod() else {
+        return;
+    };
+    site.prepare(&format!(
+        "chmod 755 .; mkdir cache forbidden; ln -s ../forbidden cache/{BUILD_ID}
+        chown -hR {USER}:{USER} cache"
+    ));
+    let notices = site.trace_once("http").1;
+    assert!(notices.contains("Permission denied"), "{notices}");
+    assert_eq!(fs::read_dir(site.path("forbidden")).unwrap().count(), 0);
+
+    site.prepare(&format!("rm cache/{BUILD_ID}"));
+    site.trace_until_named("http");
+    for made in ["", "debuginfo"] {
+        let made = site.path("cache").join(BUILD_ID).join(made);
+        assert_eq!(made.metadata().unwrap().uid(), USER, "{made:?}");
+    }
 }
 
 under_both!(the_file_that_dwz_made_is_fetched_too);

@@ -2,16 +2,19 @@
 
 use std::env;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Seek};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
+use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
 use tempfile::NamedTempFile;
 
+use crate::stacks::files::Located;
 use crate::stacks::native::debug_file::hex;
 
 const DEFAULT_MISS_LIFETIME_S: u64 = 600;
+const MAX_SETTING_SIZE: u64 = 64;
 
 fn directory() -> Option<PathBuf> {
     let variable = |name| {
@@ -25,6 +28,29 @@ fn directory() -> Option<PathBuf> {
         let caches = variable("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache"));
         old.or_else(|| Some(caches.join("debuginfod_client")))
     })
+}
+
+/// The owner and group of the outermost part of `path` that is not root's, before or after links.
+fn other_owner(path: &Path) -> Option<(Uid, Gid)> {
+    let given = path::absolute(path).ok()?;
+    let real = given.ancestors().find_map(|part| part.canonicalize().ok());
+    [given].iter().chain(&real).find_map(|path| {
+        let parts = path.ancestors();
+        let found = parts.filter_map(|part| part.symlink_metadata().ok());
+        let outermost = found.filter(|part| part.uid() != 0).last()?;
+        Some((outermost.uid().into(), outermost.gid().into()))
+    })
+}
+
+/// Under `sudo -E` the cache is another user's. Files of root's there would lock that user's gdb out,
+/// and the user's links could lead root to write anywhere. So this thread alone goes on as that user.
+pub(super) fn act_as_owner() {
+    if geteuid().is_root()
+        && let Some((user, group)) = directory().and_then(|cache| other_owner(&cache))
+    {
+        setfsgid(group);
+        setfsuid(user);
+    }
 }
 
 /// The place of one debug file. An empty file there means that no server had it.
@@ -47,7 +73,11 @@ impl Entry {
     }
 
     pub(super) fn is_recent_miss(&self) -> bool {
-        let setting = fs::read_to_string(self.cache.join("cache_miss_s")).unwrap_or_default();
+        let setting = Located::at(&self.cache.join("cache_miss_s")).and_then(|found| found.open());
+        let setting = setting
+            .ok()
+            .and_then(|file| io::read_to_string(file.take(MAX_SETTING_SIZE)).ok())
+            .unwrap_or_default();
         let lifetime = setting.trim().parse().unwrap_or(DEFAULT_MISS_LIFETIME_S);
         let miss = fs::metadata(self.path())
             .ok()

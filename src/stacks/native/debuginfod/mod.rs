@@ -90,6 +90,7 @@ impl Downloads {
             // The signals that end a trace are for other threads.
             let _ = SigSet::all().thread_block();
             let client = Client::new();
+            cache::act_as_owner();
             let next = || queue.lock().ok()?.recv().ok();
             while let Some(download) = next() {
                 let _ = download.outcome.set(client.fetch(&download.build_id));
