@@ -63,7 +63,15 @@ impl Holder {
         if let Some(held) = self.roots.get(&id).and_then(Weak::upgrade) {
             return Ok(held);
         }
-        let root = Arc::new(Root::of_task(task, id)?);
+        // A short command may have ended already, and most have the root that rtrace has.
+        let root = Root::of_task(task, id).or_else(|cause| {
+            let own = Path::new("/proc/self");
+            match RootId::of_task(own) {
+                Ok(own_id) if own_id == id => Root::of_task(own, id),
+                _ => Err(cause),
+            }
+        });
+        let root = Arc::new(root?);
         remember(&mut self.roots, id, &root);
         Ok(root)
     }
@@ -175,4 +183,21 @@ fn remember<K: Eq + Hash, V>(table: &mut FxHashMap<K, Weak<V>>, key: K, value: &
         table.retain(|_, held| held.strong_count() > 0);
     }
     table.insert(key, Arc::downgrade(value));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_root_of_a_task_that_has_gone_is_found_only_if_it_is_rtrace_s_own() {
+        let gone = Path::new("/proc/0");
+        let own = RootId::of_task(Path::new("/proc/self")).unwrap();
+        let other = RootId {
+            inode: own.inode + 1,
+            ..own
+        };
+        let is_found = |id| Holder::default().root(gone, id).is_ok();
+        assert_eq!([own, other].map(is_found), [true, false]);
+    }
 }
