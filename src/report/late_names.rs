@@ -51,7 +51,10 @@ impl LateNames {
         let limit = out.len() + blob.len() + MAX_GROWTH;
         for frame in frames(blob) {
             let named = self.get(frame.late_id).filter(|_| out.len() < limit);
-            named.unwrap_or(frame).push(out);
+            let named = named.unwrap_or(frame);
+            // A sure name does not make the way to its frame sure.
+            let guessed = named.guessed || frame.guessed;
+            Frame { guessed, ..named }.push(out);
         }
     }
 
@@ -61,5 +64,33 @@ impl LateNames {
         self.name_frames(record.blob()?, &mut blob);
         push_blob(&mut named, record.head, record.head.kind, &blob);
         Some(named)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::frames::FrameKind;
+
+    #[test]
+    fn a_frame_that_was_guessed_stays_so_under_a_sure_name() {
+        let blob = |function: &[u8], late_id, guessed| {
+            let (frame, mut blob) = (Frame::unknown(FrameKind::Jit), Vec::new());
+            Frame {
+                function,
+                late_id,
+                guessed,
+                ..frame
+            }
+            .push(&mut blob);
+            blob
+        };
+        let mut names = LateNames::default();
+        names.by_id.insert(1, blob(b"Interpreter", 0, false).into());
+        for guessed in [false, true] {
+            let mut named = Vec::new();
+            names.name_frames(&blob(b"", 1, guessed), &mut named);
+            assert_eq!(named, blob(b"Interpreter", 0, guessed));
+        }
     }
 }

@@ -67,7 +67,7 @@ impl Folded {
                 Entry::Frame(frame) => write_name(&frame, style, out),
                 Entry::Folded(run) => {
                     run.write_libraries(style, out.text("["));
-                    out.text("]");
+                    write_guess_mark(run.guessed, out.text("]"));
                 }
             });
         }
@@ -100,7 +100,7 @@ fn write_name(frame: &Frame, style: &Style, out: &mut Vec<u8>) {
         (_, [], Some(module)) => out.text("[").escaped(module, style).text("]"),
         (_, function, _) => out.escaped(function, style),
     };
-    write_guess_mark(frame, out);
+    write_guess_mark(frame.guessed, out);
 }
 
 impl View for Folded {

@@ -2,7 +2,7 @@
 
 use rtrace_beauty::Style;
 
-use super::ownership::{Rank, owner_of};
+use super::ownership::{Owner, Rank, owner_of};
 use super::text::Append;
 use crate::wire::frames::{Frame, FrameKind};
 
@@ -17,14 +17,17 @@ pub enum Entry<'a> {
 #[derive(Default)]
 pub struct Run<'a> {
     pub count: usize,
+    /// One of its frames is a guess, so frames may be missing here, or may be the program's own.
+    pub guessed: bool,
     /// The distinct libraries, those nearest to the program's author first, and then the innermost.
     libraries: Vec<(Rank, &'a str)>,
     has_more_libraries: bool,
 }
 
 impl<'a> Run<'a> {
-    fn add(&mut self, rank: Rank, name: &'a str) {
+    fn add(&mut self, frame: &Frame, Owner { rank, name }: Owner<'a>) {
         self.count += 1;
+        self.guessed |= frame.guessed;
         self.libraries
             .retain(|library| library.1 != name || library.0 >= rank);
         if self.libraries.iter().all(|library| library.1 != name) {
@@ -65,10 +68,10 @@ pub fn fold<'a>(frames: impl Iterator<Item = Frame<'a>>) -> Vec<Entry<'a>> {
         if owner.rank >= least_shown {
             entries.push(Entry::Frame(frame));
         } else if let Some(Entry::Folded(run)) = entries.last_mut() {
-            run.add(owner.rank, owner.name);
+            run.add(&frame, owner);
         } else {
             let mut run = Run::default();
-            run.add(owner.rank, owner.name);
+            run.add(&frame, owner);
             entries.push(Entry::Folded(run));
         }
     }

@@ -61,7 +61,7 @@ impl<'a> Stack<'a> {
                         style,
                         out.text(indent).text("[").number(run.count).text(noun),
                     );
-                    out.text("]");
+                    write_guess_mark(run.guessed, out.text("]"));
                 }
             }
             out.text("\n");
@@ -96,6 +96,9 @@ fn write_run_members(run: &Run, object: &mut Object) {
     object
         .member("libraries")
         .array(run.libraries(), |value, name| value.bytes(name.as_bytes()));
+    if run.guessed {
+        object.member("guessed").boolean(true);
+    }
 }
 
 fn write_frame_members(frame: &Frame, object: &mut Object) {
@@ -146,11 +149,11 @@ fn write_frame(frame: &Frame, style: &Style, out: &mut Vec<u8>) {
     if frame.inlined {
         out.text(" (inlined)");
     }
-    write_guess_mark(frame, out);
+    write_guess_mark(frame.guessed, out);
 }
 
-pub fn write_guess_mark(frame: &Frame, out: &mut Vec<u8>) {
-    if frame.guessed {
+pub fn write_guess_mark(guessed: bool, out: &mut Vec<u8>) {
+    if guessed {
         out.text(" (guessed)");
     }
 }
@@ -160,4 +163,37 @@ fn write_address(frame: &Frame, style: &Style, out: &mut Vec<u8>) {
         out.escaped(frame.module, style).text("+");
     }
     out.hex(frame.offset);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folding_hides_no_guess() {
+        let mut blob = Vec::new();
+        for (module, guessed) in [
+            ("/lib/libc.so.6", false),
+            ("/app", false),
+            ("/lib/libc.so.6", true),
+            ("/lib/libc.so.6", false),
+        ] {
+            let frame = Frame {
+                module: module.as_bytes(),
+                guessed,
+                ..Frame::unknown(FrameKind::Native)
+            };
+            frame.push(&mut blob);
+        }
+        let stack = Stack {
+            blob: &blob,
+            max_frames: 9,
+        };
+        let mut text = Vec::new();
+        stack.write_lines(Frames::Own, "", &Style::default(), &mut text);
+        assert_eq!(
+            String::from_utf8_lossy(&text),
+            "[1 frame in libc]\n? /app+0x0\n[2 frames in libc] (guessed)\n"
+        );
+    }
 }
