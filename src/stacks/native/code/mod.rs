@@ -13,7 +13,7 @@ mod x86;
 use std::cell::{OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use super::registers::Abi;
 use super::signal_frame;
@@ -26,7 +26,25 @@ pub(in crate::stacks) use paths::Finding;
 /// Code is read in parts of this size, with a margin for the functions that cross their ends.
 const PART: u64 = 1 << 20;
 const MARGIN: u64 = PART / 2;
-const MAX_WINDOWS: usize = 8;
+/// The windows of all binaries together hold no more code than this.
+const MAX_KEPT_SIZE: usize = 64 << 20;
+
+thread_local! {
+    /// These keep the windows alive, the newest last.
+    static KEPT: RefCell<VecDeque<Rc<Window>>> = RefCell::default();
+}
+
+fn keep(window: Rc<Window>) {
+    KEPT.with_borrow_mut(|kept| {
+        kept.push_back(window);
+        let mut size: usize = kept.iter().map(|window| window.size()).sum();
+        while size > MAX_KEPT_SIZE
+            && let Some(oldest) = kept.pop_front()
+        {
+            size -= oldest.size();
+        }
+    });
+}
 
 /// A part of a binary's code, with its margins.
 pub(super) struct Window {
@@ -35,6 +53,11 @@ pub(super) struct Window {
 }
 
 impl Window {
+    /// A tiny window counts as more, so that their number has a limit too.
+    fn size(&self) -> usize {
+        self.text.bytes.len().max(64 << 10)
+    }
+
     pub(super) fn is_after_call(&self, address: u64) -> bool {
         self.text.call_before(address).is_some()
     }
@@ -63,9 +86,9 @@ impl Window {
     }
 }
 
-/// The windows that were read last, by the number of their part.
+/// One binary's windows, by the number of their part.
 #[derive(Default)]
-pub(super) struct Windows(RefCell<VecDeque<(u64, Rc<Window>)>>);
+pub(super) struct Windows(RefCell<Vec<(u64, Weak<Window>)>>);
 
 impl Windows {
     /// The window around `address`, which lies in `segment`. `read` gives the bytes of a range.
@@ -80,18 +103,19 @@ impl Windows {
         let part = address - address % PART;
         let start = part.saturating_sub(MARGIN).max(segment.start);
         let end = part.saturating_add(PART + MARGIN).min(segment.end);
-        let is_wanted =
-            |(number, window): &&(u64, Rc<Window>)| *number == part && window.text.start == start;
-        if let Some((_, window)) = windows.iter().find(is_wanted) {
-            return Some(window.clone());
+        let of_part = windows.iter().filter(|(number, _)| *number == part);
+        let mut alive = of_part.filter_map(|(_, window)| window.upgrade());
+        if let Some(window) = alive.find(|window| window.text.start == start) {
+            return Some(window);
         }
         let bytes = read(start..end)?;
         let window = Rc::new(Window {
             text: Text { abi, start, bytes },
             outline: OnceCell::new(),
         });
-        windows.truncate(MAX_WINDOWS - 1);
-        windows.push_front((part, window.clone()));
+        windows.retain(|(_, window)| window.strong_count() > 0);
+        windows.push((part, Rc::downgrade(&window)));
+        keep(window.clone());
         Some(window)
     }
 }

@@ -180,3 +180,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_windows_of_many_binaries_share_one_limit() {
+    let reads = std::cell::Cell::new(0);
+    let look = |windows: &super::Windows| {
+        windows.around(&X86_64, 0, 0..super::PART, |range| {
+            reads.set(reads.get() + 1);
+            Some(vec![0; range.end as usize])
+        });
+    };
+    let fitting = super::MAX_KEPT_SIZE / super::PART as usize;
+    let binaries: Vec<_> = (0..=fitting).map(|_| super::Windows::default()).collect();
+    binaries.iter().for_each(look);
+    binaries[1..].iter().for_each(look);
+    assert_eq!(reads.get(), fitting + 1);
+    look(&binaries[0]);
+    assert_eq!(reads.get(), fitting + 2);
+}

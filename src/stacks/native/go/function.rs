@@ -1,5 +1,7 @@
 //! One function's record in Go's table, and the values that it gives for each of its addresses.
 
+use std::cell::Cell;
+
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use super::GoTable;
@@ -17,18 +19,23 @@ const UNIT: usize = 32;
 /// The record ends in two lists, of further tables and of data. These places in them are for inlining.
 const INLINED_CALL_TABLE: usize = 2;
 const INLINED_CALLS_DATA: usize = 3;
-/// No real function changes its line this often, but a crafted table can.
+/// The entries that one lookup reads, in all tables together. Only a crafted table has this many.
 const MAX_STEPS: usize = 1 << 20;
 
 pub(super) struct Function<'a> {
     table: &'a GoTable,
     /// From the start of the record to the end of all records.
     record: &'a [u8],
+    steps_left: Cell<usize>,
 }
 
 impl<'a> Function<'a> {
     pub(super) fn new(table: &'a GoTable, record: &'a [u8]) -> Self {
-        Self { table, record }
+        Self {
+            table,
+            record,
+            steps_left: MAX_STEPS.into(),
+        }
     }
 
     fn field(&self, offset: usize) -> Option<u32> {
@@ -87,7 +94,8 @@ impl<'a> Function<'a> {
         (table != 0).then_some(())?;
         let mut pairs = EndianSlice::new(self.table.values.get(table as usize..)?, LittleEndian);
         let (mut value, mut end) = (-1_i32, 0_u64);
-        for step in 0..MAX_STEPS {
+        for step in 0..self.steps_left.get() {
+            self.steps_left.update(|left| left - 1);
             let change = pairs.read_uleb128_u32().ok()?;
             if change == 0 && step > 0 {
                 break;
@@ -101,5 +109,29 @@ impl<'a> Function<'a> {
             }
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tables_of_one_lookup_share_one_limit() {
+        // Each pair adds 1 to the value, for one instruction.
+        let table = GoTable {
+            format: Format::Go120,
+            instruction_size: 1,
+            function_count: 0,
+            text_start: 0,
+            names: Vec::new(),
+            units: Vec::new(),
+            files: Vec::new(),
+            values: [2, 1].repeat(MAX_STEPS),
+            functions: Vec::new(),
+            inlined_calls: Vec::new(),
+        };
+        let (function, far) = (Function::new(&table, &[]), MAX_STEPS as u32 / 2);
+        assert_eq!([2, 2].map(|at| function.value(at, far)), [Some(far), None]);
     }
 }
