@@ -15,6 +15,8 @@ use super::{Options, Unwind};
 const MAX_SEARCHED_FRAME: u64 = 16 << 10;
 /// What a program's first instructions push.
 const MAX_ENTRY_FRAME: u64 = 16;
+/// All other frames have a return address on the stack. A walk that finds more goes in a circle.
+const MAX_FRAMES_IN_REGISTERS: usize = 8;
 
 /// Why a stack ends before its outermost frame.
 #[derive(Clone, Copy)]
@@ -186,6 +188,9 @@ impl<'a> Unwinder<'a, '_> {
             if frames.len() >= self.options.max_stack {
                 return Err(Cut::MaxStack);
             }
+            if frames.len() > memory.word_count(abi.word) + MAX_FRAMES_IN_REGISTERS {
+                return Err(Cut::Unreadable);
+            }
 
             let go = visit.and_then(|visit| visit.site.go);
             let moves_stack = go.is_some_and(|go| go.moves_stack);
@@ -211,8 +216,8 @@ impl<'a> Unwinder<'a, '_> {
                 _ => self.caller_by_rule(visit, &at, &memory),
             };
             let may_guess = !has_rule || self.options.unwind == Unwind::FramePointer;
-            let caller =
-                caller.or_else(|| may_guess.then(|| self.guess_caller(&at, has_rule, &memory))?);
+            let guess = || self.guess_caller(code.as_ref(), &at, has_rule, &memory);
+            let caller = caller.or_else(|| may_guess.then(guess)?);
             cut_if_lost = match moves_stack {
                 true => Cut::OtherStack,
                 false => self.likely_cut(code.as_ref(), has_rule, &at.registers, &memory),
@@ -295,6 +300,7 @@ impl<'a> Unwinder<'a, '_> {
     /// The caller by convention alone.
     fn guess_caller(
         &mut self,
+        code: Option<&Code>,
         at: &Position,
         has_rule: bool,
         memory: &StackMemory,
@@ -315,7 +321,7 @@ impl<'a> Unwinder<'a, '_> {
         }
         let caller = linked?;
         // V8 keeps frame pointers in all its code.
-        if self.process.is_node {
+        if self.process.is_of_v8(code) {
             return Some(Position::new(caller, Pause::Call));
         }
         let is_in_binary = matches!(self.locate(caller.ip()?, 1, caller.abi), (_, Some(_)));

@@ -7,6 +7,9 @@
 
 #include "spaces.h"
 
+/* A JIT compiler may write its code through a second mapping of a file. */
+#define MAP_SHARED 0x1
+
 static __always_inline void follow_new_memory(struct pt_regs *regs, bool compat, __u64 start)
 {
 	struct space *space;
@@ -18,6 +21,6 @@ static __always_inline void follow_new_memory(struct pt_regs *regs, bool compat,
 	end = (start + args[1] + PAGE_SIZE - 1) & ~((__u64)PAGE_SIZE - 1);
 	/* The bounds lack the code that a process had before rtrace attached. */
 	if ((start < space->anonymous_end && end > space->anonymous_start) ||
-	    (args[2] & PROT_EXEC && args[3] & MAP_ANONYMOUS))
+	    (args[2] & PROT_EXEC && args[3] & (MAP_ANONYMOUS | MAP_SHARED)))
 		report(bpf_get_current_task(), CHANGE_RENEW, start, end);
 }

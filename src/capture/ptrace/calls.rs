@@ -168,7 +168,9 @@ impl Calls {
         for observer in &mut self.observers {
             observer.call_entered(&task.head(kind::CALL, 0, time));
         }
+        // The stack of the exec that launches the command is rtrace's own.
         if !self.observers.is_empty()
+            && !task.is_launching
             && effect_of(registers.abi, registers.nr) == Effect::LeavesStack
         {
             self.observe(&task.head(kind::CALL, 0, time));

@@ -58,7 +58,7 @@ impl<T> Shared<T> {
 
 #[derive(Clone, Default)]
 struct CodeMemory {
-    /// The anonymous memory that has been executable, and has not been replaced since.
+    /// The memory that has been executable, and has not been replaced since.
     in_use: RangeMap<()>,
     /// When new memory last took the place of such code.
     renewed: RangeMap<u64>,

@@ -27,6 +27,12 @@ impl<'a> StackMemory<'a> {
         }
     }
 
+    /// How many words of `size` bytes were copied.
+    pub(in crate::stacks) fn word_count(&self, size: u8) -> usize {
+        let bytes: usize = self.pieces.iter().map(|(_, bytes)| bytes.len()).sum();
+        bytes / usize::from(size) + 2 * self.links.len()
+    }
+
     /// The piece that holds `address`, or ends there.
     pub(in crate::stacks) fn piece_at(&self, address: u64) -> Option<Range<u64>> {
         let ranges = self

@@ -1,5 +1,6 @@
 //! Names and source lines for the addresses of one binary.
 
+use std::ops::Range;
 use std::path::Path;
 
 use super::GoFrame;
@@ -71,7 +72,10 @@ impl Symbolizer {
         if let Some(sources) = self.go.as_ref().and_then(|go| go.sources(address)) {
             return sources;
         }
-        let found = self.dwarf.as_ref().and_then(|dwarf| dwarf.sources(address));
+        let mut tables = self.functions.iter();
+        let (symbol, extent) = tables.find_map(|table| symbol_at(table, address)).unzip();
+        let dwarf = self.dwarf.as_ref();
+        let found = dwarf.and_then(|dwarf| dwarf.sources(address, extent));
         let mut sources = found.unwrap_or_default();
         if sources.is_empty() {
             sources.push(Source::default());
@@ -79,10 +83,7 @@ impl Symbolizer {
         // DWARF knows a library's function by its inner name (__GI___open), and a static C++ one
         // without its namespace. The symbol is better, unless it names a clone such as f.part.0.
         if let Some(outermost) = sources.last_mut()
-            && let Some(symbol) = self
-                .functions
-                .iter()
-                .find_map(|table| name_at(table, address))
+            && let Some(symbol) = symbol
             && (outermost.function.is_none() || !symbol.contains('.'))
         {
             outermost.function = Some(demangle(symbol));
@@ -108,7 +109,8 @@ fn only_functions(mut table: Symbols) -> Symbols {
     table
 }
 
-fn name_at(Symbols { all, names }: &Symbols, address: u64) -> Option<&str> {
+/// Its name and its addresses.
+fn symbol_at(Symbols { all, names }: &Symbols, address: u64) -> Option<(&str, Range<u64>)> {
     let before = &all[..all.partition_point(|symbol| symbol.address <= address)];
     let start = before.last()?.address;
     let aliases = before
@@ -122,5 +124,6 @@ fn name_at(Symbols { all, names }: &Symbols, address: u64) -> Option<&str> {
             let name = names.of(symbol);
             (!symbol.is_global, name.starts_with(b"_"), name.len(), name)
         })?;
-    str::from_utf8(names.of(public)).ok()?.split('@').next()
+    let name = str::from_utf8(names.of(public)).ok()?.split('@').next()?;
+    Some((name, start..start.saturating_add(public.size)))
 }

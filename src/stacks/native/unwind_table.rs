@@ -1,6 +1,8 @@
 //! The unwind tables, `.eh_frame` and `.debug_frame`, which say how to get a caller's registers at each
 //! instruction.
 
+use std::collections::BTreeSet;
+
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, Encoding, EndianSlice, EvaluationResult,
     LittleEndian, Location, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
@@ -13,6 +15,7 @@ use crate::stacks::files::elf::Elf;
 use crate::stacks::files::limits::Budget;
 
 const MAX_EXPRESSION_STEPS: u32 = 256;
+const MAX_GAP_BETWEEN_FUNCTIONS: u64 = 64;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -36,6 +39,26 @@ pub(super) struct UnwindTable {
     bases: BaseAddresses,
     word: u8,
     is_arm64: bool,
+}
+
+/// Where each discarded section of one object file ends, as far as its entries have been read.
+///
+/// A linker leaves the entry of a function that it discards in `.debug_frame`, at address 0. gold adds
+/// the function's offset in its section, so the further functions of that section follow on from there.
+#[derive(Default)]
+struct Discarded(BTreeSet<u64>);
+
+impl Discarded {
+    /// Whether the function from `start` to `end` was discarded.
+    fn takes(&mut self, start: u64, end: u64) -> bool {
+        let gap = start.saturating_sub(MAX_GAP_BETWEEN_FUNCTIONS)..=start;
+        let before = self.0.range(gap).next_back().copied();
+        let is_discarded = before.is_some_and(|before| self.0.remove(&before)) || start == 0;
+        if is_discarded {
+            self.0.insert(end);
+        }
+        is_discarded
+    }
 }
 
 /// How to unwind from one instruction.
@@ -103,13 +126,17 @@ impl UnwindTable {
     fn index<'a, S: UnwindSection<Bytes<'a>>>(&self, section: &S) -> Vec<(u64, usize)> {
         let mut functions = Vec::new();
         let mut entries = section.entries(&self.bases);
+        let mut discarded = Discarded::default();
         while let Ok(Some(entry)) = entries.next() {
-            // A linker leaves the entry of a function that it discards in `.debug_frame`, at address 0.
-            if let CieOrFde::Fde(partial) = entry
-                && let Ok(function) = partial.parse(S::cie_from_offset)
-                && function.initial_address() != 0
-            {
-                functions.push((function.initial_address(), function.offset()));
+            match entry {
+                CieOrFde::Cie(_) => discarded = Discarded::default(),
+                CieOrFde::Fde(partial) => {
+                    if let Ok(function) = partial.parse(S::cie_from_offset)
+                        && !discarded.takes(function.initial_address(), function.end_address())
+                    {
+                        functions.push((function.initial_address(), function.offset()));
+                    }
+                }
             }
         }
         functions.sort_unstable();

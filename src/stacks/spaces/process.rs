@@ -1,5 +1,6 @@
 //! The reader's view of each process, as of the record that it has reached.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
@@ -47,7 +48,22 @@ pub(in crate::stacks) struct Process {
     libc: Option<Rc<FileMapping>>,
 }
 
+/// Whether `module` is Node itself, under a name such as `node-22` or `libnode.so.108`.
+fn is_node(module: &str) -> bool {
+    let name = module.rsplit('/').next().unwrap_or(module);
+    let unversioned = name.trim_end_matches(|letter| matches!(letter, '0'..='9' | '.' | '-' | '_'));
+    matches!(unversioned, "node" | "nodejs" | "libnode.so")
+}
+
 impl Process {
+    /// Whether V8 made `code`, or has it built in. An addon or a library is not V8's.
+    pub(in crate::stacks) fn is_of_v8(&self, code: Option<&Code>) -> bool {
+        match code {
+            Some(Code::Binary { module, .. } | Code::Unreadable { module, .. }) => is_node(module),
+            _ => self.is_node,
+        }
+    }
+
     pub(in crate::stacks) fn has_code_at(&self, address: u64) -> bool {
         self.mappings.contains(address)
     }
@@ -85,7 +101,7 @@ impl Process {
     fn map(&mut self, Region { range, file }: Region) {
         let mapping = file.map(|(file, offset)| FileMapping::new(file, range.start, offset));
         if let Some(mapping) = &mapping {
-            self.is_node |= mapping.is_named(&["node", "libnode."]);
+            self.is_node |= is_node(&mapping.module);
             if mapping.is_named(&["libjvm.so"]) {
                 self.jit.note_jvm();
             }
@@ -103,6 +119,17 @@ impl Process {
             }
         }
         self.own_mappings().map(range, mapping);
+    }
+
+    /// A JIT's names go by address, so they are not those of the code that has moved there.
+    fn remap(&mut self, from: u64, to: Range<u64>, time: u64) {
+        if from != to.start {
+            self.jit.forget(to.clone(), time);
+        }
+        if self.has_code_at(from) {
+            self.jit.note_code(to.clone());
+        }
+        self.own_mappings().remap(from, to);
     }
 
     fn own_mappings(&mut self) -> &mut Mappings {
@@ -219,14 +246,12 @@ impl Processes {
             (Step::Unreadable(failure), _) => failure.1.report_unless_gone(&failure.0),
             (Step::Root(root), Some(process)) => process.root = root,
             (Step::Map(region), Some(process)) => {
-                if region.file.is_none() {
-                    process.jit.note_code(region.range.clone());
-                }
+                process.jit.note_code(region.range.clone());
                 process.map(region);
             }
             (Step::Clock(offset), Some(process)) => process.jit.clock_offset = offset,
             (Step::Renew(range), Some(process)) => process.jit.forget(range, time),
-            (Step::Remap { from, to }, Some(process)) => process.own_mappings().remap(from, to),
+            (Step::Remap { from, to }, Some(process)) => process.remap(from, to, time),
             (
                 Step::Original {
                     range,

@@ -180,6 +180,21 @@ fn a_name_reaches_neither_a_childs_older_code_nor_new_memory() {
     assert_eq!(names, ["first", "", "second", ""]);
 }
 
+under_both!(nor_code_that_is_moved_or_mapped_from_a_file_to_its_address);
+fn nor_code_that_is_moved_or_mapped_from_a_file_to_its_address() {
+    let tracer = Tracer::launch(&FLAGS, &[fixture(), "displace".into()]);
+    wait_until("the last call is shown", || {
+        tracer.text().contains("/rtrace-other-file")
+    });
+    let stacks = by_mark(&tracer.finish());
+    let names = ["before-move", "moved", "file", "other-file"].map(|mark| {
+        let mut frames = stacks[mark].frames.iter();
+        let caller = frames.find(|frame| !frame.module.contains("/libc.so"));
+        &*caller.unwrap().function
+    });
+    assert_eq!(names, ["first", "", "second", ""]);
+}
+
 under_both!(a_fifo_in_place_of_a_perf_map_is_passed_over);
 fn a_fifo_in_place_of_a_perf_map_is_passed_over() {
     let stack = &stacks(&[], &in_container(&fixture(), "exec ./copy fifo"))["mark"];

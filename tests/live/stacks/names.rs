@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::native::{assert_three, build};
-use super::{FLAGS, Stack, by_mark, line_of, source};
+use super::unwinding::NO_TABLES;
+use super::{FLAGS, Stack, by_mark, line_of, marked, source};
 use crate::support::{as_user, cannot_run, program, run, scratch, trace, under_both};
 
 /// Runs `script` in `directory`, with the folder of the fixtures as `$0`.
@@ -78,6 +79,23 @@ fn a_function_that_the_linker_discarded_lends_no_name_or_line() {
         let (stack, _) = stack_of(&program);
         assert_three(&stack);
         assert_eq!(own_frames(&stack, &program)[3..], [("_start", 0)]);
+    }
+}
+
+under_both!(nor_does_one_that_gold_left_at_its_offset_in_a_discarded_section);
+fn nor_does_one_that_gold_left_at_its_offset_in_a_discarded_section() {
+    let right = ["inner", "main"].map(|name| (name, line_of("crowded.c", name)));
+    let flags = ["-O2", "-fuse-ld=gold", "-Wl,--gc-sections"];
+    for more in [&["-gdwarf-4"][..], &NO_TABLES] {
+        let program = build("crowded.c", &[&flags, more].concat());
+        let stacks = marked(&trace(&FLAGS, &[&program]).text);
+        assert_eq!(stacks.len(), 8);
+        for (_, stack) in stacks {
+            let frames = own_frames(&stack, &program);
+            assert_eq!((frames.last(), &stack.cut), (Some(&("_start", 0)), &None));
+            let frames = &frames[..frames.len() - 1];
+            assert!(frames == right || frames == [("main", 0)], "{frames:?}");
+        }
     }
 }
 

@@ -5,11 +5,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::names::prepare;
 use super::native::build;
 use super::{Stack, by_mark, line_of, source, stacks};
 use crate::support::{cannot_run, json_lines, program, run, scratch, trace, under_both};
 
-const NO_TABLES: [&str; 2] = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
+pub(super) const NO_TABLES: [&str; 2] = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
 
 /// The flag that makes gcc build against musl.
 pub(super) fn musl() -> Option<String> {
@@ -110,7 +111,31 @@ fn debug_frame_describes_what_eh_frame_does_not() {
 
 under_both!(a_frame_beyond_a_gap_is_marked_as_guessed);
 fn a_frame_beyond_a_gap_is_marked_as_guessed() {
-    let stack = &stacks(&[], &[build("opaque.c", &["-fno-omit-frame-pointer"])])["mark"];
+    let program = build("opaque.c", &["-fno-omit-frame-pointer"]);
+    assert_gap_is_marked(&[&program]);
+
+    // Only V8's own code is trusted to keep frame pointers.
+    let directory = scratch();
+    let [lookalike, node] = ["node_exporter", "node"].map(|name| directory.path().join(name));
+    let library = build("opaque.c", &["-fno-omit-frame-pointer", "-shared", "-fPIC"]);
+    let script = format!("cp {program:?} {lookalike:?}; gcc {library:?} -o {node:?}");
+    prepare(directory.path(), &script);
+    assert_gap_is_marked(&[&lookalike]);
+    assert_gap_is_marked(&[&node]);
+}
+
+#[cfg(target_arch = "x86_64")]
+under_both!(a_table_that_leads_in_a_circle_ends_the_stack_whatever_the_limit);
+#[cfg(target_arch = "x86_64")]
+fn a_table_that_leads_in_a_circle_ends_the_stack_whatever_the_limit() {
+    let program = build("opaque.c", &["-DDESCRIBED", "-DENDLESS"]);
+    let stack = &stacks(&["--max-stack", "100000"], &[program])["mark"];
+    assert_eq!(stack.cut.as_deref(), Some("the stack could not be read"));
+}
+
+#[track_caller]
+fn assert_gap_is_marked(command: &[&PathBuf]) {
+    let stack = &stacks(&[], command)["mark"];
     // The frame pointer in `opaque` is still that of `middle`, and so leads to `main`.
     let marks = stack.frames.iter().filter(|frame| frame.guessed);
     let marks: Vec<_> = marks.map(|frame| &frame.function).collect();
@@ -120,6 +145,17 @@ fn a_frame_beyond_a_gap_is_marked_as_guessed() {
         "{stack:#?}"
     );
     assert_eq!(marks, ["main"], "{stack:#?}");
+}
+
+under_both!(the_exec_that_starts_the_command_has_none_of_rtrace_s_frames);
+fn the_exec_that_starts_the_command_has_none_of_rtrace_s_frames() {
+    let trace = trace(&["-k", "--json", "-e", "execve"], &["env", "true"]);
+    let calls = json_lines(&trace.text);
+    let execs = calls
+        .iter()
+        .filter(|call| call["name"] == "execve" && call["ret"] == 0);
+    let has_stack: Vec<_> = execs.map(|call| call["stack"].is_array()).collect();
+    assert_eq!(has_stack, [false, true], "{}", trace.text);
 }
 
 fn assert_switches(flags: &[&str]) {

@@ -5,11 +5,12 @@ mod sections;
 mod split;
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use addr2line::{Context, LookupResult};
-use gimli::{AbbreviationsCacheStrategy, Dwarf, DwarfFileType, SectionId};
+use gimli::{AbbreviationsCacheStrategy, Dwarf, DwarfFileType, SectionId, UnitOffset};
 
 use super::demangle::demangle;
 use super::{MAX_INLINED, debug_file};
@@ -30,6 +31,8 @@ pub(super) struct DebugInfo {
     path: PathBuf,
     /// Split units need `.debug_addr`, so a file without that has none.
     may_be_split: bool,
+    /// gold leaves a discarded function at its offset in its section, which may be a live address.
+    is_from_gold: bool,
     /// The index grows as addresses are looked up, and is dropped if it passes its limit.
     index: RefCell<Option<(Index, Meter)>>,
 }
@@ -81,6 +84,7 @@ impl DebugInfo {
             Ok(index) => Some(Self {
                 path: path.to_owned(),
                 may_be_split,
+                is_from_gold: debug.section_address(".note.gnu.gold-version").is_some(),
                 index: RefCell::new(Some((index, meter))),
             }),
             Err(cause) => {
@@ -103,9 +107,15 @@ impl DebugInfo {
         }
     }
 
-    /// The functions at `address`, innermost inlined one first.
-    pub(super) fn sources(&self, address: u64) -> Option<Vec<Source>> {
-        self.with_index(|index| look_up(&index.context, address))
+    /// The functions at `address`, innermost inlined one first. `symbol` is the extent of the symbol there.
+    pub(super) fn sources(&self, address: u64, symbol: Option<Range<u64>>) -> Option<Vec<Source>> {
+        self.with_index(|Index { context, .. }| {
+            let (sources, outermost) = look_up(context, address)?;
+            if let Some(symbol) = symbol.filter(|_| self.is_from_gold) {
+                has_range(context, outermost?, symbol, address)?.then_some(())?;
+            }
+            Some(sources)
+        })
     }
 
     fn with_index<T>(&self, job: impl FnOnce(&Index) -> Option<T>) -> Option<T> {
@@ -119,11 +129,15 @@ impl DebugInfo {
     }
 }
 
-fn look_up(context: &Context<Reader>, address: u64) -> Option<Vec<Source>> {
+/// Also gives the entry of the outermost function.
+fn look_up(context: &Context<Reader>, address: u64) -> Option<(Vec<Source>, Option<UnitOffset>)> {
     let LookupResult::Output(Ok(mut frames)) = context.find_frames(address) else {
         return None;
     };
-    let sources = std::iter::from_fn(|| frames.next().ok()?).map(|frame| Source {
+    let mut outermost = None;
+    let frames = std::iter::from_fn(|| frames.next().ok()?);
+    let frames = frames.inspect(|frame| outermost = frame.dw_die_offset);
+    let sources = frames.map(|frame| Source {
         function: frame
             .function
             .and_then(|name| Some(demangle(&name.raw_name().ok()?))),
@@ -136,7 +150,19 @@ fn look_up(context: &Context<Reader>, address: u64) -> Option<Vec<Source>> {
     });
     let sources: Vec<_> = sources.take(MAX_INLINED).collect();
     let has_function = sources.iter().any(|source| source.function.is_some());
-    (has_function || !lacks_split_unit(context, address)).then_some(sources)
+    (has_function || !lacks_split_unit(context, address)).then_some((sources, outermost))
+}
+
+/// Whether `wanted` is one of the ranges of `function`, in the unit that holds `address`.
+fn has_range(
+    context: &Context<Reader>,
+    function: UnitOffset,
+    wanted: Range<u64>,
+    address: u64,
+) -> Option<bool> {
+    let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
+    let mut ranges = unit.die_ranges(&unit.entry(function).ok()?).ok()?;
+    Some(std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end) == wanted))
 }
 
 /// Without its split unit, a line may be that of any function that was inlined at `address`.
