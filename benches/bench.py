@@ -55,13 +55,19 @@ def measure_once(row: Row, tracer: Tracer, share: float) -> tuple[float, int | N
     return figure, shown
 
 
+def measure_round(row: Row, runs: list[tuple[Tracer, float]], number: int) -> list[tuple[float, int | None]]:
+    """The tracers go in reverse in every other round, since a run gains from the memory that the one before it freed."""
+    step = -1 if number % 2 else 1
+    return [measure_once(row, *each) for each in runs[::step]][::step]
+
+
 def report(row: Row, tracers: list[Tracer], runs: int, full: bool) -> None:
     able = [each for each in [UNTRACED, *tracers] if row.job in each.flags]
     chosen = [each for each in able if each.name in row.only or not row.only]
     if not chosen:
         return
     shares = [row.slow_share if each.is_slow and not full else 1.0 for each in chosen]
-    rounds = [[measure_once(row, *each) for each in zip(chosen, shares)] for _ in range(runs)]
+    rounds = [measure_round(row, list(zip(chosen, shares)), number) for number in range(runs)]
 
     print(f"\n{row.name}: {row.description}")
     untraced = median(results[0][0] for results in rounds)
