@@ -14,8 +14,24 @@ pub struct Escaper {
     pub angles: bool,
 }
 
-fn is_plain(byte: u8) -> bool {
-    (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\')
+const fn is_plain(byte: u8) -> bool {
+    (byte >= b' ') & (byte <= b'~') & (byte != b'"') & (byte != b'\\')
+}
+
+/// [`Escaper::keeps`] of each byte, without `angles` and with it.
+static KEPT: [[bool; 256]; 2] = [kept(false), kept(true)];
+
+const fn kept(angles: bool) -> [bool; 256] {
+    let escaper = Escaper {
+        unicode: false,
+        angles,
+    };
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] = escaper.keeps(byte as u8);
+        byte += 1;
+    }
+    table
 }
 
 /// Has no early exit, so that it is compiled to vector instructions.
@@ -38,17 +54,22 @@ fn wide_letter(bytes: &[u8]) -> Option<&str> {
 }
 
 impl Escaper {
-    fn keeps(self, byte: u8) -> bool {
+    const fn keeps(self, byte: u8) -> bool {
         is_plain(byte) & (self.angles | ((byte != b'<') & (byte != b'>')))
     }
 
     /// Escapes as C does.
     pub fn push(self, out: &mut Vec<u8>, mut bytes: &[u8]) {
-        if all(bytes, |byte| self.keeps(byte)) {
+        // Most text is too short for vector instructions, and a table is the next best.
+        let kept = &KEPT[usize::from(self.angles)];
+        let (blocks, rest) = bytes.as_chunks::<16>();
+        if rest.iter().all(|&byte| kept[usize::from(byte)])
+            && (blocks.iter()).all(|block| all(block, |byte| self.keeps(byte)))
+        {
             return out.extend_from_slice(bytes);
         }
         while let [byte, ref rest @ ..] = *bytes {
-            if self.keeps(byte) {
+            if kept[usize::from(byte)] {
                 out.push(byte);
             } else if self.unicode
                 && byte >= 0xc2

@@ -8,11 +8,14 @@ use std::mem::offset_of;
 
 use rtrace_beauty::abi::Abi;
 use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::CParameter;
 
 use super::{FULL_CHUNK, HIDES_NOTHING};
 use crate::wire::{CallBody, Head, MAX_RECORD, Record, kind, split_pod};
 
 const ZSTD_LEVEL: i32 = 1;
+/// A chunk that shrinks this many times is taken for part of a busy loop.
+const LOOP_RATIO: usize = 18;
 const SMALLEST_CHUNK: usize = 1 << 10;
 /// The most that a chunk unpacks to. A record's times take less than half of its size.
 pub const MAX_UNPACKED: usize = 2 * FULL_CHUNK + MAX_RECORD;
@@ -108,10 +111,14 @@ impl Packer {
         let size = self.records.len() as u32;
         self.records.append(&mut self.times);
         self.records.extend(size.to_le_bytes());
-        let payload = self.compressor.compress(&self.records);
+        let payload = self.compressor.compress(&self.records)?;
+        // Only this search finds the period of a loop, but it would slow down all other records.
+        let is_loop = self.records.len() > LOOP_RATIO * payload.len();
+        self.compressor
+            .set_parameter(CParameter::EnableLongDistanceMatching(is_loop))?;
         self.records.clear();
         (self.time, self.seq) = (0, 0);
-        payload
+        Ok(payload)
     }
 }
 
