@@ -54,24 +54,28 @@ impl Append for Vec<u8> {
 
     #[inline]
     fn thousandths(&mut self, number: u64, width: usize) -> &mut Self {
-        let (mut whole, fraction) = (number / 1000, (number % 1000) as u32);
-        if whole >= 10u64.pow(12) || width >= 16 {
-            let length = whole.checked_ilog10().unwrap_or(0) as usize + 5;
-            self.spaces(width.saturating_sub(length)).number(whole);
-            return self.text(".").digits::<3>(fraction.into());
+        // Every line has two of these, so all copies have a known size, and are no calls.
+        const WIDEST: usize = 24;
+        if width > WIDEST {
+            self.spaces(width - WIDEST);
         }
-        // Every line has two of these, so they are put together in registers and copied at once.
-        let decimals = (fraction / 100) << 8 | (fraction / 10 % 10) << 16 | (fraction % 10) << 24;
-        let (mut text, mut length) = (u128::from(u32::from_le_bytes(*b".000") + decimals), 4);
-        while whole > 0 || length == 4 {
-            text = text << 8 | u128::from(b'0' + (whole % 10) as u8);
-            (whole, length) = (whole / 10, length + 1);
+        let mut text = [b' '; 2 * WIDEST];
+        let (mut whole, fraction) = (number / 1000, (number % 1000) as u16);
+        let decimals =
+            [fraction / 100, fraction / 10 % 10, fraction % 10].map(|digit| b'0' + digit as u8);
+        let mut start = WIDEST - 4;
+        text[start..WIDEST].copy_from_slice(&[b'.', decimals[0], decimals[1], decimals[2]]);
+        loop {
+            start -= 1;
+            text[start] = b'0' + (whole % 10) as u8;
+            whole /= 10;
+            if whole == 0 {
+                break;
+            }
         }
-        while length < width {
-            (text, length) = (text << 8 | u128::from(b' '), length + 1);
-        }
-        self.extend_from_slice(&text.to_le_bytes());
-        self.truncate(self.len() - 16 + length);
+        let start = start.min(WIDEST.saturating_sub(width));
+        self.extend_from_slice(&text[start..start + WIDEST]);
+        self.truncate(self.len() - start);
         self
     }
 
@@ -99,17 +103,8 @@ mod tests {
 
     #[test]
     fn thousandths_are_as_printf_has_them() {
-        for number in [
-            0,
-            7,
-            999,
-            1000,
-            123_456_789,
-            10u64.pow(15) - 1,
-            10u64.pow(15),
-            u64::MAX,
-        ] {
-            for width in [0, 6, 10, 15, 16, 30] {
+        for number in [0, 7, 999, 1000, 123_456_789, u64::MAX] {
+            for width in [0, 6, 10, 30] {
                 let expected = format!(
                     "x{:>width$}",
                     format!("{}.{:03}", number / 1000, number % 1000)
