@@ -12,7 +12,6 @@
 use std::fmt;
 
 use crate::sink::escape::{self, push_hex_bytes, push_json};
-use crate::sink::push_decimal;
 
 /// Appends an object and a newline.
 #[inline]
@@ -93,7 +92,10 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub fn number(self, number: impl itoa::Integer) {
-        push_decimal(self.0, number);
+        match *itoa::Buffer::new().format(number).as_bytes() {
+            [digit] => self.0.push(digit),
+            ref digits => self.0.extend_from_slice(digits),
+        }
     }
 
     /// `null` for `None`.

@@ -60,6 +60,7 @@ impl<'a> Cursor<'a> {
             [] => {}
             [a] => self.out.push(a),
             [a, b] => self.out.extend_from_slice(&[a, b]),
+            [a, b, c] => self.out.extend_from_slice(&[a, b, c]),
             ref longer => self.out.extend_from_slice(longer),
         }
     }
@@ -134,10 +135,10 @@ impl<'a> Cursor<'a> {
 }
 
 #[inline]
-pub fn push_decimal(out: &mut Vec<u8>, number: impl itoa::Integer) {
-    match *itoa::Buffer::new().format(number).as_bytes() {
-        [digit] => out.push(digit),
-        ref digits => out.extend_from_slice(digits),
+pub fn push_decimal(out: &mut Vec<u8>, number: impl itoa::Integer + TryInto<u8>) {
+    match number.try_into() {
+        Ok(digit @ 0..10) => out.push(b'0' + digit),
+        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
     }
 }
 

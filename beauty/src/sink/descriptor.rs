@@ -97,7 +97,11 @@ pub fn push_angled(out: &mut Vec<u8>, worded: Worded, unicode: bool, hex: Hex) {
     let hex = if is_path { hex } else { Hex::Never };
     let escaper = super::escape::Escaper { unicode, angles };
     out.push(b'<');
-    worded.push(out, |out, name| escaper.push_in(hex, out, name));
+    match (worded.detail, worded.descriptor) {
+        // Most are such files, and the general way takes much longer to find that out.
+        (None, Descriptor::File(file)) if !file.cut => escaper.push_in(hex, out, &file.path),
+        _ => worded.push(out, |out, name| escaper.push_in(hex, out, name)),
+    }
     out.push(b'>');
     if is_deleted(worded.descriptor) {
         out.extend_from_slice(b"(deleted)");

@@ -86,7 +86,16 @@ impl Escaper {
     }
 
     /// Escapes with as much hex as `hex` asks for.
+    #[inline]
     pub fn push_in(self, hex: Hex, out: &mut Vec<u8>, bytes: &[u8]) {
+        match hex {
+            Hex::Never => self.push(out, bytes),
+            _ => self.push_with_hex(hex, out, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn push_with_hex(self, hex: Hex, out: &mut Vec<u8>, bytes: &[u8]) {
         let is_ascii = |byte| matches!(byte, b' '..=b'~' | b'\t'..=b'\r');
         match hex {
             Hex::Always => push_hex_escapes(out, bytes),

@@ -38,7 +38,8 @@ pub fn needs(options: &Options) -> Needs {
 }
 
 pub struct Filter {
-    selection: Selection,
+    /// `None` if it has every call.
+    selection: Option<Selection>,
     high_numbers: HighNumbers,
     outcome: Outcome,
     min_duration: u64,
@@ -58,7 +59,7 @@ impl Filter {
             _ => Dialect::Perf,
         };
         Ok(Filter {
-            selection: options.selection.clone(),
+            selection: Some(options.selection.clone()).filter(|it| *it != Selection::ALL),
             high_numbers: options.high_numbers.clone(),
             outcome: options.outcome.clone(),
             min_duration: options.min_duration,
@@ -108,7 +109,7 @@ impl Filter {
 
     fn call_passes(&mut self, event: &CallEvent) -> bool {
         let call = &event.call;
-        self.selection.selects(call)
+        self.selection.as_ref().is_none_or(|it| it.selects(call))
             && self.high_numbers.allows(call.abi, call.nr)
             && has_outcome(call, &self.outcome)
             && event.known_time >= self.min_duration

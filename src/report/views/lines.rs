@@ -7,7 +7,7 @@ use super::signals_and_exits::choose_for;
 use super::{View, ViewKind};
 use crate::report::needs::Needs;
 use crate::report::write::call::write_injection;
-use crate::report::write::clock::{Clock, duration};
+use crate::report::write::clock::{Clock, Millis, duration};
 use crate::report::write::loss::loss_lines;
 use crate::report::write::stack::Stack;
 use crate::report::write::status::Status;
@@ -41,6 +41,8 @@ pub struct Lines {
     machine: Abi,
     options: Options,
     last_task: TaskLabel,
+    start: Millis<10>,
+    duration: Millis<6>,
 }
 
 /// `comm/tid `, which seldom changes from one line to the next.
@@ -75,6 +77,8 @@ impl Lines {
             machine: info.signal_abi(),
             options: options.clone(),
             last_task: TaskLabel::default(),
+            start: Millis::new(),
+            duration: Millis::new(),
         }
     }
 
@@ -89,12 +93,15 @@ impl Lines {
         if self.options.wall_clock {
             self.clock.write_time_of_day(time, out);
         } else if let Some(time) = self.clock.since_start(time) {
-            out.millis(time, 10);
+            self.start.write(time, out);
         } else {
             out.text("         ?");
         }
         match took {
-            Some(nanos) => out.text(" (").millis(nanos, 6).text(" ms): "),
+            Some(nanos) => {
+                self.duration.write(nanos, out.text(" ("));
+                out.text(" ms): ")
+            }
             None => out.text(" (         ): "),
         };
         out.extend_from_slice(self.last_task.of(stamp, &self.style));

@@ -57,6 +57,50 @@ impl Clock {
     }
 }
 
+/// Writes as [`Append::millis`] does. It keeps the text before the decimals, which seldom changes
+/// from one line to the next.
+pub struct Millis<const WIDTH: usize> {
+    whole: u64,
+    text: [u8; 24],
+    length: usize,
+}
+
+impl<const WIDTH: usize> Millis<WIDTH> {
+    pub fn new() -> Self {
+        Millis {
+            whole: u64::MAX,
+            text: [0; 24],
+            length: 0,
+        }
+    }
+
+    #[inline]
+    pub fn write(&mut self, nanos: u64, out: &mut Vec<u8>) {
+        let micros = nanos.saturating_add(500) / 1000;
+        if micros / 1000 != self.whole {
+            self.renew(micros);
+        }
+        // A copy of a known size is no call.
+        let end = out.len() + self.length;
+        out.extend_from_slice(&self.text);
+        out.truncate(end);
+        let decimals = (micros % 1000) as u32;
+        let digits = [decimals / 100, decimals / 10 % 10, decimals % 10];
+        out.extend_from_slice(&digits.map(|digit| b'0' + digit as u8));
+    }
+
+    fn renew(&mut self, micros: u64) {
+        self.whole = micros / 1000;
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(self.whole).as_bytes();
+        let point = digits.len().max(WIDTH - ".000".len());
+        self.text = [b' '; 24];
+        self.text[point - digits.len()..point].copy_from_slice(digits);
+        self.text[point] = b'.';
+        self.length = point + 1;
+    }
+}
+
 fn local_time(second: libc::time_t) -> [u64; 3] {
     // SAFETY: all zeros is a valid `tm`, and both pointers are valid for the length of the call.
     let time = unsafe {
@@ -75,4 +119,29 @@ pub fn elapsed(event: &CallEvent) -> Option<u64> {
 /// Known only of a call that was seen to enter and to return.
 pub fn duration(event: &CallEvent) -> Option<u64> {
     event.call.ret.and(elapsed(event))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kept_milliseconds_are_those_that_are_written_anew() {
+        let mut millis = Millis::<10>::new();
+        for nanos in [
+            0,
+            499,
+            999_499,
+            999_500,
+            1_234_567,
+            7,
+            10u64.pow(13),
+            u64::MAX,
+            0,
+        ] {
+            let mut text = b"x".to_vec();
+            millis.write(nanos, &mut text);
+            assert_eq!(&text, b"x".to_vec().millis(nanos, 10));
+        }
+    }
 }

@@ -201,6 +201,9 @@ fn and_so_does_one_under_musl() {
 under_both!(a_32_bit_arm_program_has_its_innermost_frame_and_no_other);
 #[cfg(target_arch = "aarch64")]
 fn a_32_bit_arm_program_has_its_innermost_frame_and_no_other() {
+    if !crate::support::runs_32_bit_programs() {
+        return;
+    }
     for set in ["-marm", "-mthumb"] {
         let stack = &stacks(&[], &[build("three.c", &["-m32", set])])["mark"];
         let modules = stack.frames.iter().map(|frame| frame.module.as_str());

@@ -95,6 +95,10 @@ fn key<T>(when: When, source: T) -> (bool, T) {
 /// The first of `sorted` that has the key `wanted`.
 #[inline]
 fn first<T, K: Ord>(sorted: &[T], wanted: K, key: impl Fn(&T) -> K) -> Option<&T> {
+    // Most calls have one of a kind.
+    if let [only] = sorted {
+        return (key(only) == wanted).then_some(only);
+    }
     let place = sorted.partition_point(|item| key(item) < wanted);
     sorted.get(place).filter(|item| key(item) == wanted)
 }
