@@ -47,7 +47,7 @@ fn effect_of(abi: Abi, nr: i32) -> Effect {
         "execve" | "execveat" | "exit" | "exit_group" | "sigreturn" | "rt_sigreturn" => {
             Effect::LeavesStack
         }
-        "chroot" | "pivot_root" | "setns" | "unshare" => Effect::MayChangeRoot,
+        "chroot" | "fchroot" | "pivot_root" | "setns" | "unshare" => Effect::MayChangeRoot,
         "seccomp" | "prctl" => Effect::MayAddFilter,
         "io_uring_setup" => Effect::MakesRing,
         _ => Effect::None,
@@ -187,7 +187,9 @@ impl Calls {
         for observer in &mut self.observers {
             observer.call_entered(&task.head(kind::CALL, 0, time));
         }
+        // The stack of the exec that launches the command is rtrace's own.
         if !self.observers.is_empty()
+            && !task.is_launching
             && effect_of(registers.abi, registers.nr) == Effect::LeavesStack
         {
             self.observe(&task.head(kind::CALL, 0, time));

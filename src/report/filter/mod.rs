@@ -49,7 +49,8 @@ pub fn needs(options: &Options) -> Needs {
 }
 
 pub struct Filter {
-    selection: Selection,
+    /// `None` if it has every call.
+    selection: Option<Selection>,
     high_numbers: HighNumbers,
     outcome: Outcome,
     min_duration: u64,
@@ -77,7 +78,7 @@ impl Filter {
         };
         let matcher = |expression| Matcher::new(expression, options, info).map(Box::new);
         Ok(Filter {
-            selection: options.selection.clone(),
+            selection: Some(options.selection.clone()).filter(|it| *it != Selection::ALL),
             high_numbers: options.high_numbers.clone(),
             outcome: options.outcome.clone(),
             min_duration: options.min_duration,
@@ -150,7 +151,7 @@ impl Filter {
 
     fn call_passes(&mut self, event: &CallEvent) -> bool {
         let call = &event.call;
-        self.selection.selects(call)
+        self.selection.as_ref().is_none_or(|it| it.selects(call))
             && match event.operation {
                 Some(_) => self.shows_operations,
                 None => self.high_numbers.allows(call.abi, call.nr),

@@ -7,7 +7,7 @@ use super::signals_and_exits::choose_for;
 use super::{View, ViewKind, sorted};
 use crate::report::needs::Needs;
 use crate::report::write::call::{write_injection, write_via};
-use crate::report::write::clock::{Clock, duration};
+use crate::report::write::clock::{Clock, Millis, duration};
 use crate::report::write::kernel_event::{stack_of, write_event};
 use crate::report::write::loss::loss_lines;
 use crate::report::write::stack::Stack;
@@ -46,6 +46,8 @@ pub struct Lines {
     /// False in a trace of tracepoints alone, as in perf.
     has_durations: bool,
     last_task: TaskLabel,
+    start: Millis<10>,
+    duration: Millis<6>,
 }
 
 /// `comm/tid `, which seldom changes from one line to the next.
@@ -83,6 +85,8 @@ impl Lines {
                 || options.events.faults.is_some_and(|faults| faults.any())
                 || info.content.events.tracepoints.is_empty(),
             last_task: TaskLabel::default(),
+            start: Millis::new(),
+            duration: Millis::new(),
         }
     }
 
@@ -97,12 +101,15 @@ impl Lines {
         if self.options.wall_clock {
             self.clock.write_time_of_day(time, out);
         } else if let Some(time) = self.clock.since_start(time) {
-            out.millis(time, 10);
+            self.start.write(time, out);
         } else {
             out.text("         ?");
         }
         match took {
-            Some(nanos) => out.text(" (").millis(nanos, 6).text(" ms): "),
+            Some(nanos) => {
+                self.duration.write(nanos, out.text(" ("));
+                out.text(" ms): ")
+            }
             None if !self.has_durations => out.text(" "),
             None => out.text(" (         ): "),
         };
