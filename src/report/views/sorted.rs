@@ -79,6 +79,10 @@ impl View for Sorted {
             return;
         }
         let entry = match event {
+            // It began before all else, and its return, which is timed from the attach, must follow it.
+            Event::Call(call) if call.in_progress && call.entry_time.is_none() => {
+                return out.extend_from_slice(&self.text);
+            }
             Event::Call(call) => (call.entry_time).unwrap_or(time.saturating_sub(call.known_time)),
             _ => time,
         };

@@ -97,6 +97,20 @@ fn sorted_lines_come_while_the_target_is_quiet() {
     tracer.finish().outcome.success();
 }
 
+under_both!(a_call_that_was_found_blocked_is_sorted_before_its_return);
+fn a_call_that_was_found_blocked_is_sorted_before_its_return() {
+    let script = format!(
+        "mkfifo pipe; exec 3<>pipe; head -c1 <&3 >/dev/null & reader=$!
+        wait_for '^{} 0x0 ' /proc/$reader/syscall
+        start_tracing -p $reader -e read --json --sort-events=10m -o out
+        wait_for in_progress out; echo >&3; wait $tracer; cat out",
+        libc::SYS_read
+    );
+    let lines = json_lines(&shell(&script).success().stdout);
+    let types = Vec::from_iter(lines.iter().map(|line| &line["type"]));
+    assert_eq!(types, ["in_progress", "syscall", "exit"]);
+}
+
 #[test]
 fn what_cannot_work_is_refused() {
     for (flags, words) in [

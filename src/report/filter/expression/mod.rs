@@ -63,9 +63,7 @@ impl Expression {
                 .iter()
                 .filter(names_descriptor)
                 .any(compares_text),
-            stacks: comparisons
-                .iter()
-                .any(|it| it.steps.len() > 1 && it.steps[0] == "stack"),
+            stacks: comparisons.iter().any(|it| it.steps[0] == "stack"),
             ..Needs::default()
         }
     }
