@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{live_and_replayed, objects};
-use crate::support::{Tracer, json_lines, rtrace, run, shell, under_both, wait_until};
+use crate::support::{Tracer, json_lines, repository, rtrace, run, shell, under_both, wait_until};
 
 /// The shell makes these calls itself.
 const WORK: [&str; 3] = [
@@ -54,21 +54,33 @@ fn a_delay_leaves_out_the_start() {
     );
 }
 
+fn depths(text: &str) -> Vec<usize> {
+    let depth = |line: &Value| line["stack"].as_array().map_or(0, Vec::len);
+    json_lines(text).iter().map(depth).collect()
+}
+
 under_both!(shallow_stacks_are_left_out);
 fn shallow_stacks_are_left_out() {
-    let script = "rtrace --record r -k cat /dev/null; rtrace -i r --json >all
-        rtrace -i r --json --min-stack 6 >replayed; rtrace --json --min-stack 6 -o live cat /dev/null
-        cat all; echo; cat replayed; echo; cat live";
-    let output = shell(script).success().stdout;
-    let depth = |line: &Value| line["stack"].as_array().map_or(0, Vec::len);
-    let depths = |text: &str| Vec::from_iter(json_lines(text).iter().map(depth));
-    let parts: Vec<_> = output.split("\n\n").map(depths).collect();
-    let deep = Vec::from_iter(parts[0].iter().copied().filter(|&depth| depth >= 6));
-    assert!(
-        !deep.is_empty() && deep.len() + 1 < parts[0].len(),
-        "{parts:?}"
-    );
-    assert_eq!([&parts[1], &parts[2]], [&deep; 2]);
+    // The shell waits, since the files of a process that has ended may be out of reach.
+    let work = ["sh", "-c", "read line; exit 0"];
+    let tracer = Tracer::launch(&["--json", "--min-stack", "6"], &work);
+    wait_until("a deep call is shown", || tracer.text().contains("stack"));
+    let text = tracer.finish().text;
+    assert!(depths(&text).iter().all(|&depth| depth >= 6), "{text}");
+}
+
+#[test]
+fn a_stack_of_just_the_least_depth_is_kept() {
+    let recording = repository().join("tests/recordings/2-stacks.rtrace");
+    let replay = |flags: &[&str]| {
+        let outcome = run(rtrace().args(["--json", "-i"]).arg(&recording).args(flags));
+        depths(&outcome.success().stdout)
+    };
+    let mut deepest = replay(&[]);
+    let most = *deepest.iter().max().unwrap();
+    deepest.retain(|&depth| depth == most);
+    assert_eq!(replay(&["--min-stack", &most.to_string()]), deepest);
+    assert!(replay(&["--min-stack", &(most + 1).to_string()]).is_empty());
 }
 
 under_both!(lines_are_sorted_by_entry);
