@@ -8,8 +8,11 @@ use super::syntax::{Literal, Test};
 pub enum Member {
     Single(Single),
     /// An element of a list has an empty name.
-    Group(Shape, Vec<(String, Member)>),
+    Group(Shape, Members),
 }
+
+/// Each with its name.
+pub type Members = Vec<(String, Member)>;
 
 /// A constant, a descriptor and a task have both a number and a text.
 #[derive(Clone, Debug, Default)]
@@ -185,11 +188,11 @@ impl Test {
 pub struct Collector<'a> {
     wanted: &'a [String],
     keeps_mentions: bool,
-    pub members: Vec<(String, Member)>,
-    pub fds: Vec<(String, Member)>,
-    pub pids: Vec<(String, Member)>,
+    pub members: Members,
+    pub fds: Members,
+    pub pids: Members,
     /// The groups that are open and wanted, outermost first.
-    open: Vec<(String, Shape, Vec<(String, Member)>)>,
+    open: Vec<(String, Shape, Members)>,
     /// How deep it is inside a value that is not wanted.
     skipped: usize,
     /// That of the next value, if it is a constant.
