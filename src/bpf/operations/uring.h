@@ -90,7 +90,12 @@ static __always_inline struct task_state *open_request_record(__u32 lane, const 
 
 static __always_inline void forget_request(const struct pending_request *pending, __u64 request)
 {
+	const __u64 *named = NULL;
+
 	if (pending->operation.flags & IS_MULTISHOT)
+		named = bpf_map_lookup_elem(&multishot_requests, &pending->ring);
+	/* A later request may have taken the name over. */
+	if (named && *named == request)
 		bpf_map_delete_elem(&multishot_requests, &pending->ring);
 	bpf_map_delete_elem(&pending_requests, &request);
 }
@@ -112,11 +117,13 @@ GLOBAL int end_unseen(__u64 request, __u32 lane)
 
 GLOBAL __u64 vector_word(__u64 address, __u32 traits)
 {
-	__u64 word = 0;
+	__u64 word = 0, first_buffer = 0;
 
 	/* A msghdr starts with a name and its length, which the kernel changes. */
 	bpf_probe_read_user(&word, sizeof(word), (void *)address + (traits & TRAIT_MESSAGE ? 16 : 0));
-	return word;
+	if (traits & TRAIT_MESSAGE)
+		bpf_probe_read_user(&first_buffer, sizeof(first_buffer), (void *)word);
+	return word ^ first_buffer;
 }
 
 GLOBAL __u64 read_field(const struct submission_entry *entry, __u64 offset, __u32 size, bool or_len)
@@ -288,7 +295,7 @@ GLOBAL int send_unpaired(const struct completion_entry *entry, __u64 ring, __u32
 	struct pending_operation nobody = {};
 	struct task_state *state;
 
-	if (!entry || !tracing() || !bpf_map_lookup_elem(&traced_rings, &ring))
+	if (!entry || entry->flags & IORING_CQE_F_NOTIF || !tracing() || !bpf_map_lookup_elem(&traced_rings, &ring))
 		return 0;
 	description.user_data = entry->user_data;
 	description.flags |= flag_if(entry->flags & IORING_CQE_F_MORE, OPERATION_GOES_ON);

@@ -21,6 +21,8 @@ use crate::wire::{CallBody, Head, Loss, Malformed, Record, flag, split_pod};
 pub const OPERATION_MEMORY: usize = 128 << 20;
 /// Only one record of each CPU's programs is in parts at a time, unless their ends were lost.
 const MOST_IN_PARTS: usize = 256;
+/// The opcodes whose result says that more follows, though only a notice about the buffer does.
+const ZERO_COPY_SENDS: [i32; 2] = [47, 48];
 
 struct Submitted {
     head: Head,
@@ -202,6 +204,7 @@ impl Operations {
         if description.has(op::IS_UNPAIRED | op::IS_CONNECT) || !has_result {
             body.args = submitted.body.args;
         }
+        let goes_on = description.has(op::GOES_ON) && !ZERO_COPY_SENDS.contains(&submitted.body.nr);
         let awaited = self.awaited_calls.get_mut(&submitted.head.tid);
         if let Some(awaited) = awaited.filter(|awaited| awaited.serial == head.seq)
             && !head.has(flag::UNSEEN | flag::SNAPSHOT)
@@ -212,7 +215,7 @@ impl Operations {
         if !head.has(flag::UNSEEN) {
             self.show(&head, &body, emit)?;
         }
-        if !description.has(op::GOES_ON) {
+        if !goes_on {
             self.remove(head.seq);
         }
         Ok(())
