@@ -91,13 +91,14 @@ SEC("tp_btf/sched_stat_runtime")
 int on_run_time(__u64 *ctx)
 {
 	struct task_struct *task = (void *)ctx[0];
-	struct task_state *state = event_state(task);
+	struct task_state *state = find_state(task);
 	struct {
 		struct record_head head;
 		__u64 nanos;
 	} record = { .nanos = ctx[1] };
 
-	if (!state)
+	/* A task's last slice is accounted after its exit, and for a short task that is most of its time. */
+	if (!state || state->mode == TASK_NEW || state->filter || !are_events_wanted(state, task))
 		return 0;
 	fill_head(&record.head, RECORD_RUN_TIME, state, task);
 	if (!send_record(&record.head, sizeof(record), false))

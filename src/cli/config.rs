@@ -285,7 +285,10 @@ fn check_recordable(
         (output.format.is_some() || output.json, "a format"),
         // This is how a recording is asked to hold cgroups.
         (
-            options.summary.is_some() && !options.groups_by(GroupBy::Cgroup),
+            (options.summary.is_some() && !options.groups_by(GroupBy::Cgroup))
+                || report.with_summary
+                || report.errno_summary
+                || report.max_summary.is_some(),
             "a summary",
         ),
         (report.tree, "--tree"),

@@ -53,6 +53,12 @@ pub fn check(options: &Options) -> Result<()> {
         !events.run_times || !matches!(options.format, Format::Perfetto | Format::Folded),
         "--sched comes as text or with --json, not in the perfetto or folded format"
     );
+    ensure!(
+        options.sort_window.is_none()
+            || (options.shows_calls()
+                && !matches!(options.format, Format::Perfetto | Format::Folded)),
+        "--sort-events sorts the lines of the perf, strace and json formats, and this output has none"
+    );
     Patterns::new(&options.paths).map(drop)
 }
 

@@ -62,7 +62,9 @@ impl Tracepoint {
         let (subsystem, event) = name.split_once(':')?;
         let (layout, printing) =
             (description.split_once("\nprint fmt:")).unwrap_or((description, ""));
-        let conversions = pointer_conversions(printing);
+        let mut conversions = pointer_conversions(printing);
+        // Each line of a field searches them.
+        conversions.truncate(MAX_FIELDS);
         let mut fields: Vec<Field> = Vec::new();
         for line in layout.lines() {
             let Some(line) = line.trim().strip_prefix("field:") else {

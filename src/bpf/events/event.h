@@ -6,14 +6,18 @@
 #include "../scope.h"
 #include "records.h"
 
-/* The task's state, if its events are wanted. Those of a launched command begin with its new program. */
+/* Those of a launched command begin with its new program. */
+static __always_inline bool are_events_wanted(const struct task_state *state, struct task_struct *task)
+{
+	return tracing() && in_scope(state->task) && !(state->launching && state->exec_id == task->self_exec_id);
+}
+
+/* The task's state, if its events are wanted. */
 static __always_inline struct task_state *event_state(struct task_struct *task)
 {
 	struct task_state *state = traced_state(task);
 
-	if (!state || !tracing() || !in_scope(state->task))
-		return NULL;
-	return state->launching && state->exec_id == task->self_exec_id ? NULL : state;
+	return state && are_events_wanted(state, task) ? state : NULL;
 }
 
 /* Numbers the event, and starts the trace's clock if nothing else has. */

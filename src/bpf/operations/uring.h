@@ -20,7 +20,7 @@ struct pending_request {
 	__u64 ring, user_data;
 	__u64 address, task, mm;
 	__u64 file;   /* what its descriptor was when it was submitted */
-	__u64 vector; /* the word that led to its buffers then */
+	__u64 vector; /* the hash of where its buffers were then */
 	__u32 opcode; /* its place in opcode_plans */
 	__u32 taken;  /* how many entries the kernel had taken from the queue with it */
 	__u64 regs[16];
@@ -38,13 +38,18 @@ struct request_name {
 	__u64 ring, user_data;
 };
 
+/* The pending requests of one name. With only one, the sum of their addresses is its address. */
+struct namesakes {
+	__u64 count, sum;
+};
+
 /* The completions of a multishot request do not name it, but for the last. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, MAX_PENDING);
 	__type(key, struct request_name);
-	__type(value, __u64);
+	__type(value, struct namesakes);
 } multishot_requests SEC(".maps");
 
 /* The rings that targets have used. A completion can run in any task. */
@@ -90,13 +95,15 @@ static __always_inline struct task_state *open_request_record(__u32 lane, const 
 
 static __always_inline void forget_request(const struct pending_request *pending, __u64 request)
 {
-	const __u64 *named = NULL;
+	struct namesakes *named = NULL;
 
 	if (pending->operation.flags & IS_MULTISHOT)
 		named = bpf_map_lookup_elem(&multishot_requests, &pending->ring);
-	/* A later request may have taken the name over. */
-	if (named && *named == request)
-		bpf_map_delete_elem(&multishot_requests, &pending->ring);
+	if (named) {
+		__sync_fetch_and_add(&named->sum, -request);
+		if (__sync_fetch_and_add(&named->count, -1) == 1)
+			bpf_map_delete_elem(&multishot_requests, &pending->ring);
+	}
 	bpf_map_delete_elem(&pending_requests, &request);
 }
 
@@ -115,15 +122,27 @@ GLOBAL int end_unseen(__u64 request, __u32 lane)
 	return 0;
 }
 
-GLOBAL __u64 vector_word(__u64 address, __u32 traits)
-{
-	__u64 word = 0, first_buffer = 0;
+#define HASHED_BUFFERS 32
 
-	/* A msghdr starts with a name and its length, which the kernel changes. */
-	bpf_probe_read_user(&word, sizeof(word), (void *)address + (traits & TRAIT_MESSAGE ? 16 : 0));
-	if (traits & TRAIT_MESSAGE)
-		bpf_probe_read_user(&first_buffer, sizeof(first_buffer), (void *)word);
-	return word ^ first_buffer;
+/* A hash of where a vector of `count` buffers, or a message, leads. */
+GLOBAL __u64 vector_word(__u64 address, __u64 count, __u32 traits)
+{
+	__u64 pair[2], hash;
+
+	if (traits & TRAIT_MESSAGE) {
+		/* A msghdr starts with a name and its length, which the kernel changes. */
+		bpf_probe_read_user(pair, sizeof(pair), (void *)untagged(address) + 16);
+		address = pair[0];
+		count = pair[1];
+	}
+	hash = address;
+	for (__u64 i = 0; i < HASHED_BUFFERS; i++) {
+		if (i >= count)
+			break;
+		bpf_probe_read_user(pair, sizeof(pair), (void *)untagged(address) + i * sizeof(pair));
+		hash = (hash * 1000003 + pair[0]) * 1000003 + pair[1];
+	}
+	return hash;
 }
 
 GLOBAL __u64 read_field(const struct submission_entry *entry, __u64 offset, __u32 size, bool or_len)
@@ -226,7 +245,7 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 	__builtin_memcpy(state->regs, state->call.args, sizeof(state->call.args));
 	pending->file = plan->traits & TRAIT_FILE && !(flags & OPERATION_IS_REGISTERED) ?
 				file_of_fd(pending->task, submission->entry.fd) : 0;
-	pending->vector = plan->traits & TRAIT_VECTOR ? vector_word(state->regs[1], plan->traits) : 0;
+	pending->vector = plan->traits & TRAIT_VECTOR ? vector_word(state->regs[1], state->regs[2], plan->traits) : 0;
 	state->task = pending->task;
 	state->broken = lacks_stack;
 	state->call.nr = submission->entry.opcode;
@@ -241,6 +260,7 @@ GLOBAL int send_request(__u64 request, __u32 lane)
 	struct submission *submission = bpf_map_lookup_elem(&submissions, &lane);
 	struct task_state *state = bpf_map_lookup_elem(&operation_stages, &lane);
 	struct pending_request *kept;
+	struct namesakes *named;
 	bool is_sent;
 
 	if (!submission || !state)
@@ -255,7 +275,16 @@ GLOBAL int send_request(__u64 request, __u32 lane)
 	if (submission->pending.operation.flags & IS_MULTISHOT) {
 		if (!is_sent && (kept = bpf_map_lookup_elem(&pending_requests, &request)))
 			kept->operation.flags |= IS_LOST;
-		bpf_map_update_elem(&multishot_requests, &submission->pending.ring, &request, BPF_ANY);
+		if ((named = bpf_map_lookup_elem(&multishot_requests, &submission->pending.ring))) {
+			__sync_fetch_and_add(&named->count, 1);
+			__sync_fetch_and_add(&named->sum, request);
+		} else {
+			struct namesakes first;
+
+			first.count = 1;
+			first.sum = request;
+			bpf_map_update_elem(&multishot_requests, &submission->pending.ring, &first, BPF_ANY);
+		}
 	} else if (!is_sent) {
 		bpf_map_delete_elem(&pending_requests, &request);
 	}
@@ -319,7 +348,7 @@ GLOBAL int can_read_data(const struct pending_request *pending, __u32 traits)
 	if (!pending || pending->operation.flags & HAS_NO_MEMORY ||
 	    PEEK(task_struct, bpf_get_current_task(), mm) != pending->mm)
 		return false;
-	return !(traits & TRAIT_VECTOR) || vector_word(pending->regs[1], traits) == pending->vector;
+	return !(traits & TRAIT_VECTOR) || vector_word(pending->regs[1], pending->regs[2], traits) == pending->vector;
 }
 
 static __always_inline void capture_at_completion(struct task_state *state, const struct pending_request *pending,
@@ -354,7 +383,7 @@ static __always_inline void complete(__u64 ring, __u64 request, const struct com
 	const struct pending_request *pending;
 	bool goes_on = !request;
 	struct task_state *state;
-	const __u64 *multishot;
+	const struct namesakes *multishot;
 
 	/* This only says that the buffer of a send without copying is free again. */
 	if (entry->flags & IORING_CQE_F_NOTIF)
@@ -369,7 +398,13 @@ static __always_inline void complete(__u64 ring, __u64 request, const struct com
 				send_unpaired(entry, ring, LANE_COMPLETE);
 			return;
 		}
-		request = *multishot;
+		if (multishot->count != 1) {
+			/* Nothing tells whose it is, and a guess would show the wrong file and data. */
+			if (tracing())
+				COUNT(lost_operations);
+			return;
+		}
+		request = multishot->sum;
 	}
 	pending = bpf_map_lookup_elem(&pending_requests, &request);
 	if (!pending || pending->ring != ring || !tracing())

@@ -63,6 +63,16 @@ fn the_time_on_a_cpu_is_that_of_the_threads_own_clock() {
 }
 
 #[test]
+fn a_task_that_ends_within_its_first_slice_has_its_time() {
+    let flags = ["--json", "--sched", "--no-syscalls"];
+    let work = "for i in $(seq 20); do /bin/true; done; sleep 0.1";
+    let text = Tracer::launch(&flags, &["sh", "-c", work]).finish().text;
+    let mut rows = of_type(&text, "run_time");
+    rows.retain(|row| row["comm"] == "true");
+    assert_eq!(rows.len(), 20, "{text}");
+}
+
+#[test]
 fn the_kernels_frames_come_before_the_programs() {
     let text = trace_case(&["--kernel-syscall-graph", "-e", "prctl"], "new");
     let frames = [

@@ -34,6 +34,20 @@ fn they_come_in_order_among_calls_and_pass_the_filters_for_calls() {
 }
 
 #[test]
+fn one_that_only_turns_a_switch_changes_no_name_of_a_filter() {
+    let flags = [
+        "-e",
+        "kill",
+        "--filter",
+        "pid == 4000000",
+        "--switch-off",
+        "sched:sched_process_fork",
+    ];
+    let text = trace(&flags, &["sh", "-c", "kill -0 4000000; true"]).text;
+    assert_line(&text, "kill(pid: 4000000`*`) = -1 ESRCH `*`");
+}
+
+#[test]
 fn they_turn_switches_and_take_filters() {
     let flags = ["-qq", "-e", "chdir", "--switch-on", "task:task_rename"];
     assert_eq!(marks(&trace_case(&flags, "new")), ["after"]);

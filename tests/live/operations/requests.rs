@@ -130,7 +130,23 @@ fn a_link_that_is_refused_has_one_line_for_each_request() {
 #[test]
 fn a_vector_that_was_used_again_is_not_followed() {
     let text = trace_case(&[], "reused_vector");
-    assert_operations(&text, &["readv(fd: 4, vec: `#`, vlen: 1, pos: -1) = 5"]);
+    let readv = "readv(fd: 4, vec: `#`, vlen: 2, pos: -1) = 5";
+    assert_operations(&text, &[readv, readv, "recvmsg(fd: 4, `*`) = 5"]);
+    assert!(!text.contains("\"wro"), "{text}");
+}
+
+#[test]
+fn a_completion_that_two_requests_could_own_is_counted_and_not_guessed() {
+    let text = trace_case(&["-e", "recvfrom"], "namesakes");
+    assert_operations(
+        &text,
+        &[
+            "recvfrom(fd: 4`*`) = 0",
+            r#"recvfrom(fd: 6, ubuf: "sure", `*`) = 4"#,
+            "recvfrom(fd: 6`*`) ...",
+        ],
+    );
+    assert!(text.contains("LOST 1 operation"), "{text}");
 }
 
 #[test]

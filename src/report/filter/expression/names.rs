@@ -104,10 +104,13 @@ impl Names {
             shared: None,
         };
         names.add_calls(options);
+        // The stream may also hold events that are not shown, which must not change what a name means.
         for tracepoint in events.tracepoints.iter() {
-            names.add_event(tracepoint.field_names());
+            if options.events.tracepoints.matches(tracepoint.name()) {
+                names.add_event(tracepoint.field_names());
+            }
         }
-        if events.faults.any() {
+        if options.events.faults.is_some_and(|faults| faults.any()) {
             names.add_event(PageFault::MEMBERS);
         }
         names
