@@ -4,6 +4,8 @@
 use std::mem::MaybeUninit;
 
 use nix::errno::Errno;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::unistd::Pid;
 use rtrace_beauty::abi::Abi;
 
 use crate::wire::SignalInfo;
@@ -97,6 +99,20 @@ pub fn resume(tid: u32, how: Resume, signal: i32) {
         Resume::Detach => libc::PTRACE_DETACH,
     };
     let _ = command(request, tid, signal);
+}
+
+/// Detaches from a new task at its first stop, whether or not `wait` has reported that. Returns
+/// whether it did.
+pub fn detach_from_new_task(tid: u32) -> bool {
+    let detach = || command(libc::PTRACE_DETACH, tid, 0).is_ok();
+    detach() || {
+        let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::__WALL;
+        let _ = waitid(
+            Id::Pid(Pid::from_raw(tid as i32)),
+            flags | WaitPidFlag::WNOWAIT,
+        );
+        detach()
+    }
 }
 
 /// The new task's id at a fork, the former id at an exec, and the wait status at an exit.

@@ -147,6 +147,12 @@ impl Tracing {
             Stop::Fork => {
                 if let Ok(child) = requests::event_message(tid) {
                     self.take_in(child, Some(tid));
+                    // Its maker may want to trace it, so it has to be free before the maker goes on.
+                    if self.how_to_resume(child) == Resume::Detach
+                        && requests::detach_from_new_task(child)
+                    {
+                        self.remove(child);
+                    }
                 }
             }
             Stop::Exec => self.exec(tid),

@@ -77,6 +77,17 @@ fn a_task_that_proc_hides_is_mentioned_and_shown_after_its_exec() {
     assert_line(&outcome.stdout, &mark("found"));
 }
 
+under_ptrace!(a_child_that_is_not_followed_is_free_for_its_parent_to_trace_at_once);
+fn a_child_that_is_not_followed_is_free_for_its_parent_to_trace_at_once() {
+    let work = format!(
+        "for (1..200) {{ $c = fork or sleep 1000; $n += !syscall({}, {}, $c, 0, 0); kill 9, $c; wait }} print $n",
+        libc::SYS_ptrace,
+        libc::PTRACE_SEIZE
+    );
+    let traced = trace(&["--no-inherit", "-e", "none"], &["perl", "-e", &work]);
+    assert_eq!(traced.outcome.stdout, "200");
+}
+
 under_ptrace!(a_process_that_is_already_traced);
 fn a_process_that_is_already_traced() {
     let script = "sleep 1000 & target=$!; start_tracing -o trace -p $target; rtrace -p $target";
