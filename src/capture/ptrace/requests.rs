@@ -104,15 +104,16 @@ pub fn resume(tid: u32, how: Resume, signal: i32) {
 /// Detaches from a new task at its first stop, whether or not `wait` has reported that. Returns
 /// whether it did.
 pub fn detach_from_new_task(tid: u32) -> bool {
+    // Each tick ends a wait. The task may need one that is stopped, so the waits must be few.
+    const MOST_WAITS: usize = 10;
+    let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::__WALL;
     let detach = || command(libc::PTRACE_DETACH, tid, 0).is_ok();
-    detach() || {
-        let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::__WALL;
-        let _ = waitid(
-            Id::Pid(Pid::from_raw(tid as i32)),
-            flags | WaitPidFlag::WNOWAIT,
-        );
-        detach()
-    }
+    detach()
+        || (0..MOST_WAITS).any(|_| {
+            let task = Id::Pid(Pid::from_raw(tid as i32));
+            let _ = waitid(task, flags | WaitPidFlag::WNOWAIT);
+            detach()
+        })
 }
 
 /// The new task's id at a fork, the former id at an exec, and the wait status at an exit.
