@@ -21,6 +21,7 @@ pub(super) fn options(flags: &Flags, mut tracepoints: TracepointPatterns) -> Eve
             minor: choice != FaultChoice::Maj,
         }),
         run_times: flags.report.sched,
+        operations: flags.filter.operations,
     }
 }
 

@@ -73,13 +73,15 @@ pub struct Switch {
     pub tracepoints: TracepointPatterns,
 }
 
-/// What is wanted besides calls and operations.
+/// What is wanted besides calls.
 #[derive(Clone, Debug, Default)]
 pub struct EventOptions {
     pub tracepoints: TracepointPatterns,
     /// `None` without `-F`.
     pub faults: Option<Faults>,
     pub run_times: bool,
+    /// `--operations`. Those that a recording holds are shown without it.
+    pub operations: bool,
 }
 
 #[derive(Clone, Debug)]

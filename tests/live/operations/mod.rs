@@ -5,7 +5,13 @@ mod programs;
 mod reports;
 mod requests;
 
-use crate::support::{fixture, trace, unpadded};
+use std::ffi::OsStr;
+
+use crate::support::{Trace, fixture, unpadded};
+
+fn trace(flags: &[&str], command: &[impl AsRef<OsStr>]) -> Trace {
+    crate::support::trace(&[flags, &["--operations"]].concat(), command)
+}
 
 /// The trace of one case of `fixtures/operations.c`.
 fn trace_case(flags: &[&str], case: &str) -> String {

@@ -8,7 +8,8 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, gets
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::support::{cannot_run, compile, json_lines, program, repository, trace, unpadded};
+use super::trace;
+use crate::support::{cannot_run, compile, json_lines, program, repository, unpadded};
 
 /// fio's options for each of its ways to use io_uring.
 const FIO_MODES: [&str; 8] = [
