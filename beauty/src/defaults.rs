@@ -7,20 +7,18 @@ use crate::sink::Sink;
 use crate::table::Param;
 
 /// In a row: the argument has its default kind.
-pub const AUTO: Arg = &PLACEHOLDER;
+pub const AUTO: Arg = &Placeholder;
 
-/// Has a size, so that no other kind shares its address.
-struct Placeholder(#[expect(dead_code)] u8);
-static PLACEHOLDER: Placeholder = Placeholder(0);
+struct Placeholder;
 
 impl Kind for Placeholder {
     fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
         HEX_LONG.decode(cx, value, out);
     }
-}
 
-pub fn is_auto(kind: Arg) -> bool {
-    std::ptr::addr_eq(kind, &PLACEHOLDER) && size_of_val(kind) != 0
+    fn is_auto(&self) -> bool {
+        true
+    }
 }
 
 static PATHS_AT: [Path; 5] = [path_at(0), path_at(1), path_at(2), path_at(3), path_at(4)];

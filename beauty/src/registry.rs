@@ -55,10 +55,7 @@ impl Syscall {
         let argument = |index: usize| {
             let name = row.params.get(index).copied();
             let name = name.or(params.get(index).map(|param| param.name));
-            let kind = row
-                .args
-                .get(index)
-                .filter(|&&kind| !defaults::is_auto(kind));
+            let kind = row.args.get(index).filter(|&&kind| !kind.is_auto());
             let kind = kind.map_or_else(|| defaults::kind(params, index), |&kind| kind);
             let name = name.unwrap_or(UNNAMED[index]);
             Argument {

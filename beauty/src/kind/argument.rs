@@ -19,6 +19,11 @@ pub trait Kind: Sync {
         Presence::UnlessZero
     }
 
+    /// It stands for the default kind. Its address would not tell, since equal constants may share one.
+    fn is_auto(&self) -> bool {
+        false
+    }
+
     /// The value is the low half of one that it shows whole.
     fn is_split(&self) -> bool {
         false
