@@ -128,8 +128,9 @@ fn without_privilege_ptrace_is_taken_in_silence() {
 /// The names in the docs' table, each with whether it is refused.
 fn documented_options() -> Vec<(String, bool)> {
     let page = fs::read_to_string(repository().join("docs/switching.md")).unwrap();
+    let (page, _) = page.split_once("## From perf trace").unwrap();
     let row = Regex::new(r"(?m)^\| (`-.*?`) \| (Works|Partly|Refused) \|").unwrap();
-    let rows = row.captures_iter(&page).map(|row| row.extract().1);
+    let rows = row.captures_iter(page).map(|row| row.extract().1);
     rows.flat_map(|[names, status]| {
         let names = names.split(", ");
         names.map(move |name| (name.trim_matches('`').to_owned(), status == "Refused"))

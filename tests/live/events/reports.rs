@@ -35,7 +35,11 @@ fn each_is_either_shown_or_counted_as_lost() {
         round
         start_tracing --json -m 1 --spool-limit 0 -F all -e task:task_rename -p $COPROC_PID
         before=$(faults)
+        # A reader that keeps up would lose nothing.
+        kill -STOP $tracer
+        wait_for '(rtrace) T' /proc/$tracer/stat
         round
+        kill -CONT $tracer
         echo $(($(faults) - before)) >&2
         stop_tracing"#,
     );
