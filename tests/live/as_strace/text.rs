@@ -20,9 +20,10 @@ fn prefixes_and_suffixes() {
 
 under_both!(threads_and_children_are_followed_only_under_f);
 fn threads_and_children_are_followed_only_under_f() {
+    // strace may not have reaped the thread by the last line, which then has a prefix and less padding.
     let lines = "
         strace -e getppid ./scene thread
-        strace -f -e getppid -e quiet=exit ./scene thread |& sed '$s/^[^g]*//'
+        strace -f -e getppid -e quiet=exit ./scene thread |& sed '$s/^[^g]*//; $s/ *=/ =/'
         strace -e getsid sh -c './scene; exit 3'
         strace -f -e getsid sh -c './scene; exit 3'
         strace -f -q --seccomp-bpf -e getsid sh -c './scene; exit 3'
