@@ -28,6 +28,7 @@ int main(void)
 	sys(memfd_create, "huge", 21 << 26 | 0x100);
 	sys(name_to_handle_at, dir, "a", &small, &mount_id, AT_SYMLINK_FOLLOW);
 	sys(name_to_handle_at, dir, "missing", &forged, &mount_id, 0);
+	/* Linux 6.1 refuses an ordinary user before it looks at the descriptor. */
 	sys(open_by_handle_at, 99, &forged, O_RDONLY);
 	sys(access, "a", R_OK | W_OK);
 	sys(access, "a", F_OK);
