@@ -282,7 +282,12 @@ fn reports_are_right_or_admit_a_gap(fixture: &Path, rival: &str) -> String {
     ];
     let trace = trace(
         &flags,
-        &[fixture.to_str().unwrap(), rival, &FAILURES.to_string()],
+        &[
+            fixture.to_str().unwrap(),
+            rival,
+            &FAILURES.to_string(),
+            Tracer::OUTPUT,
+        ],
     );
     kill(stopped_process(&trace.outcome.stderr), Signal::SIGKILL).unwrap();
 
@@ -293,6 +298,7 @@ fn reports_are_right_or_admit_a_gap(fixture: &Path, rival: &str) -> String {
         report["partial"][0].is_string()
             || report["may_lie_deeper"].to_string().contains("was missed")
     };
+    assert!(!admits_gap(reports[0]), "it had no rival: {}", reports[0]);
     let whole: Vec<&Value> = reports
         .into_iter()
         .filter(|report| !admits_gap(report))
@@ -302,7 +308,6 @@ fn reports_are_right_or_admit_a_gap(fixture: &Path, rival: &str) -> String {
         whole.len(),
         trace.outcome.stderr
     );
-    assert!(!whole.is_empty());
     for report in whole {
         let calls = report["calls"].as_array().unwrap();
         let outermost = calls.iter().filter(|call| call["depth"] == 0).count();

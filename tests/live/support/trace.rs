@@ -55,7 +55,7 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    const OUTPUT: &str = "rtrace.out";
+    pub const OUTPUT: &str = "rtrace.out";
 
     pub fn launch(flags: &[&str], command: &[impl AsRef<OsStr>]) -> Self {
         Self::start(|rtrace| rtrace.args(flags).arg("--").args(command))
