@@ -1,5 +1,6 @@
 //! From the command line to one validated [`Config`].
 
+mod backend;
 mod config;
 mod flags;
 mod inject;
@@ -7,8 +8,11 @@ mod kernel_events;
 mod manual;
 mod overwrite;
 mod perf_flags;
+mod recordable;
+mod report_options;
 pub mod strace;
 mod strace_hints;
+mod targets;
 mod values;
 mod window;
 

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::config::parse_events;
 use super::flags::Flags;
+use super::report_options::parse_events;
 use crate::report::{Switch, Window};
 use crate::select::Selection;
 
