@@ -18,7 +18,6 @@ class Job(Enum):
     UNSELECTED = auto()
     STACKS = auto()
     RECORD = auto()
-    OPERATIONS = auto()
 
 
 @dataclass(frozen=True)
@@ -58,12 +57,7 @@ def all_tracers(programs: Path, rtrace: str, perf: str, strace: str, baseline: s
             [str(programs / "floor"), str(programs / "floor.bpf.o"), OUTPUT],
             {Job.TEXT: ["-1"], Job.UNSELECTED: [str(SYS_CONNECT)]},
         ),
-        Tracer(
-            "rtrace",
-            [rtrace, "--backend", "bpf", "-o", OUTPUT],
-            {**ours, Job.OPERATIONS: ["--operations"]},
-            call_line,
-        ),
+        Tracer("rtrace", [rtrace, "--backend", "bpf", "-o", OUTPUT], ours, call_line),
         Tracer("baseline", [baseline, "-o", OUTPUT], ours, call_line),
         Tracer(
             "ptrace",

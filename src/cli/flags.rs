@@ -99,9 +99,6 @@ pub struct FilterFlags {
     /// Page faults too: maj (default), min or all
     #[arg(short = 'F', long, value_name = "KIND", num_args = 0..=1, default_missing_value = "maj", value_parser = choice::<FaultChoice>())]
     pub pf: Option<FaultChoice>,
-    /// io_uring's requests, and how connects end, too
-    #[arg(long)]
-    pub operations: bool,
     /// No syscalls, only the other events
     #[arg(long)]
     pub no_syscalls: bool,

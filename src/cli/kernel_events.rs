@@ -21,7 +21,6 @@ pub(super) fn options(flags: &Flags, mut tracepoints: TracepointPatterns) -> Eve
             minor: choice != FaultChoice::Maj,
         }),
         run_times: flags.report.sched,
-        operations: flags.filter.operations,
     }
 }
 

@@ -54,10 +54,6 @@ pub fn check(options: &Options) -> Result<()> {
         "--sched comes as text or with --json, not in the perfetto or folded format"
     );
     ensure!(
-        !events.operations || (options.shows_operations() && options.why.is_none()),
-        "--operations cannot be used with --why, or in the strace format"
-    );
-    ensure!(
         options.sort_window.is_none()
             || (options.shows_calls()
                 && !matches!(options.format, Format::Perfetto | Format::Folded)),

@@ -86,7 +86,7 @@ impl Needs {
             stacks: self.stacks,
             cgroups: self.cgroups,
             why: self.why,
-            operations: self.calls && options.events.operations,
+            operations: self.calls && !self.why && options.shows_operations(),
             // Only the running kernel can describe the tracepoints, so the caller adds those.
             events: KernelEvents {
                 faults: options.events.faults.unwrap_or_default(),

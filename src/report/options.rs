@@ -73,15 +73,13 @@ pub struct Switch {
     pub tracepoints: TracepointPatterns,
 }
 
-/// What is wanted besides calls.
+/// What is wanted besides calls and operations.
 #[derive(Clone, Debug, Default)]
 pub struct EventOptions {
     pub tracepoints: TracepointPatterns,
     /// `None` without `-F`.
     pub faults: Option<Faults>,
     pub run_times: bool,
-    /// `--operations`. Those that a recording holds are shown without it.
-    pub operations: bool,
 }
 
 #[derive(Clone, Debug)]

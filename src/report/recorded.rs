@@ -29,9 +29,6 @@ pub fn options_for_recording(asked: &Options, info: &StreamInfo) -> Result<Optio
     if options.can_show_kernel_events() && !options.events.tracepoints.is_narrowed() {
         options.events.faults.get_or_insert(held.events.faults);
     }
-    if options.events.operations && !held.operations {
-        return Err("operations; record again with --operations".into());
-    }
     match lack(&options, held, info.machine) {
         Some((what, flags)) => Err(format!("{what}; record again {flags}")),
         None => {

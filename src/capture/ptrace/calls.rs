@@ -72,11 +72,11 @@ pub fn installs_filter(registers: &Registers) -> Option<bool> {
 
 /// Says once that a call has begun work which only BPF can follow.
 #[inline]
-fn mention_operations(registers: &Registers, ret: i64) {
+fn mention_operations(registers: &Registers, is_selected: bool, ret: i64) {
     static ONCE: Once = Once::new();
     let begins_operations = match name_of(registers) {
         "io_uring_setup" | "io_uring_enter" => ret >= 0,
-        "connect" => ret == -i64::from(libc::EINPROGRESS),
+        "connect" => is_selected && ret == -i64::from(libc::EINPROGRESS),
         _ => false,
     };
     if begins_operations {
@@ -284,7 +284,7 @@ impl Calls {
             return self.deliver(task, &call, None, time);
         }
         if self.content.operations {
-            mention_operations(&call.registers, ret);
+            mention_operations(&call.registers, call.is_selected, ret);
         }
         self.roots_changed |= effect == Effect::MayChangeRoot && ret == 0;
         if call.is_selected && self.passes(&call, Some(ret), time) {

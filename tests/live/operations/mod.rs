@@ -5,13 +5,7 @@ mod programs;
 mod reports;
 mod requests;
 
-use std::ffi::OsStr;
-
-use crate::support::{Trace, fixture, unpadded};
-
-fn trace(flags: &[&str], command: &[impl AsRef<OsStr>]) -> Trace {
-    crate::support::trace(&[flags, &["--operations"]].concat(), command)
-}
+use crate::support::{fixture, trace, unpadded};
 
 /// The trace of one case of `fixtures/operations.c`.
 fn trace_case(flags: &[&str], case: &str) -> String {

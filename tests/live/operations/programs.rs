@@ -8,8 +8,7 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, gets
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::trace;
-use crate::support::{cannot_run, compile, json_lines, program, repository, unpadded};
+use crate::support::{cannot_run, compile, json_lines, program, repository, trace, unpadded};
 
 /// fio's options for each of its ways to use io_uring.
 const FIO_MODES: [&str; 8] = [

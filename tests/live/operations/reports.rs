@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{assert_operations, trace_case};
-use crate::support::{fixture, json_lines, rtrace, run, scratch};
+use crate::support::{fixture, json_lines, rtrace, run, scratch, trace};
 
 fn of_type(text: &str, kind: &str) -> Vec<Value> {
     let mut lines = json_lines(text);
@@ -29,14 +29,12 @@ fn json_has_a_type_of_its_own() {
 #[test]
 fn the_strace_format_leaves_them_out() {
     let script = format!(
-        "rtrace --operations --record r {} files; rtrace -i r --format strace",
+        "rtrace -o - --format strace {0} files; rtrace --record r {0} files; rtrace -i r --format strace",
         fixture("operations").display()
     );
     let text = crate::support::shell(&script).success().stdout;
-    assert!(
-        text.contains("io_uring_enter(") && !text.contains("fsync("),
-        "{text}"
-    );
+    assert_eq!(text.matches("io_uring_setup(").count(), 2, "{text}");
+    assert!(!text.contains("fsync("), "{text}");
 }
 
 #[test]
@@ -89,7 +87,6 @@ fn a_recording_keeps_them() {
     let rtrace_with =
         |arguments: &[&str]| run(rtrace().current_dir(&directory).args(arguments)).success();
     rtrace_with(&[
-        "--operations",
         "--record",
         "saved",
         fixture("operations").to_str().unwrap(),
@@ -145,23 +142,13 @@ fn a_summary_says_how_many_are_unfinished() {
 }
 
 #[test]
-fn no_program_is_loaded_for_them_unasked() {
-    let programs = |flags: &[&str]| {
+fn the_strace_format_loads_no_program_for_them() {
+    let programs = |format: &str| {
         let descriptors = "cat /proc/$PPID/fdinfo/*; exit 0";
-        let trace = crate::support::trace(flags, &["sh", "-c", descriptors]);
+        let trace = trace(&["--format", format], &["sh", "-c", descriptors]);
         let names = ["io_uring_cqe_overflow", "inet_sock_set_state"];
         names.map(|name| trace.outcome.stdout.contains(name))
     };
-    assert_eq!(programs(&["--operations"]), [true; 2]);
-    assert_eq!(programs(&[]), [false; 2]);
-}
-
-#[test]
-fn the_flag_is_refused_where_it_could_show_nothing() {
-    let script = "rtrace --record r true; ! rtrace -i r --operations && ! rtrace --operations --format strace true";
-    let messages = ["record again with --operations", "or in the strace format"];
-    crate::support::assert_lines_in_order(
-        &crate::support::shell(script).success().stderr,
-        &messages,
-    );
+    assert_eq!(programs("perf"), [true; 2]);
+    assert_eq!(programs("strace"), [false; 2]);
 }

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use super::{assert_operations, trace, trace_case};
-use crate::support::{Backend, Running, Tracer, fixture, json_lines, scratch};
+use super::{assert_operations, trace_case};
+use crate::support::{Backend, Running, Tracer, fixture, json_lines, scratch, trace};
 
 #[test]
 fn requests_on_files_read_like_their_syscalls() {
@@ -155,7 +155,7 @@ fn a_ring_that_is_older_than_the_trace_is_followed() {
     let mut command = Command::new(fixture("operations"));
     let mut target = Running::start(command.arg("on_input").current_dir(&directory));
     target.wait_for("ready");
-    let tracer = Tracer::attach(&["--operations", "-p", &target.pid().to_string()]);
+    let tracer = Tracer::attach(&["-p", &target.pid().to_string()]);
     target.finish().success();
     let expected = r#"read(fd: 4<DIR/f>, buf: "hello", count: 100) = 5"#;
     assert_operations(&tracer.finish().text, &[expected]);
@@ -163,7 +163,7 @@ fn a_ring_that_is_older_than_the_trace_is_followed() {
 
 #[test]
 fn the_ring_of_a_stranger_is_not_shown() {
-    let tracer = Tracer::launch(&["--operations"], &["sh", "-c", "echo ready >&2; exec cat"]);
+    let tracer = Tracer::launch(&[], &["sh", "-c", "echo ready >&2; exec cat"]);
     let (mut tracer, directory) = (tracer, scratch());
     tracer.process.wait_for("ready");
     for case in ["files", "polled", "multishot", "overflowed"] {
@@ -191,15 +191,7 @@ fn each_completion_counts_if_a_multishot_submission_is_lost() {
     command.arg("flood_before_multishot");
     let mut target = Running::start(command.current_dir(&directory));
     target.wait_for("ready");
-    let flags = [
-        "--operations",
-        "--json",
-        "-m",
-        "1",
-        "-e",
-        "pread64,accept4,recvfrom",
-        "-p",
-    ];
+    let flags = ["--json", "-m", "1", "-e", "pread64,accept4,recvfrom", "-p"];
     let tracer = Tracer::attach(&[&flags[..], &[&target.pid().to_string()]].concat());
     tracer.process.signal(Signal::SIGSTOP);
     target.finish().success();
@@ -218,13 +210,20 @@ fn shown_and_lost(text: &str) -> (Vec<serde_json::Value>, u64) {
 
 #[test]
 fn ptrace_says_once_that_it_cannot_see_them() {
-    for flags in [&[][..], &["--seccomp-bpf", "-e", "read"]] {
-        let command = [fixture("operations"), "files".into()];
-        let trace = Backend::Ptrace.run(|| trace(flags, &command));
+    let cases = [
+        ("-e all", "files", 1),
+        ("--seccomp-bpf -e read", "files", 1),
+        ("-e connect", "refused", 1),
+        ("-e read", "refused", 0),
+        ("--format strace", "files", 0),
+    ];
+    for (flags, case, expected) in cases {
+        let command = [fixture("operations"), case.into()];
+        let trace = Backend::Ptrace.run(|| trace(&Vec::from_iter(flags.split(' ')), &command));
         let notices = trace
             .outcome
             .stderr
             .matches("ptrace cannot see io_uring's requests");
-        assert_eq!(notices.count(), 1, "{}", trace.outcome);
+        assert_eq!(notices.count(), expected, "{flags}: {}", trace.outcome);
     }
 }

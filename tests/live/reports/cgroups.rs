@@ -53,7 +53,7 @@ fn each_call_counts_where_its_thread_was() {
 #[test]
 fn an_operation_counts_where_it_was_submitted() {
     let script = format!(
-        "rtrace --operations --by cgroup --errno ECONNREFUSED --json -o - \
+        "rtrace --by cgroup --errno ECONNREFUSED --json -o - \
          sh -c 'echo 0 >$group/a/cgroup.procs; exec {} connects'",
         fixture("operations").display()
     );

@@ -57,7 +57,6 @@ fn a_pipe_is_compared_without_y_and_a_summary_counts_the_same() {
 fn operations_are_compared_as_their_syscalls() {
     let program = fixture("operations");
     let flags = [
-        "--operations",
         "--filter",
         "via == async && uservaddr.addr == 127.0.0.1 && errno == ECONNREFUSED",
     ];

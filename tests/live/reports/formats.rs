@@ -24,8 +24,8 @@ fn json_output_holds_to_its_schema() {
         for by in syscall path errno; do json --by $by -e openat sh -c "$work"; done
         json -k -S --by stack -e chdir "$MARK" here
         json -m 1 --spool-limit 0 -e getppid -s {busy} 2 200000 2>/dev/null
-        json --operations sh -c 'for case in linked multishot refused; do {operations} $case; done'
-        json --operations -m 1 --spool-limit 0 -e read -s {operations} flood 2>/dev/null
+        json sh -c 'for case in linked multishot refused; do {operations} $case; done'
+        json -m 1 --spool-limit 0 -e read -s {operations} flood 2>/dev/null
         sleep 1000 & target=$!
         wait_for '(sleep) S' /proc/$target/stat
         start_tracing --json -o attached -S --tree -p $target

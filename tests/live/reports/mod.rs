@@ -26,9 +26,7 @@ fn live_and_replayed(flags: &[&str], command: &[&str], word: fn(&Value) -> Strin
     let words = |text: &str| Vec::from_iter(json_lines(text).iter().map(word)).join(" ");
     let directory = scratch();
     let rtrace = |words: &[&[&str]]| run(rtrace().current_dir(&directory).args(words.concat()));
-    let mut captured = flags.clone();
-    captured.retain(|&flag| flag == "--operations");
-    rtrace(&[&captured, &["--record", "r"], command]).success();
+    rtrace(&[&["--record", "r"], command]).success();
     let replayed = words(&rtrace(&[&["-i", "r"], &flags]).success().stdout);
     assert_eq!(words(&trace(&flags, command).text), replayed, "{flags:?}");
     replayed
