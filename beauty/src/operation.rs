@@ -15,7 +15,7 @@ use crate::row::{NO_CLASS, Row, row};
 pub use opcodes::{Field, Opcode, Traits};
 use opcodes::{KNOWN, RAW_FIELDS};
 
-use crate::generated::operations::OPCODE_NAMES;
+use crate::generated::io_uring::OPERATIONS;
 
 pub const OPCODES: usize = 256;
 /// An `fsync` that has this flag is an `fdatasync`, which has the number after all opcodes.
@@ -37,8 +37,8 @@ fn table(abi: Abi) -> &'static [Syscall] {
     static TABLES: [OnceLock<Vec<Syscall>>; Abi::ALL.len()] = [const { OnceLock::new() }; _];
     TABLES[abi as usize].get_or_init(|| {
         let raw = |opcode: usize| {
-            let name = match OPCODE_NAMES.name(opcode as u64) {
-                Some(name) => name[OPCODE_NAMES.prefix.len()..].to_lowercase(),
+            let name = match OPERATIONS.name(opcode as u64) {
+                Some(name) => name[OPERATIONS.prefix.len()..].to_lowercase(),
                 None => format!("opcode_{opcode}"),
             };
             // The tables are built once and never dropped.

@@ -37,8 +37,6 @@ pub mod netlink_route;
 #[rustfmt::skip]
 pub mod notify;
 #[rustfmt::skip]
-pub mod operations;
-#[rustfmt::skip]
 pub mod perf;
 #[rustfmt::skip]
 pub mod poll;
@@ -350,7 +348,6 @@ pub static TABLES: &[crate::lookup::ByAbi] = &[
     notify::FANOTIFY_FLAGS.for_every_abi(),
     notify::FANOTIFY_MARK_FLAGS.for_every_abi(),
     notify::FANOTIFY_EVENTS.for_every_abi(),
-    operations::OPCODE_NAMES.for_every_abi(),
     perf::OPEN_FLAGS.for_every_abi(),
     perf::TYPES.for_every_abi(),
     perf::HARDWARE_EVENTS.for_every_abi(),
