@@ -105,6 +105,10 @@ fn lacking_events(options: &Options, held: &KernelEvents) -> Option<(String, Str
         let what = format!("any tracepoint that matches '{pattern}'");
         return Some((what, format!("with -e '{pattern}'")));
     }
+    if asked.tracepoints.cancel_out(names) {
+        let what = "any tracepoint that -e names and does not leave out";
+        return Some((what.into(), "with a wider -e".into()));
+    }
     let faults = asked.faults.unwrap_or_default();
     let lacks = [
         (

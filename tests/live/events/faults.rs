@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{of_type, trace_case};
-use crate::support::{assert_line, assert_lines_in_order};
+use super::{of_type, script, trace_case};
+use crate::support::{assert_line, assert_lines_in_order, program, repository};
 
 const MAJOR: &str = "majfault [touch+0x0] => /`*`/LICENSE-MIT@0x3 (d.)";
 
@@ -57,4 +57,23 @@ fn json_has_the_place_and_the_stack() {
     let functions = [0, 1, 2].map(|depth| &fault["stack"][depth]["function"]);
     assert_eq!(json!(functions), json!(["touch", "take_faults", "main"]));
     assert!(fault.get("stack_cut").is_none(), "{fault}");
+}
+
+#[test]
+fn the_lines_are_those_of_perf() {
+    if program("perf").is_none() {
+        return;
+    }
+    let outcome = script(&format!(
+        r#"
+        mount -t tracefs tracefs /sys/kernel/tracing 2>/dev/null || true
+        # Only these two faults are at the same place in every run.
+        fixed() {{ grep -Eo 'minfault .touch.*@(0x200000001|0x10002) .*' "$1"; }}
+        perf trace -o perf -F min --no-syscalls "$EVENTS" faults {0:?}
+        rtrace -o ours -F min --no-syscalls "$EVENTS" faults {0:?}
+        diff <(fixed perf) <(fixed ours) >&2
+        fixed ours"#,
+        repository().join("LICENSE-MIT")
+    ));
+    assert_eq!(outcome.stdout.lines().count(), 2, "{outcome}");
 }

@@ -64,6 +64,7 @@ fn a_recording_needs_no_tracefs_and_says_what_it_lacks() {
         replay --format strace -qq | grep -c .
         replay -e 'task:*' -qq
         replay -e 'irq:*'
+        replay -e 'task:*' -e '!task:*'
         replay -F maj
         replay --sched
         replay --list 'task:*'"#,
@@ -75,6 +76,8 @@ fn a_recording_needs_no_tracefs_and_says_what_it_lacks() {
         r#" task:task_rename(pid: `#` (events), oldcomm: "events", newcomm: "new")"#,
         "== -e irq:*",
         "did not capture any tracepoint that matches 'irq:*'; record again with -e 'irq:*'",
+        "== -e task:* -e !task:*",
+        "did not capture any tracepoint that -e names and does not leave out; `*`",
         "== -F maj",
         "did not capture major page faults; record again with -F all",
         "== --sched",

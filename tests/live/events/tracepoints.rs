@@ -86,6 +86,29 @@ fn the_lines_are_those_of_perf() {
 }
 
 #[test]
+fn a_filter_and_a_switch_choose_what_they_do_in_perf() {
+    if program("perf").is_none() {
+        return;
+    }
+    let outcome = script(
+        r#"
+        mount -t tracefs tracefs /sys/kernel/tracing 2>/dev/null || true
+        work='for n in 3 7 9 11 12; do echo $n >/proc/self/oom_score_adj; done'
+        filter='comm ~ "s?" && !(oom_score_adj == 7 || oom_score_adj < 4) && oom_score_adj & 1'
+        both() {
+            perf trace -o perf -e oom:oom_score_adj_update "$@" sh -c "$work"
+            rtrace -o ours -e oom:oom_score_adj_update "$@" sh -c "$work"
+            for file in perf ours; do sed -nE 's/.*oom_score_adj: ([0-9]+).*/\1/p' $file | xargs; done
+        }
+        both --filter "$filter"
+        work='set_to() { echo $1 >/proc/self/oom_score_adj; }; set_to 3; (:); set_to 5; /bin/true; set_to 7'
+        on=sched:sched_process_fork off=sched:sched_process_exec
+        both -e $on,$off --switch-on $on --switch-off $off"#,
+    );
+    assert_eq!(outcome.stdout, "9 11\n9 11\n5\n5\n", "{outcome}");
+}
+
+#[test]
 fn addresses_are_decoded_as_the_kernel_prints_them() {
     let command = [
         "unshare",
@@ -140,6 +163,7 @@ fn what_cannot_be_traced_is_refused_by_name() {
     let cases = [
         ("-e sched:sched_swich", "did you mean 'sched:sched_switch'?"),
         ("-e syscalls:sys_enter_read", "as in -e 'read'"),
+        ("-e sched:* -e !sched:*", "leaves out every tracepoint"),
         ("-e *:*", "a trace takes at most 512"),
         ("-e lock:contention_end", "the lock of rtrace's own ring"),
         (

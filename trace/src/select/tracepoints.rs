@@ -1,6 +1,6 @@
 //! The words of `-e` that name kernel tracepoints, such as `sched:sched_switch` and `sched:*`.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 
 #[derive(Clone, Debug, Default)]
@@ -63,10 +63,20 @@ impl TracepointPatterns {
         first_unmatched(self.added.as_ref()?, names)
     }
 
-    /// Requires each pattern to match one of `names`, which are all that there are.
+    /// Whether the negated patterns take away all of `names` that the others choose.
+    pub fn cancel_out<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> bool {
+        self.names_any() && !names.any(|name| self.matches(name))
+    }
+
+    /// Requires each pattern to match one of `names`, which are all that there are, and one to be left.
     pub fn check<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
         let removed = || first_unmatched(&self.removed, names.clone());
         let Some(word) = self.unmatched(names.clone()).or_else(removed) else {
+            ensure!(
+                !self.cancel_out(names),
+                "a negated -e leaves out every tracepoint that '{}' matches",
+                self.first().unwrap_or_default()
+            );
             return Ok(());
         };
         let plain = word.trim_matches('*').to_lowercase();
