@@ -152,3 +152,20 @@ fn the_strace_format_loads_no_program_for_them() {
     assert_eq!(programs("perf"), [true; 2]);
     assert_eq!(programs("strace"), [false; 2]);
 }
+
+#[test]
+fn a_missing_hook_gets_one_notice_and_the_rest_goes_on() {
+    let script = format!(
+        "LC_ALL=C sed s/btf_trace_io_uring_complete/btf_trace_io_uring_renamed_/ /sys/kernel/btf/vmlinux >types
+        mount --bind types /sys/kernel/btf/vmlinux
+        rtrace -o - sh -c '{0} files; {0} refused'",
+        fixture("operations").display()
+    );
+    let outcome = crate::support::shell(&script).success();
+    assert_eq!(
+        outcome.stderr,
+        "rtrace: this kernel lacks the tracepoint io_uring_complete, so the requests of io_uring cannot be shown\n"
+    );
+    assert!(outcome.stdout.contains("io_uring_enter("), "{outcome}");
+    assert_operations(&outcome.stdout, &["connect(`*`) = -1 ECONNREFUSED `*`"]);
+}

@@ -3,9 +3,13 @@
 use std::process::Command;
 
 use nix::sys::signal::Signal;
+use regex::Regex;
 
 use super::{assert_operations, trace_case};
-use crate::support::{Backend, Running, Tracer, fixture, json_lines, scratch, trace};
+use crate::support::{
+    Backend, Running, Tracer, compile, fixture, json_lines, repository, runs_32_bit_programs,
+    scratch, trace, unpadded,
+};
 
 #[test]
 fn requests_on_files_read_like_their_syscalls() {
@@ -42,6 +46,50 @@ fn polling_threads_workers_and_wide_entries_change_nothing() {
         );
         assert_eq!(text.contains(" iou-sqp-"), case == "polled", "{text}");
     }
+}
+
+#[test]
+fn a_ring_that_polls_for_completions_is_followed() {
+    let command = [fixture("operations"), "polled_for_completion".into()];
+    let trace = trace(&["--strsize", "2"], &command);
+    let read = match trace.outcome.stdout.as_str() {
+        "4096" => r#"read(fd: 4<DIR/f>, buf: "\0\0"..., count: 4096) = 4096"#,
+        _ => "read(fd: 4<DIR/f>, buf: `#`, count: 4096) = -1 EOPNOTSUPP `*`",
+    };
+    assert_operations(&trace.text, &["nop() = 0", read]);
+}
+
+#[test]
+fn each_opcode_reads_like_the_syscall_that_does_the_same() {
+    let varying = Regex::new(r"^.*?opcodes/\d+ |0x[0-9a-f]{8,}|port: \d+|</[^>]*/").unwrap();
+    let [calls, requests] = ["calls", "requests"].map(|way| {
+        let flags = ["-qq", "-e", "!io_uring_*"];
+        let text = trace(&flags, &[fixture("opcodes"), way.into()]).text;
+        let lines = text.lines().skip_while(|line| !line.contains("openat2("));
+        Vec::from_iter(lines.map(|line| varying.replace_all(&unpadded(line), "").into_owned()))
+    });
+    let plain = requests.iter().map(|line| line.replace("[io_uring] ", ""));
+    assert_eq!(Vec::from_iter(plain).join("\n"), calls.join("\n"));
+    // Linux 6.1 has this many of them.
+    let through_ring = requests.iter().filter(|it| it.starts_with("[io_uring] "));
+    assert!(through_ring.count() >= 20, "{requests:#?}");
+}
+
+#[test]
+fn the_requests_of_a_32_bit_program_show_their_raw_fields() {
+    if !runs_32_bit_programs() {
+        return;
+    }
+    let source = repository().join("tests/fixtures/operations.c");
+    let command = [compile(&source, &["-m32"]), "workers".into()];
+    assert_operations(
+        &trace(&[], &command).text,
+        &[
+            "read(fd: 4, addr: `#`, len: 100) = 5",
+            "read(fd: 4, off: 1, addr: `#`, len: 100) = 4",
+            "read(fd: 4, off: 2, addr: `#`, len: 100) = 3",
+        ],
+    );
 }
 
 #[test]
