@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use super::backend::{attachment, backend};
+use super::excerpt::{self, LiveExcerpt};
 use super::flags::{CallGraph, Flags};
 use super::inject;
 use super::kernel_events;
@@ -51,6 +52,7 @@ pub struct Live {
     pub destination: Destination,
     /// `None` when recording.
     pub report: Option<report::Options>,
+    pub excerpt: Option<LiveExcerpt>,
     pub stacks: Option<stacks::Options>,
     pub why: Option<why::Options>,
     pub as_strace: Option<AsStrace>,
@@ -182,6 +184,7 @@ fn live(flags: &Flags) -> Result<Live> {
             max_stack: report.max_stack,
             has_kernel_frames: flags.cause.kernel_syscall_graph,
         }),
+        excerpt: excerpt::live(flags, &report)?,
         report: record.is_none().then_some(report),
         why: flags.cause.why.then(|| why_options(flags)).transpose()?,
         as_strace: None,

@@ -135,6 +135,20 @@ pub struct FilterFlags {
     /// Show the events that turn a switch
     #[arg(long, hide = true)]
     pub show_on_off_events: bool,
+    /// Keep only the last TIME; write it at the end, and on SIGUSR1
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["delay", "switch_on", "switch_off"], value_parser = values::duration)]
+    pub last: Option<u64>,
+    /// Cap on the memory of --last (default 128M)
+    #[arg(long, hide = true, value_name = "SIZE", requires = "last", value_parser = values::bytes)]
+    pub last_limit: Option<u64>,
+    /// End after the first call whose text matches
+    #[arg(
+        long,
+        value_name = "REGEX",
+        allow_hyphen_values = true,
+        conflicts_with = "why"
+    )]
+    pub until: Option<String>,
     /// Stop after N calls
     #[arg(long, value_name = "N", value_parser = Tidy(clap::value_parser!(u64).range(1..)))]
     pub max_events: Option<u64>,
@@ -277,8 +291,8 @@ pub struct CauseFlags {
     /// Which failures (default: the first)
     #[arg(long, value_name = "N,…", requires = "why", value_parser = values::occurrences)]
     pub occurrence: Vec<List<u32>>,
-    /// Leave the process stopped there, and end
-    #[arg(long, requires = "why")]
+    /// With --why or --until, leave the process stopped, and end
+    #[arg(long)]
     pub stop: bool,
     /// auto (default), pt or probes
     #[arg(long, value_name = "NAME", requires = "why", value_parser = choice::<Engine>())]

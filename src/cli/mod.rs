@@ -2,6 +2,7 @@
 
 mod backend;
 mod config;
+mod excerpt;
 mod flags;
 mod inject;
 mod kernel_events;
@@ -23,6 +24,7 @@ use clap::Parser;
 use clap::error::ErrorKind;
 
 pub use config::{Action, AsStrace, Config, Live};
+pub use excerpt::LiveExcerpt;
 use flags::Flags;
 
 /// Every error is a usage error.

@@ -63,6 +63,8 @@ pub(super) fn report_options(flags: &Flags, destination: &Destination) -> Result
         expression: Expression::parse(&filter.filter)?,
         min_stack: cause.min_stack.unwrap_or(0) as usize,
         window: window::of(flags)?,
+        last: super::excerpt::last(flags)?,
+        until: filter.until.as_deref().map(regex).transpose()?,
         max_events: filter.max_events,
         format,
         color: match output.color.unwrap_or_default() {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::excerpt::Excerpting;
 use crate::output::{Output, is_pipe};
 use crate::process::signals;
-use crate::report::{Flow, Report};
+use crate::report::{Flow, Options, Report};
 use crate::wire::{Loss, StreamInfo, recording};
 
 /// How long a recording's reader gets to die of a signal that it shared with rtrace.
@@ -20,6 +21,16 @@ pub enum Prepared {
 }
 
 impl Prepared {
+    /// With no `report`, it records.
+    pub fn new(report: Option<&Options>, info: StreamInfo, output: Output) -> Result<Prepared> {
+        Ok(match report {
+            Some(options) => {
+                Prepared::Report(Box::new(Report::new(options, &info, Box::new(output))?))
+            }
+            None => Prepared::Recording(output, Box::new(info)),
+        })
+    }
+
     /// Empties a file that was there before.
     pub fn begin(self) -> Result<Consumer> {
         let mut consumer = match self {
@@ -34,6 +45,8 @@ impl Prepared {
 }
 
 pub enum Consumer {
+    /// Under `--last` or `--until`, this stands before one of the others.
+    Excerpt(Box<Excerpting>),
     Report(Box<Report>),
     Recording(Box<recording::Writer<Output>>),
 }
@@ -41,6 +54,7 @@ pub enum Consumer {
 impl Consumer {
     pub fn push(&mut self, batch: &[u8]) -> Result<Flow> {
         match self {
+            Consumer::Excerpt(excerpt) => excerpt.push(batch),
             Consumer::Report(report) => report.push(batch),
             Consumer::Recording(writer) => Ok(writer.push(batch).map(|()| Flow::More)?),
         }
@@ -48,6 +62,7 @@ impl Consumer {
 
     pub fn flush(&mut self) -> Result<()> {
         match self {
+            Consumer::Excerpt(excerpt) => excerpt.flush(),
             Consumer::Report(report) => report.flush(),
             Consumer::Recording(writer) => Ok(writer.flush()?),
         }
@@ -56,6 +71,7 @@ impl Consumer {
     /// Returns the loss that matters to the output: a report may have ended before the stream.
     pub fn finish(self, captured_loss: Loss, output: BorrowedFd) -> Result<Loss> {
         match self {
+            Consumer::Excerpt(excerpt) => excerpt.finish(captured_loss, output),
             Consumer::Report(report) => report.finish(),
             Consumer::Recording(mut writer) => {
                 writer.flush()?;

@@ -3,6 +3,7 @@
 mod as_strace;
 mod check;
 mod consumer;
+mod excerpt;
 mod fuzz;
 mod list;
 mod loss;

@@ -10,6 +10,7 @@ use nix::sys::signal::Signal;
 
 use super::as_strace::{Ending, announce_attach, exit_of};
 use super::consumer::{Consumer, Prepared};
+use super::excerpt::Excerpting;
 use super::loss::report_loss;
 use crate::capture::{Companion, Popped, Progress, Source, Targets, open_source};
 use crate::cli::Live;
@@ -18,7 +19,7 @@ use crate::output::{Destination, is_broken_pipe, is_pipe, reader_has_gone};
 use crate::process::{
     Child, Job, OWN_FAILURE, Role, WholeProcess, Witness, ctrl_c_reaches_rtrace, signals,
 };
-use crate::report::{Flow, Report};
+use crate::report::Flow;
 use crate::stacks::Stacks;
 use crate::why::Why;
 use crate::wire::records;
@@ -32,6 +33,7 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
         command,
         destination,
         mut report,
+        excerpt,
         stacks,
         why,
         as_strace,
@@ -70,6 +72,10 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     let reader = output.take_reader();
     let watched = output.as_fd().try_clone_to_owned()?;
     let shield_reader = records_at_terminal && is_pipe(watched.as_fd());
+    let holds_back = excerpt.as_ref().is_some_and(|it| it.options.last.is_some());
+    if holds_back {
+        signals::keep_sigusr1();
+    }
     // Only now, so that Ctrl-C still ends the wait for a FIFO's reader.
     let job = Job::start(child.clone(), role, witness, shield_reader)?;
     if let Some(process) = whole_process.as_mut().filter(|_| child.is_some()) {
@@ -78,13 +84,13 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     let shows_lines = report
         .as_ref()
         .is_some_and(|report| report.shows_calls() && report.min_duration == 0);
-    let show_blocked = shows_lines && nix::unistd::isatty(&watched).unwrap_or(false);
+    let show_blocked = shows_lines && !holds_back && nix::unistd::isatty(&watched).unwrap_or(false);
     source.attach(watched.as_fd(), show_blocked, &mut companions)?;
     let info = source.stream_info();
-    let prepared = match &report {
-        Some(options) => Prepared::Report(Box::new(Report::new(options, &info, Box::new(output))?)),
-        None => Prepared::Recording(output, Box::new(info)),
-    };
+    let excerpting = excerpt
+        .map(|asked| Excerpting::new(&asked, report.as_ref(), &info, &destination, &output))
+        .transpose()?;
+    let prepared = Prepared::new(report.as_ref(), info, output)?;
     let consumer = if let Some(child) = child.as_ref().filter(|_| replaces_file) {
         source.start()?;
         // A trace of a failed execve is not worth what the file holds.
@@ -98,6 +104,9 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
 
     let mut leave_target = false;
     let finished = consumer.and_then(|mut consumer| {
+        if let Some(excerpting) = excerpting {
+            consumer = excerpting.before(consumer);
+        }
         if verbose {
             notice("tracing");
         }
@@ -212,6 +221,9 @@ fn pump(
                     std::mem::swap(&mut batch, &mut rewritten);
                 }
                 if matches!(consumer.push(&batch)?, Flow::Enough) {
+                    if matches!(consumer, Consumer::Excerpt(it) if it.has_stopped_target()) {
+                        return Ok(Progress::LeaveTarget);
+                    }
                     return Ok(progress(companions).max(at_limit));
                 }
                 timeout = Duration::ZERO;
@@ -219,6 +231,9 @@ fn pump(
         }
         if progress(companions) != Progress::Tracing {
             return Ok(progress(companions));
+        }
+        if let Consumer::Excerpt(excerpt) = consumer {
+            excerpt.answer_signal()?;
         }
         if mentions_descendants && source.only_descendants_left() {
             consumer.flush()?;

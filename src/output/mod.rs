@@ -157,6 +157,17 @@ impl Output {
         self.reader.take()
     }
 
+    /// Another way to the same open file, which never empties it.
+    pub fn duplicate(&self) -> io::Result<Output> {
+        Ok(Output {
+            file: self.file.try_clone()?,
+            stale: false,
+            reader: None,
+            whole_lines: WholeLines::for_file(&self.file),
+            name: self.name.clone(),
+        })
+    }
+
     pub fn is_regular_file(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.is_file())
     }

@@ -10,6 +10,7 @@ mod launch;
 pub mod readers;
 mod relay;
 pub mod signals;
+mod stop;
 mod terminal;
 mod witness;
 
@@ -18,5 +19,6 @@ pub use cannot_run::CannotRun;
 pub use descriptors::{WholeProcess, occupy_closed_streams};
 pub use job::{Job, Role};
 pub use launch::{Child, Command, Identity, OWN_FAILURE};
+pub use stop::stop_process;
 pub use terminal::ctrl_c_reaches_rtrace;
 pub use witness::Witness;

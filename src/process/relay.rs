@@ -26,7 +26,7 @@ const FIRST_REAL_TIME: i32 = 32;
 
 pub(super) fn start(members: Arc<Members>, role: Role) -> Result<()> {
     let ending = Ending::new(members.command.as_ref().map(|_| role));
-    let taken = if members.command.is_some() || members.inner_group.is_some() {
+    let mut taken = if members.command.is_some() || members.inner_group.is_some() {
         let mut all = SigSet::all();
         // These are about rtrace itself.
         use Signal::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGXCPU};
@@ -37,6 +37,9 @@ pub(super) fn start(members: Arc<Members>, role: Role) -> Result<()> {
     } else {
         SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])
     };
+    if signals::asks_for_window(libc::SIGUSR1) {
+        taken.add(Signal::SIGUSR1);
+    }
     signals::ignore_write_signals()?;
     // Every later thread inherits the mask, so the signals wait for the descriptor to be read.
     taken.thread_block()?;
@@ -142,6 +145,10 @@ impl Relay {
         let mut new_kind = false;
         while let Ok(Some(info)) = self.source.read_signal() {
             let signal = info.ssi_signo as i32;
+            if signals::asks_for_window(signal) {
+                signals::request_window();
+                continue;
+            }
             self.note(signal);
             if matches!(signal, libc::SIGTTIN | libc::SIGTTOU)
                 && info.ssi_code == libc::SI_KERNEL
@@ -160,7 +167,8 @@ impl Relay {
     /// Returns whether the witness had anything to report.
     fn read_witness(&mut self) -> bool {
         match self.witness().map(Witness::signals) {
-            Some(Ok(signals)) => {
+            Some(Ok(mut signals)) => {
+                signals.retain(|&signal| !signals::asks_for_window(signal));
                 if self.members.inner_group.is_some() {
                     signals.iter().for_each(|&signal| self.note(signal));
                 }

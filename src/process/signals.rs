@@ -1,7 +1,7 @@
 //! When Ctrl-C, SIGTERM or a hang-up ends a live trace.
 
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
@@ -15,6 +15,26 @@ const SAME_SIGNAL: Duration = Duration::from_millis(20);
 
 static ENDING_SIGNAL: AtomicU8 = AtomicU8::new(0);
 static FORCED_STATUS: AtomicU8 = AtomicU8::new(0);
+static KEEPS_SIGUSR1: AtomicBool = AtomicBool::new(false);
+static WANTS_WINDOW: AtomicBool = AtomicBool::new(false);
+
+/// Makes SIGUSR1 ask for the window of `--last`, in place of going on to the command.
+pub fn keep_sigusr1() {
+    KEEPS_SIGUSR1.store(true, SeqCst);
+}
+
+pub(super) fn asks_for_window(signal: i32) -> bool {
+    signal == libc::SIGUSR1 && KEEPS_SIGUSR1.load(SeqCst)
+}
+
+/// Whether that signal has come since this was last asked.
+pub fn take_request_for_window() -> bool {
+    WANTS_WINDOW.swap(false, SeqCst)
+}
+
+pub(super) fn request_window() {
+    WANTS_WINDOW.store(true, SeqCst);
+}
 
 /// The trace should end, once a launched command has.
 pub fn asked_to_end() -> bool {

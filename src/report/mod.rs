@@ -1,5 +1,6 @@
 //! Turns records into output: each passes the timeline and the filters, and then goes to the views.
 
+mod excerpt;
 mod filter;
 mod late_names;
 mod needs;
@@ -19,6 +20,7 @@ use crate::notice::notice;
 use crate::select::Patterns;
 use crate::timeline::{Event, THREAD_MEMORY, Timeline};
 use crate::wire::{Loss, Record, StreamInfo, kind, records};
+pub use excerpt::{Excerpt, Last, Match};
 use filter::Filter;
 pub use filter::{BadFilter, Expression};
 use late_names::LateNames;
@@ -32,7 +34,7 @@ use write::buffer::Output;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     More,
-    /// `--max-events` has been reached.
+    /// `--max-events` has been reached, or `--until` has matched.
     Enough,
 }
 

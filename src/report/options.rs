@@ -101,6 +101,8 @@ pub struct Options {
     /// The fewest frames that an event's stack may have.
     pub min_stack: usize,
     pub window: Option<Window>,
+    pub last: Option<super::Last>,
+    pub until: Option<Regex>,
     pub max_events: Option<u64>,
 
     pub format: Format,
@@ -146,6 +148,8 @@ impl Default for Options {
             expression: None,
             min_stack: 0,
             window: None,
+            last: None,
+            until: None,
             max_events: None,
             format: Format::Perf,
             color: false,

@@ -53,6 +53,7 @@ pub fn live(mut settings: Settings, argv: &[OsString]) -> Result<Live> {
         }),
         destination: settings.destination(),
         report: Some(report),
+        excerpt: None,
         why: None,
         request,
         command,

@@ -15,7 +15,7 @@ use super::loss::report_loss;
 use crate::notice::notice;
 use crate::output::{Destination, write_in_background};
 use crate::process::signals;
-use crate::report::{Flow, Format, Options, ReadAgain, Report, options_for_recording};
+use crate::report::{Excerpt, Flow, Format, Options, ReadAgain, Report, options_for_recording};
 use crate::wire::recording::{ReadError, Reader};
 use crate::wire::{Loss, Malformed, records};
 use batches::{Batches, with_batches};
@@ -49,7 +49,11 @@ fn replay(path: &Path, options: &Options, out: Box<dyn Write>, into_file: bool) 
     let metadata = input.metadata().ok().filter(|metadata| metadata.is_file());
     let size = metadata.map(|metadata| metadata.len());
 
-    if !options.shows_calls() || options.summary.is_some() || options.format == Format::Perfetto {
+    if options.last.is_some()
+        || !options.shows_calls()
+        || options.summary.is_some()
+        || options.format == Format::Perfetto
+    {
         interrupt::survive_the_first().context("cannot handle Ctrl-C")?;
     }
     let progress = Progress::new(size, into_file || !options.shows_calls());
@@ -112,11 +116,15 @@ impl<R: Read + Send> Input<R> {
         if let Some(read_again) = read_again {
             report.may_read_again(read_again);
         }
+        let mut excerpt = Excerpt::new(&options, &info)?;
         let is_pipe = size.is_none();
         let end = with_batches(&mut reader, is_pipe, |batches| {
-            feed(batches, &mut report, is_pipe, progress)
+            feed(batches, &mut excerpt, &mut report, is_pipe, progress)
         })?;
+        (excerpt.give(|batch| report.push(batch).map(drop)))
+            .with_context(|| format!("cannot print the end of {name}"))?;
         let loss = report.finish()?;
+        excerpt.mention_if_unmatched();
         if let count @ 1.. = reader.left_out() {
             notice(format_args!(
                 "{name} holds {count} records or sections that this rtrace does not know, and they are left out; use a newer rtrace"
@@ -144,6 +152,7 @@ impl<R: Read + Send> Input<R> {
 
 fn feed(
     batches: Batches,
+    excerpt: &mut Excerpt,
     report: &mut Report,
     is_pipe: bool,
     mut progress: Option<Progress>,
@@ -153,7 +162,8 @@ fn feed(
             Ok(batch) => batch,
             Err(error) => return Ok(End::Broken(error)),
         };
-        match report.push(&batch.records) {
+        match (excerpt.take(&batch.records)).and_then(|records| report.push(records)) {
+            Ok(_) if excerpt.found().is_some() => return Ok(End::Proper),
             Ok(Flow::More) if is_pipe => report.flush()?,
             Ok(Flow::More) => {}
             Ok(Flow::Enough) => return Ok(End::Proper),

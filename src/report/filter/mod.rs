@@ -35,13 +35,14 @@ pub fn needs(options: &Options) -> Needs {
         .and_then(|strace| strace.touched.as_ref());
     // These look at the descriptors in arrays too, and at those that are no files.
     let is_by_descriptor = touched.is_some();
+    let is_by_text = options.grep.is_some() || options.until.is_some();
     let of_expression = options.expression.as_ref().map(Expression::needs);
     of_expression.unwrap_or_default()
         | Needs {
-            calls: options.max_events.is_some(),
-            arguments: options.grep.is_some() || is_by_descriptor,
+            calls: options.max_events.is_some() || options.until.is_some(),
+            arguments: is_by_text || is_by_descriptor,
             paths: !options.paths.is_empty(),
-            all_descriptors: (options.grep.is_some() && options.describe_fds) || is_by_descriptor,
+            all_descriptors: (is_by_text && options.describe_fds) || is_by_descriptor,
             stacks: options.min_stack > 0,
             cgroups: false,
             why: options.why.is_some(),

@@ -25,6 +25,7 @@ use exited_names::ExitedNames;
 pub use exited_names::REMEMBERED_NAMES;
 pub use kernel_events::{KernelEvent, KernelEventKind, PageFault};
 use operations::Operations;
+pub(crate) use operations::ZERO_COPY_SENDS;
 use snapshot::{FdSlots, Index, Indexed};
 use thread::{DoneExec, MAX_ARGUMENTS, Thread, Waiting};
 pub use threads::THREAD_MEMORY;

@@ -22,7 +22,7 @@ pub const OPERATION_MEMORY: usize = 128 << 20;
 /// Only one record of each CPU's programs is in parts at a time, unless their ends were lost.
 const MOST_IN_PARTS: usize = 256;
 /// The opcodes whose result says that more follows, though only a notice about the buffer does.
-const ZERO_COPY_SENDS: [i32; 2] = [47, 48];
+pub(crate) const ZERO_COPY_SENDS: [i32; 2] = [47, 48];
 
 struct Submitted {
     head: Head,

@@ -7,11 +7,13 @@ mod packing;
 mod reader;
 #[cfg(test)]
 mod tests;
+mod window;
 mod writer;
 
 use bytemuck::{Pod, Zeroable};
 
 pub use reader::{ReadError, Reader};
+pub use window::Window;
 pub use writer::Writer;
 
 const MAGIC: [u8; 8] = *b"\x89RTRACE\n";

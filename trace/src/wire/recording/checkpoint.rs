@@ -226,7 +226,10 @@ impl Checkpoints {
             });
             self.threads.insert(head.tid, thread);
         }
-        self.thread(head.tid).program = Some(Kept::of(record));
+        // A checkpoint has stated the program already, in the form that makes an event.
+        if !head.has(flag::RESTATED) {
+            self.thread(head.tid).program = Some(Kept::of(record));
+        }
     }
 
     fn exit(&mut self, record: &Record) {
@@ -255,6 +258,18 @@ impl Checkpoints {
         }
     }
 
+    /// The head and the body of the frames that wait for the thread's call `seq`.
+    pub fn frames_of(&self, tid: u32, seq: u32) -> Option<(Head, &[u8])> {
+        let mut waiting = self.threads.get(&tid)?.waiting.iter();
+        let kept = waiting.find(|kept| (kept.head.kind, kept.head.seq) == (kind::FRAMES, seq))?;
+        Some((kept.head, &kept.body))
+    }
+
+    /// Follows the stream again after giving up, with no memory of its threads.
+    pub fn resume(&mut self) {
+        self.has_given_up = false;
+    }
+
     /// `None` once there has been more to restate than a timeline could keep.
     pub fn restate(&mut self) -> Option<Vec<u8>> {
         if self.has_given_up {
@@ -281,6 +296,8 @@ impl Checkpoints {
         if out.len() + threads.len() * size_of::<Thread>() > THREAD_MEMORY / 4 {
             *self = Checkpoints {
                 has_given_up: true,
+                start: self.start,
+                loss: self.loss,
                 ..Checkpoints::default()
             };
             return None;
