@@ -18,6 +18,7 @@ class Job(Enum):
     UNSELECTED = auto()
     STACKS = auto()
     RECORD = auto()
+    LAST = auto()
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,13 @@ class Tracer:
 
     def command(self, job: Job, traced: Command) -> Command:
         # A recording goes where the text would have gone.
-        prefix = ["--record" if word == "-o" and job is Job.RECORD else word for word in self.prefix]
+        prefix = ["--record" if word == "-o" and job in (Job.RECORD, Job.LAST) else word for word in self.prefix]
         return prefix + self.flags[job] + traced
 
     def calls_shown(self, job: Job) -> int | None:
         if self.name == "floor":
             return int(Path(OUTPUT).read_text())
-        if not self.call_line or job in (Job.SUMMARY, Job.RECORD):
+        if not self.call_line or job in (Job.SUMMARY, Job.RECORD, Job.LAST):
             return None
         grep = ["grep", "-acE", '"type":"syscall"' if job is Job.JSON else self.call_line, OUTPUT]
         return int(subprocess.run(grep, capture_output=True, env={**os.environ, "LC_ALL": "C"}).stdout)
@@ -57,7 +58,12 @@ def all_tracers(programs: Path, rtrace: str, perf: str, strace: str, baseline: s
             [str(programs / "floor"), str(programs / "floor.bpf.o"), OUTPUT],
             {Job.TEXT: ["-1"], Job.UNSELECTED: [str(SYS_CONNECT)]},
         ),
-        Tracer("rtrace", [rtrace, "--backend", "bpf", "-o", OUTPUT], ours, call_line),
+        Tracer(
+            "rtrace",
+            [rtrace, "--backend", "bpf", "-o", OUTPUT],
+            {**ours, Job.LAST: ["--last", "100ms"]},
+            call_line,
+        ),
         Tracer("baseline", [baseline, "-o", OUTPUT], ours, call_line),
         Tracer(
             "ptrace",

@@ -134,6 +134,7 @@ def all_rows(programs: Path) -> list[Row]:
         whole_run("dd-unselected", "the same with -e connect (and --seccomp-bpf)", Job.UNSELECTED, dd, 1.0),
         whole_run("dd-json", "the same as JSON", Job.JSON, dd, 1.0),
         whole_run("dd-record", "the same with --record", Job.RECORD, dd, 1.0),
+        whole_run("dd-last", "the same with --last 100ms too", Job.LAST, dd, 1.0),
         whole_run("tar", "tar of 120,000 warm files, full text", Job.TEXT, tar, 0.1),
         whole_run("tar-unselected", "the same with -e connect (and --seccomp-bpf)", Job.UNSELECTED, tar, 1.0),
         whole_run("threads", "8 threads, 2,000,000 getppid calls, full text", Job.TEXT, threads, 0.05),
