@@ -17,6 +17,7 @@ mod settings;
 mod shared;
 mod shared_memory;
 pub mod skeletons;
+mod specialise;
 mod startup;
 mod tracefs;
 mod tracer;

@@ -14,6 +14,7 @@ use libbpf_rs::{AsRawLibbpf, OpenObject, OpenProgram, PrintLevel, ProgramType};
 use super::kernel::cast_function;
 use super::operations::submission_point;
 use super::program::{LoadOptions, Program, load_code, verifier_log};
+use super::specialise::{FrozenMap, specialise};
 use crate::capture::bpf::btf::{Btf, kind};
 use crate::capture::bpf::twins::c;
 use crate::worker::Worker;
@@ -43,6 +44,7 @@ pub fn load_programs(object: &mut OpenObject, kernel: &Btf) -> Result<Vec<Progra
     ensure!(types_fd >= 0, "the kernel refuses the programs' types");
     // SAFETY: the object keeps this descriptor open, and is borrowed until this function returns.
     let types = unsafe { BorrowedFd::borrow_raw(types_fd) };
+    let settings = frozen_maps(object);
     let mut waiting: Vec<Prepared> = (object.progs().zip(kinds))
         .filter(|(program, _)| program.autoload())
         .map(|(program, kind)| Prepared::new(&program, kind))
@@ -52,7 +54,7 @@ pub fn load_programs(object: &mut OpenObject, kernel: &Btf) -> Result<Vec<Progra
     let queue = Mutex::new(waiting.into_iter());
     let work = || -> Result<Vec<Program>> {
         std::iter::from_fn(|| queue.lock().ok()?.next())
-            .map(|program| program.load(types, kernel))
+            .map(|program| program.load(types, kernel, &settings))
             .collect()
     };
     let threads = thread::available_parallelism()
@@ -69,6 +71,19 @@ pub fn load_programs(object: &mut OpenObject, kernel: &Btf) -> Result<Vec<Progra
         }
         Ok(programs)
     })
+}
+
+/// libbpf freezes the maps of read-only sections as it makes them.
+fn frozen_maps(object: &OpenObject) -> Vec<FrozenMap> {
+    let maps = object.maps();
+    maps.filter(|map| map.name().to_string_lossy().starts_with(".rodata."))
+        .filter_map(|map| {
+            // SAFETY: this only reads the map, which is borrowed.
+            let fd = unsafe { sys::bpf_map__fd(map.as_libbpf_object().as_ptr()) };
+            let value = map.initial_value()?.to_vec();
+            Some(FrozenMap { fd, value })
+        })
+        .collect()
 }
 
 /// Returns the kind of each program, and tells libbpf another. For a tracing program it would parse
@@ -118,22 +133,30 @@ impl Prepared {
         }
     }
 
-    fn load(mut self, types: BorrowedFd, kernel: &Btf) -> Result<Program> {
+    fn load(mut self, types: BorrowedFd, kernel: &Btf, settings: &[FrozenMap]) -> Result<Program> {
         link_casts(&mut self.code, kernel);
         const SUBMISSION: &str = "io_uring_submit_req";
         if self.section.ends_with(SUBMISSION) {
             self.section = self.section.replace(SUBMISSION, submission_point(kernel));
         }
+        let (mut code, mut functions) = (self.code.clone(), self.functions.clone());
+        specialise(&mut code, &mut functions, settings);
         let options = LoadOptions {
             attach_type: self.attach_type,
             target: target_of(&self.section, kernel)?,
             module: None,
             may_sleep: self.section.starts_with("iter.s/"),
-            functions: Some((types, &self.functions)),
+            functions: Some((types, &functions)),
         };
-        let fd = load_code(self.kind, &CString::new(&*self.name)?, &self.code, options)
+        let fd = load_code(self.kind, &CString::new(&*self.name)?, &code, options)
             .inspect_err(|_| {
                 if let Some((_, print)) = libbpf_rs::get_print() {
+                    // Only the whole program has the lines of its source.
+                    let functions = Some((types, &*self.functions));
+                    let options = LoadOptions {
+                        functions,
+                        ..options
+                    };
                     let log = verifier_log(self.kind, &self.code, options, &self.lines);
                     print(PrintLevel::Warn, log);
                 }
@@ -145,7 +168,7 @@ impl Prepared {
         Ok(Program {
             name: self.name,
             section: self.section,
-            code: self.code,
+            code,
             fd,
         })
     }
