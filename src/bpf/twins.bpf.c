@@ -40,6 +40,7 @@ TWIN(struct, signal_record);
 TWIN(struct, plan);
 TWIN(struct, step);
 TWIN(struct, settings);
+TWIN(struct, cpu_ring);
 TWIN(struct, counters);
 
 TWIN(enum, operation_flag);

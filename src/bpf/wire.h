@@ -14,6 +14,7 @@ enum wire_number {
 	PLAN_SLOTS = 1024, /* per ABI; the last stands for every number beyond it */
 	X32_FIRST_NUMBER = 0x40000000,
 	X32_SLOTS = 548, /* they follow those of both ABIs */
+	MAX_SHORT_CALL = 512, /* the largest record in a CPU's own ring */
 	MAX_STEPS = 16384,
 	MAX_RUN = 32768,
 	MAX_READ = 65536,
@@ -201,6 +202,7 @@ struct settings {
 	__u64 min_duration;
 	__u64 cgroup; /* 0 for any */
 	__u64 wake_mark;
+	__u64 cpu_ring_size; /* a power of two, or 0 if the CPUs have no rings of their own */
 	__u64 errnos[64];
 	__u64 cpus[64]; /* those of -C */
 	__u32 pid_ns;
@@ -220,6 +222,15 @@ struct settings {
 	__u8 has_cpus;
 	__u8 adopts_at_any_call; /* a task that comes into scope has events before it makes a selected call */
 	__u8 reserved[7];
+};
+
+/* Followed by the records. The gaps keep what each side writes out of the other's cache lines. */
+struct cpu_ring {
+	__u64 produced;
+	__u64 last_wake; /* what `produced` was when the reader was last woken */
+	__u64 gap[14];
+	__u64 consumed;
+	__u64 second_gap[15];
 };
 
 struct counters {

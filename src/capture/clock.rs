@@ -3,7 +3,8 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use nix::time::{ClockId, clock_gettime};
+use nix::sys::time::TimeSpec;
+use nix::time::{ClockId, clock_getres, clock_gettime};
 
 const SECOND: i64 = 1_000_000_000;
 
@@ -32,6 +33,11 @@ fn read(clock: ClockId) -> i64 {
 
 pub fn now() -> u64 {
     (read(ClockId::CLOCK_MONOTONIC) - *NAMESPACE_OFFSET) as u64
+}
+
+/// False if the clock may move only with the kernel's tick, so that successive events share a time.
+pub fn is_fine() -> bool {
+    clock_getres(ClockId::CLOCK_MONOTONIC).is_ok_and(|step| step == TimeSpec::new(0, 1))
 }
 
 /// What to add to [`now`] to get nanoseconds since the Unix epoch.

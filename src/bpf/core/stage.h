@@ -4,6 +4,7 @@
 
 #include "../ring.h"
 #include "../scope.h"
+#include "cpu_ring.h"
 #include "cpu_time.h"
 
 #define CHUNK 4096
@@ -11,14 +12,26 @@
 /* Up to this fill, any one argument still fits. */
 #define FILL_MARK (STAGE_SIZE - CHUNK - NAME_SIZE - 64)
 
-static __always_inline bool send_staged(struct task_state *state, __u16 kind)
+static __always_inline bool send_stage(struct task_state *state, __u16 kind, bool urgent)
 {
 	__u64 used = state->used;
 
 	if (used > STAGE_SIZE)
 		return false;
 	state->call.head.kind = kind;
-	return send_record(&state->call.head, sizeof(state->call) + used, false);
+	return send_record(&state->call.head, sizeof(state->call) + used, urgent);
+}
+
+static __always_inline bool send_staged(struct task_state *state, __u16 kind)
+{
+	return send_stage(state, kind, false);
+}
+
+static __always_inline bool send_call(struct task_state *state, bool may_use_cpu_ring)
+{
+	enum placement placement = may_use_cpu_ring ? place_on_cpu(state) : NOT_PLACED;
+
+	return placement == PLACED || send_stage(state, RECORD_CALL, placement == WAKE_READER);
 }
 
 GLOBAL int send_part(struct task_state *state)
@@ -129,7 +142,8 @@ static __always_inline void end_call(struct task_state *state, bool delivered)
 }
 
 /* A call is delivered whole or counted as lost, once. */
-static __always_inline void deliver_call(struct task_state *state, struct task_struct *task, __u64 now)
+static __always_inline void deliver_call(struct task_state *state, struct task_struct *task, __u64 now,
+					 bool may_use_cpu_ring)
 {
 	bool delivered;
 
@@ -139,7 +153,7 @@ static __always_inline void deliver_call(struct task_state *state, struct task_s
 		add_cgroup(state);
 	state->call.head.time = now;
 	copy_comm(&state->call.head, task);
-	delivered = !state->broken && send_staged(state, RECORD_CALL);
+	delivered = !state->broken && send_call(state, may_use_cpu_ring);
 	if (!delivered)
 		COUNT(lost_calls);
 	end_call(state, delivered);

@@ -81,7 +81,7 @@ GLOBAL int end_without_return(struct task_state *state, __u64 now)
 		return 0;
 	state->call.head.flags |= FLAG_NO_RETURN;
 	if (settings.outcome == OUTCOME_ANY && duration_passes(state->call.entry_time, now))
-		deliver_call(state, bpf_get_current_task_btf(), now);
+		deliver_call(state, bpf_get_current_task_btf(), now, false);
 	else
 		end_call(state, false);
 	return 0;
@@ -113,6 +113,7 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 	__s32 nr = call_number(regs);
 	const struct plan *plan = find_plan(compat, nr);
 	struct task_state *state;
+	bool has_companion;
 	__u64 now;
 
 	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED))) {
@@ -123,6 +124,8 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 	state = current_state(task, false);
 	if (!state || state->mode != TASK_TRACED || !tracing())
 		return;
+	/* A companion's record is stamped after the call's end, and only a shared ring keeps it first. */
+	has_companion = state->exit_time;
 	now = state->exit_time ?: bpf_ktime_get_ns();
 	state->exit_time = 0;
 	ret = widen_result(ret, compat);
@@ -162,6 +165,6 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 	if (settings.has_steps && nr == state->call.nr && call_abi(compat) == state->call.abi &&
 	    (state->faulted || plan->exit))
 		capture_at_exit(state, plan->entry, plan->exit);
-	deliver_call(state, task, now);
+	deliver_call(state, task, now, !has_companion);
 }
 SYSCALL_PROGRAM(sys_exit, leave)

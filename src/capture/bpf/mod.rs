@@ -3,6 +3,7 @@
 mod attachment;
 pub mod btf;
 mod control;
+mod cpu_rings;
 mod drain;
 mod events;
 pub mod kernel;

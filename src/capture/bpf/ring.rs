@@ -12,6 +12,7 @@ use libbpf_rs::libbpf_sys::bpf_map_create_opts;
 use libbpf_rs::{MapHandle, MapType};
 use memmap2::{MmapOptions, MmapRaw};
 
+use super::cpu_rings::CpuRings;
 use super::shared_memory::{ReadOnlyWord, SharedWords};
 use crate::capture::clock;
 use crate::wire::Head;
@@ -144,15 +145,21 @@ impl Ring {
 
 pub struct Rings {
     rings: Vec<Ring>,
+    of_cpus: Option<CpuRings>,
     pass_start: u64,
 }
 
 impl Rings {
-    pub fn new(count: u32, size: usize) -> Result<Rings> {
+    pub fn new(count: u32, size: usize, of_cpus: Option<CpuRings>) -> Result<Rings> {
         Ok(Rings {
             rings: (0..count).map(|_| Ring::new(size)).collect::<Result<_>>()?,
+            of_cpus,
             pass_start: 0,
         })
+    }
+
+    pub fn fd_of_cpu_rings(&self) -> Option<BorrowedFd<'_>> {
+        self.of_cpus.as_ref().map(CpuRings::fd)
     }
 
     pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -181,38 +188,49 @@ impl Rings {
         for ring in &mut self.rings {
             ring.end = ring.produced();
         }
+        self.of_cpus.iter_mut().for_each(CpuRings::start_pass);
     }
 
     /// Appends records up to `limit` bytes. Returns whether it stopped for lack of room.
     pub fn fill(&mut self, out: &mut Vec<u8>, limit: usize) -> bool {
-        let mut full = false;
-        while !full && let Some((ring, size)) = self.next() {
-            full = !ring.take(size, out, limit);
-        }
+        let full = self.merge(out, limit);
         for ring in &self.rings {
             ring.consumer
                 .word(0)
                 .store(ring.position, Ordering::Release);
         }
+        self.of_cpus.iter().for_each(CpuRings::release);
         full
     }
 
-    fn next(&mut self) -> Option<(&mut Ring, usize)> {
-        let merging = self.rings.len() > 1;
-        let (mut earliest, mut next) = (self.pass_start, None);
-        for ring in &mut self.rings {
-            match ring.front() {
-                Front::Empty => {}
-                Front::Busy => return None,
-                Front::Record { size } if !merging => return Some((ring, size)),
-                Front::Record { size } => {
-                    let time = ring.front_time();
-                    if time < earliest {
-                        (earliest, next) = (time, Some((ring, size)));
+    fn merge(&mut self, out: &mut Vec<u8>, limit: usize) -> bool {
+        let is_alone = self.rings.len() == 1 && self.of_cpus.is_none();
+        loop {
+            let (mut earliest, mut next) = (self.pass_start, None);
+            for ring in &mut self.rings {
+                match ring.front() {
+                    Front::Empty => {}
+                    Front::Busy => return false,
+                    Front::Record { size } if is_alone => next = Some((ring, size)),
+                    Front::Record { size } => {
+                        let time = ring.front_time();
+                        if time < earliest {
+                            (earliest, next) = (time, Some((ring, size)));
+                        }
                     }
                 }
             }
+            if let Some(of_cpus) = &mut self.of_cpus
+                && of_cpus.take_before(earliest, out, limit)
+            {
+                return true;
+            }
+            let Some((ring, size)) = next else {
+                return false;
+            };
+            if !ring.take(size, out, limit) {
+                return true;
+            }
         }
-        next
     }
 }

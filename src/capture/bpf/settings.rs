@@ -1,30 +1,38 @@
 //! The rings' sizes and the programs' settings that follow from a request.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, ensure};
 use bytemuck::Zeroable;
+use nix::unistd::{SysconfVar, sysconf};
 
 use super::btf::Btf;
 use super::control::*;
+use super::cpu_rings::CpuRings;
+use super::ring::Rings;
 use super::{kernel, operations};
 use crate::capture::targets::cgroup_id;
-use crate::capture::{Request, Targets};
+use crate::capture::{Request, Targets, clock};
 use crate::select::Outcome;
 
 const CPUS_PER_RING: usize = 4;
 const MOST_RINGS_BY_DEFAULT: usize = 8;
+/// Small enough to stay in a cache. What does not fit goes to a shared ring.
+const CPU_RING_SIZE: usize = 512 << 10;
+
+/// All CPUs count, not just those that rtrace itself may run on.
+static CPUS: LazyLock<usize> = LazyLock::new(|| {
+    let online = sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten();
+    online.map_or(1, |count| count.max(1) as usize)
+});
 
 impl Request {
-    pub(super) fn ring_count(&self) -> u32 {
-        // All CPUs count, not just those that rtrace itself may run on.
-        let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN)
-            .ok()
-            .flatten()
-            .unwrap_or(1);
+    fn ring_count(&self) -> u32 {
         self.ring_count
-            .unwrap_or((cpus as usize / CPUS_PER_RING).clamp(1, MOST_RINGS_BY_DEFAULT) as u32)
+            .unwrap_or((*CPUS / CPUS_PER_RING).clamp(1, MOST_RINGS_BY_DEFAULT) as u32)
     }
 
-    pub(super) fn ring_size(&self) -> usize {
+    fn ring_size(&self) -> usize {
         self.ring_size.unwrap_or(if self.ring_count() == 1 {
             16 << 20
         } else {
@@ -32,11 +40,32 @@ impl Request {
         })
     }
 
+    /// 0 if there are none. A call that has a companion's records cannot use them, only a fine clock
+    /// can order them, and a small `-m` asks for little memory.
+    fn cpu_ring_size(&self) -> usize {
+        let has_companion = self.content.stacks || self.content.why;
+        let shared = self.ring_count() as usize * self.ring_size();
+        let size = CPU_RING_SIZE.min(shared / 2 / CPUS.next_power_of_two());
+        match size >= CPU_RING_SIZE / 8 && !has_companion && clock::is_fine() {
+            true => 1 << size.ilog2(),
+            false => 0,
+        }
+    }
+
+    pub(super) fn make_rings(&self) -> Result<Rings> {
+        let of_cpus = match self.cpu_ring_size() {
+            0 => None,
+            size => Some(CpuRings::new(*CPUS, size)?),
+        };
+        Rings::new(self.ring_count(), self.ring_size(), of_cpus)
+    }
+
     pub(super) fn settings(&self, types: &Btf) -> Result<Settings> {
         let content = &self.content;
         let mut settings = Settings {
             min_duration: content.min_duration,
             wake_mark: (self.ring_size() as u64 / 8).min(1 << 20),
+            cpu_ring_size: self.cpu_ring_size() as u64,
             pid_ns: kernel::pid_namespace()?,
             uid: u32::MAX,
             ring_count: self.ring_count(),

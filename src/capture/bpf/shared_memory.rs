@@ -48,8 +48,17 @@ impl SharedWords {
     pub fn word(&self, index: usize) -> &AtomicU64 {
         assert!(index < self.0.len() / 8);
         // SAFETY: the word is inside a page-aligned mapping that lives as long as `self`, and this
-        // process touches it only through atomics.
+        // process writes it only through atomics.
         unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().cast::<u64>().add(index)) }
+    }
+
+    /// # Safety
+    /// Nothing may write these bytes while they are borrowed.
+    #[inline]
+    pub unsafe fn bytes(&self, start: usize, size: usize) -> &[u8] {
+        assert!(start + size <= self.0.len());
+        // SAFETY: they are inside the mapping, and the caller vouches that they stay as they are.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().add(start), size) }
     }
 }
 

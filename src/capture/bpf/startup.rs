@@ -25,6 +25,10 @@ use crate::capture::{Request, Targets};
 use crate::notice::notice;
 use crate::worker::Worker;
 
+/// For a command or `-p`. The table for a whole machine is twice as large, and its memory can take ten
+/// times as long to get.
+const MOST_TASKS_OF_TREES: u32 = 64 * 1024;
+
 /// The core's skeleton, loaded and not attached.
 pub struct Loaded {
     pub core: Core,
@@ -88,9 +92,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
     kernel::check_btf().map_err(unavailable)?;
     // The rings, the trial and the plans take a while, and nothing needs them at first.
     thread::scope(|scope| {
-        let rings = Worker::start(scope, || {
-            Rings::new(request.ring_count(), request.ring_size())
-        })?;
+        let rings = Worker::start(scope, || request.make_rings())?;
         let trial = Worker::start(scope, Preemption::seems_possible)?;
         let file = BtfFile::open(KERNEL)?;
         let types = file.parse(None)?;
@@ -129,9 +131,17 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 open.maps
                     .ring
                     .reuse_fd(rings.fds().next().context("there is no ring")?)?;
+                if let Some(fd) = rings.fd_of_cpu_rings() {
+                    open.maps.cpu_rings.reuse_fd(fd)?;
+                }
                 choose_programs(&mut open.progs, attaching, preemption);
                 hooks.guard_against(preemption);
                 hooks.keep_programs(&mut open.progs);
+                if settings.everyone == 0 {
+                    open.maps
+                        .pids_to_trace
+                        .set_max_entries(MOST_TASKS_OF_TREES)?;
+                }
                 hooks.size_maps(&mut open.maps)?;
                 keep_one_form(open.open_object_mut(), attachment);
                 prepared = Some((rings, preemption, attachment));
