@@ -71,6 +71,7 @@ pub(super) fn report_options(flags: &Flags, destination: &Destination) -> Result
             Color::Auto => destination.is_terminal() && terminal_takes_color(),
             choice => choice == Color::Always,
         },
+        terminal: destination.terminal_width(),
         wall_clock: output.time,
         sort_window: output.sort_events,
         describe_fds: output.describe_fds > 0,

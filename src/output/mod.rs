@@ -55,6 +55,17 @@ impl Destination {
         }
     }
 
+    /// For a terminal: a function that asks how many columns it has, if it says.
+    pub fn terminal_width(&self) -> Option<fn() -> Option<usize>> {
+        fn width_of(stream: impl AsFd) -> Option<usize> {
+            terminal_size::terminal_size_of(stream).map(|(width, _)| width.0.into())
+        }
+        self.is_terminal().then_some(match self {
+            Destination::Stdout => || width_of(io::stdout()),
+            _ => || width_of(io::stderr()),
+        })
+    }
+
     /// The regular file that is already there, if any.
     pub fn existing_file(&self) -> Option<FileId> {
         match self {

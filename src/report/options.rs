@@ -4,6 +4,7 @@ use regex::bytes::Regex;
 use rtrace_beauty::{Dialect, SpelledStyle, Spelling, Style};
 
 use super::Expression;
+use super::write::screen::TerminalWidth;
 use crate::select::TracepointPatterns;
 use crate::select::{HighNumbers, Outcome, Selection, Signals};
 use crate::wire::StreamInfo;
@@ -107,6 +108,8 @@ pub struct Options {
 
     pub format: Format,
     pub color: bool,
+    /// `None` unless the output is a terminal.
+    pub terminal: Option<TerminalWidth>,
     pub wall_clock: bool,
     /// For how many nanoseconds a line waits for those that began before it.
     pub sort_window: Option<u64>,
@@ -153,6 +156,7 @@ impl Default for Options {
             max_events: None,
             format: Format::Perf,
             color: false,
+            terminal: None,
             wall_clock: false,
             sort_window: None,
             describe_fds: false,

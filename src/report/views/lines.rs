@@ -10,6 +10,7 @@ use crate::report::write::call::{write_injection, write_via};
 use crate::report::write::clock::{Clock, Millis, duration};
 use crate::report::write::kernel_event::{stack_of, write_event};
 use crate::report::write::loss::loss_lines;
+use crate::report::write::screen::{Parts, Screen};
 use crate::report::write::stack::Stack;
 use crate::report::write::status::Status;
 use crate::report::write::text::Append;
@@ -45,6 +46,8 @@ pub struct Lines {
     options: Options,
     /// False in a trace of tracepoints alone, as in perf.
     has_durations: bool,
+    /// Only for the perf format on a terminal.
+    screen: Option<Screen>,
     last_task: TaskLabel,
     start: Millis<10>,
     duration: Millis<6>,
@@ -84,6 +87,7 @@ impl Lines {
             has_durations: options.selection != Selection::NONE
                 || options.events.faults.is_some_and(|faults| faults.any())
                 || info.content.events.tracepoints.is_empty(),
+            screen: (options.terminal.filter(|_| options.format == Format::Perf)).map(Screen::new),
             last_task: TaskLabel::default(),
             start: Millis::new(),
             duration: Millis::new(),
@@ -127,12 +131,30 @@ impl Lines {
         }
     }
 
+    #[inline]
+    fn end_line(&self, parts: Parts, out: &mut Vec<u8>) {
+        if let Some(screen) = &self.screen {
+            screen.fit(parts, out);
+        }
+        out.text("\n");
+    }
+
+    /// Writes the line of an event that is no call.
+    fn other(&mut self, stamp: &Stamp, out: &mut Vec<u8>, write: impl FnOnce(&Self, &mut Vec<u8>)) {
+        let line = out.len();
+        self.prefix(stamp, Some(stamp.time), None, out);
+        let (name, result) = (out.len(), None);
+        write(self, out);
+        self.end_line(Parts { line, name, result }, out);
+    }
+
     fn call(&mut self, event: &CallEvent, out: &mut Vec<u8>) {
         let line = out.len();
         self.prefix(&event.stamp, event.entry_time, duration(event), out);
         let name = out.len();
         write_via(event, out);
         write_call(&event.call, &self.style, out);
+        let end = out.len();
         if event.in_progress {
             out.text(" ...");
         } else {
@@ -144,7 +166,8 @@ impl Lines {
             write_result(&event.call, &self.style, out.pad_to(result).text("= "));
         }
         write_injection(event, out);
-        out.text("\n");
+        let result = (!event.in_progress).then_some((end, PERF_RESULT_COLUMN));
+        self.end_line(Parts { line, name, result }, out);
         if let Some(stack) = Stack::of(event, self.options.stack_limit()) {
             let indent = if self.is_strace() {
                 " > "
@@ -162,19 +185,18 @@ impl View for Lines {
         match event {
             Event::Call(call) => self.call(call, out),
             Event::Kernel(event) => {
-                self.prefix(&event.stamp, Some(event.stamp.time), None, out);
-                write_event(event, &self.style, out);
-                out.text("\n");
+                self.other(&event.stamp, out, |this, out| {
+                    write_event(event, &this.style, out)
+                });
                 if let Some(stack) = stack_of(event, self.options.stack_limit()) {
                     stack.write_lines(self.options.frames, PERF_FRAME_INDENT, &self.style, out);
                 }
             }
             Event::Start { time } => self.clock.start = Some(*time),
-            Event::Signal { stamp, info } => {
-                self.prefix(stamp, Some(stamp.time), None, out);
-                write_signal_on(self.machine, info, &self.style, out.text("--- "));
-                out.text(" ---\n");
-            }
+            Event::Signal { stamp, info } => self.other(stamp, out, |this, out| {
+                write_signal_on(this.machine, info, &this.style, out.text("--- "));
+                out.text(" ---");
+            }),
             Event::Exit {
                 stamp,
                 status,
@@ -192,6 +214,11 @@ impl View for Lines {
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}
         }
+    }
+
+    fn flush(&mut self, _: &mut Vec<u8>) -> std::io::Result<()> {
+        self.screen.iter_mut().for_each(Screen::measure_again);
+        Ok(())
     }
 }
 

@@ -7,6 +7,7 @@ pub mod folding;
 pub mod kernel_event;
 pub mod loss;
 mod ownership;
+pub mod screen;
 pub mod stack;
 pub mod status;
 pub mod text;

@@ -6,6 +6,7 @@ mod expressions;
 mod filters;
 mod formats;
 mod summaries;
+mod terminal;
 mod windows;
 
 use serde_json::Value;

@@ -1,5 +1,6 @@
 //! Counts and times, grouped by thread, syscall, path, errno, stack or cgroup.
 
+mod columns;
 mod json;
 mod keys;
 mod stats;
@@ -18,6 +19,7 @@ use crate::notice::notice;
 use crate::report::late_names::LateNames;
 use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
+use crate::report::write::screen::TerminalWidth;
 use crate::report::{Frames, GroupBy, Options, SummaryOptions};
 use crate::timeline::{Event, KernelEvent, KernelEventKind, Stamp};
 use crate::wire::{Loss, until_nul};
@@ -44,6 +46,7 @@ pub const VIEW: ViewKind = ViewKind {
 pub struct Summary {
     options: SummaryOptions,
     frames: Frames,
+    terminal: Option<TerminalWidth>,
     style: Style,
     keys: Keys,
     table: Table,
@@ -75,6 +78,7 @@ impl Summary {
         Summary {
             options: summary,
             frames: options.frames,
+            terminal: options.terminal,
             style,
             keys: Keys::new(summary.by, options),
             table: Table::default(),

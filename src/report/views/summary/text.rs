@@ -5,11 +5,13 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::{Label, Section, Stats, Summary};
+use super::columns::{COLUMNS, Cells, Layout, cells};
+use super::{Label, Row, Section, Stats, Summary};
 use crate::report::GroupBy;
 use crate::report::write::buffer::Output;
 use crate::report::write::call::errno_word;
 use crate::report::write::loss::loss_lines;
+use crate::report::write::screen::columns;
 use crate::report::write::text::Append;
 use crate::wire::Loss;
 
@@ -17,54 +19,19 @@ const NAME_WIDTH: usize = 22;
 const OVERFLOW: &str = "(rows that did not fit)";
 const UNDER_A_ROW: &str = "            ";
 
-/// A heading, a unit and a width.
-type Column = (&'static str, &'static str, usize);
-
-const COLUMNS: [Column; 11] = [
-    ("calls", "", 8),
-    ("errors", "", 7),
-    ("total", "(msec)", 10),
-    ("min", "(msec)", 9),
-    ("avg", "(msec)", 9),
-    ("max", "(msec)", 9),
-    ("stddev", "(%)", 7),
-    ("p50", "(msec)", 9),
-    ("p99", "(msec)", 9),
-    ("read", "(bytes)", 12),
-    ("written", "(bytes)", 12),
-];
-
-fn cells(stats: &Stats) -> [Option<String>; COLUMNS.len()] {
-    let millis = |nanos: Option<u64>| Some(format!("{:.3}", nanos? as f64 / 1e6));
-    let times = &stats.times;
-    [
-        Some(stats.calls.to_string()),
-        Some(stats.errors().to_string()),
-        millis(Some(times.total)),
-        millis(times.min()),
-        millis(times.mean()),
-        millis(times.max()),
-        times
-            .relative_error()
-            .map(|percent| format!("{percent:.2}%")),
-        millis(times.percentile(50)),
-        millis(times.percentile(99)),
-        Some(stats.read.to_string()),
-        Some(stats.written.to_string()),
-    ]
-}
-
 impl Summary {
     pub(super) fn write_text(&self, loss: &Loss, output: &mut Output) -> io::Result<()> {
         output.buffer.text("\n Summary of events:\n");
         let (mut section, cgroups) = (None, self.calls_by_cgroup());
-        for (label, stats) in self.rows() {
+        let rows = self.rows();
+        let layout = self.layout(&rows);
+        for (label, stats) in rows {
             let out = &mut output.buffer;
             if section.replace(label.section()) != Some(label.section()) {
                 self.write_title(label.section(), &cgroups, out)?;
-                self.write_heading(out)?;
+                self.write_heading(&layout, out)?;
             }
-            self.write_row(&label, stats, out)?;
+            self.write_row(&label, stats, &layout, out)?;
             output.write_if_full()?;
         }
         let out = &mut output.buffer;
@@ -117,7 +84,7 @@ impl Summary {
         writeln!(out, ", {share:.1}%")
     }
 
-    fn write_heading(&self, out: &mut Vec<u8>) -> io::Result<()> {
+    fn write_heading(&self, layout: &Layout, out: &mut Vec<u8>) -> io::Result<()> {
         let heading = match self.options.by {
             GroupBy::Path => "path",
             GroupBy::Errno => "errno",
@@ -125,18 +92,33 @@ impl Summary {
         };
         self.write_line(
             heading,
-            COLUMNS.map(|column| column.0.into()),
+            COLUMNS.map(|column| column.heading.into()),
+            layout,
             out.text("\n"),
         )?;
-        self.write_line("", COLUMNS.map(|column| column.1.into()), out)?;
+        self.write_line("", COLUMNS.map(|column| column.unit.into()), layout, out)?;
         self.write_line(
-            &"-".repeat(NAME_WIDTH.max(self.widest_name)),
-            COLUMNS.map(|column| "-".repeat(column.2)),
+            &"-".repeat(layout.key_width),
+            layout.widths.map(|width| "-".repeat(width.unwrap_or(0))),
+            layout,
             out,
         )
     }
 
-    fn write_row(&self, label: &Label, stats: &Stats, out: &mut Vec<u8>) -> io::Result<()> {
+    fn layout(&self, rows: &[Row]) -> Layout {
+        let by_path = self.options.by == GroupBy::Path;
+        let usual = Layout::usual(NAME_WIDTH.max(self.widest_name), by_path);
+        let Some(screen) = self.terminal.and_then(|width| width()) else {
+            return usual;
+        };
+        let measure = |label| columns(&self.key_text(label));
+        usual.fit(
+            screen,
+            rows.iter().map(|(label, stats)| (measure(label), *stats)),
+        )
+    }
+
+    fn key_text(&self, label: &Label) -> Vec<u8> {
         let mut name = Vec::new();
         match *label {
             Label::Overflow => name.text(OVERFLOW),
@@ -148,8 +130,18 @@ impl Summary {
             | Label::Path(word)
             | Label::Errno(word) => name.escaped(word, &self.style),
         };
-        let cells = cells(stats).map(|cell| cell.unwrap_or_else(|| "-".into()));
-        self.write_line(&String::from_utf8_lossy(&name), cells, out)?;
+        name
+    }
+
+    fn write_row(
+        &self,
+        label: &Label,
+        stats: &Stats,
+        layout: &Layout,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let name = self.key_text(label);
+        self.write_line(&String::from_utf8_lossy(&name), cells(stats), layout, out)?;
         if self.options.errnos && self.options.by != GroupBy::Errno {
             let mut errnos = stats.errnos.0.clone();
             errnos.sort_by_key(|entry| Reverse(entry.1));
@@ -171,20 +163,18 @@ impl Summary {
     fn write_line(
         &self,
         name: &str,
-        cells: [String; COLUMNS.len()],
+        cells: Cells,
+        layout: &Layout,
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
         let by_path = self.options.by == GroupBy::Path;
-        let shown = if by_path {
-            COLUMNS.len()
-        } else {
-            COLUMNS.len() - 2
-        };
         if !by_path {
-            write!(out, "   {name:0$}", NAME_WIDTH.max(self.widest_name))?;
+            write!(out, "   {name:0$}", layout.key_width)?;
         }
-        for (cell, (_, _, width)) in cells.iter().zip(COLUMNS).take(shown) {
-            write!(out, " {cell:>width$}")?;
+        for (cell, width) in cells.iter().zip(layout.widths) {
+            if let Some(width) = width {
+                write!(out, " {cell:>width$}")?;
+            }
         }
         if by_path && !name.is_empty() {
             out.text("  ").text(name);
