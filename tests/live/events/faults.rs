@@ -69,7 +69,7 @@ fn the_lines_are_those_of_perf() {
         mount -t tracefs tracefs /sys/kernel/tracing 2>/dev/null || true
         # Only these two faults are at the same place in every run.
         fixed() {{ grep -Eo 'minfault .touch.*@(0x200000001|0x10002) .*' "$1"; }}
-        perf trace -o perf -F min --no-syscalls "$EVENTS" faults {0:?}
+        perf trace --sort-events -o perf -F min --no-syscalls "$EVENTS" faults {0:?}
         rtrace -o ours -F min --no-syscalls "$EVENTS" faults {0:?}
         diff <(fixed perf) <(fixed ours) >&2
         fixed ours"#,

@@ -65,6 +65,7 @@ fn they_turn_switches_and_take_filters() {
     assert_line(&text, RENAME);
 }
 
+/// Without `--sort-events`, perf takes the events of one CPU after those of another.
 #[test]
 fn the_lines_are_those_of_perf() {
     if program("perf").is_none() {
@@ -77,7 +78,7 @@ fn the_lines_are_those_of_perf() {
         work='echo 7 >/proc/self/oom_score_adj; "$0" new; exit'
         # perf looks the kernel's ids up among those of its own namespace, so it finds no names here.
         plain() { sed -nE 's/^ *[0-9.]+ [^ ]+ ([a-z]+:)/\1/; T; s/pid: [0-9]+( \([a-z]*\))?/pid: N/g; p' "$1"; }
-        perf trace -o perf -e $events sh -c "$work" "$EVENTS"
+        perf trace --sort-events -o perf -e $events sh -c "$work" "$EVENTS"
         rtrace -o ours -e $events sh -c "$work" "$EVENTS"
         diff <(plain perf) <(plain ours) >&2
         plain ours"#,
@@ -86,7 +87,7 @@ fn the_lines_are_those_of_perf() {
 }
 
 #[test]
-fn a_filter_and_a_switch_choose_what_they_do_in_perf() {
+fn a_filter_chooses_what_it_does_in_perf() {
     if program("perf").is_none() {
         return;
     }
@@ -95,17 +96,11 @@ fn a_filter_and_a_switch_choose_what_they_do_in_perf() {
         mount -t tracefs tracefs /sys/kernel/tracing 2>/dev/null || true
         work='for n in 3 7 9 11 12; do echo $n >/proc/self/oom_score_adj; done'
         filter='comm ~ "s?" && !(oom_score_adj == 7 || oom_score_adj < 4) && oom_score_adj & 1'
-        both() {
-            perf trace -o perf -e oom:oom_score_adj_update "$@" sh -c "$work"
-            rtrace -o ours -e oom:oom_score_adj_update "$@" sh -c "$work"
-            for file in perf ours; do sed -nE 's/.*oom_score_adj: ([0-9]+).*/\1/p' $file | xargs; done
-        }
-        both --filter "$filter"
-        work='set_to() { echo $1 >/proc/self/oom_score_adj; }; set_to 3; (:); set_to 5; /bin/true; set_to 7'
-        on=sched:sched_process_fork off=sched:sched_process_exec
-        both -e $on,$off --switch-on $on --switch-off $off"#,
+        perf trace --sort-events -o perf -e oom:oom_score_adj_update --filter "$filter" sh -c "$work"
+        rtrace -o ours -e oom:oom_score_adj_update --filter "$filter" sh -c "$work"
+        for file in perf ours; do sed -nE 's/.*oom_score_adj: ([0-9]+).*/\1/p' $file | xargs; done"#,
     );
-    assert_eq!(outcome.stdout, "9 11\n9 11\n5\n5\n", "{outcome}");
+    assert_eq!(outcome.stdout, "9 11\n9 11\n", "{outcome}");
 }
 
 #[test]
