@@ -121,27 +121,37 @@ static __always_inline void end_connect(__u64 sock, bool is_established, __u32 l
 	send_operation(state, RECORD_COMPLETE);
 }
 
-static __always_inline void follow_connect(__u64 *ctx, __u32 lane)
+static __always_inline void follow_connect(__u64 *ctx, __u32 lane, bool may_begin)
 {
 	int old = ctx[1], new = ctx[2];
 
-	if (new == TCP_SYN_SENT)
-		begin_connect(ctx[0], lane);
-	else if ((old == TCP_SYN_SENT || old == TCP_SYN_RECV) && new != TCP_SYN_RECV)
+	if (new == TCP_SYN_SENT) {
+		if (may_begin)
+			begin_connect(ctx[0], lane);
+	} else if ((old == TCP_SYN_SENT || old == TCP_SYN_RECV) && new != TCP_SYN_RECV) {
 		end_connect(ctx[0], new != TCP_CLOSE, lane);
+	}
 }
 
 SEC("raw_tp/inet_sock_set_state")
 int on_tcp_state(__u64 *ctx)
 {
-	follow_connect(ctx, LANE_CONNECT);
+	follow_connect(ctx, LANE_CONNECT, true);
 	return 0;
 }
 
-/* A softirq that interrupts the first copy skips it, and runs this one. */
+/* A softirq that interrupts the first copy skips it, and runs this one. It never begins a connect. */
+SEC("raw_tp/inet_sock_set_state")
+int softirq_on_tcp_state(__u64 *ctx)
+{
+	follow_connect(ctx, LANE_SPARE_CONNECT, false);
+	return 0;
+}
+
+/* This takes its place where a task can preempt the first copy too. */
 SEC("raw_tp/inet_sock_set_state")
 int spare_on_tcp_state(__u64 *ctx)
 {
-	follow_connect(ctx, LANE_SPARE_CONNECT);
+	follow_connect(ctx, LANE_SPARE_CONNECT, true);
 	return 0;
 }

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use memchr::memmem;
+use anyhow::{Context, Result, ensure};
+use memchr::{memchr, memmem};
 use memmap2::{Mmap, MmapOptions};
 
 pub const DIRECTORY: &str = "/sys/kernel/btf";
@@ -27,7 +27,6 @@ pub mod kind {
     pub const FUNC_PROTO: u32 = 13;
     pub const VAR: u32 = 14;
     pub const DATASEC: u32 = 15;
-    pub const FLOAT: u32 = 16;
     pub const DECL_TAG: u32 = 17;
     pub const TYPE_TAG: u32 = 18;
     pub const ENUM64: u32 = 19;
@@ -89,24 +88,33 @@ pub struct Member {
     pub bits: u32,
 }
 
+/// For each kind that is known, the words that follow a type: so many, and so many for each member.
+const EXTRA_WORDS: [(u8, u8); kind::ENUM64 as usize + 1] = {
+    let mut words = [(0, 0); _];
+    words[kind::INT as usize] = (1, 0);
+    words[kind::VAR as usize] = (1, 0);
+    words[kind::DECL_TAG as usize] = (1, 0);
+    words[kind::ARRAY as usize] = (3, 0);
+    words[kind::ENUM as usize] = (0, 2);
+    words[kind::FUNC_PROTO as usize] = (0, 2);
+    words[kind::STRUCT as usize] = (0, 3);
+    words[kind::UNION as usize] = (0, 3);
+    words[kind::DATASEC as usize] = (0, 3);
+    words[kind::ENUM64 as usize] = (0, 3);
+    words
+};
+
 impl<'a> Type<'a> {
-    /// Takes the first type off `words`.
-    fn split_off(id: u32, words: &mut &'a [u32]) -> Result<Self> {
-        let &[name, info, size_or_type, ref after @ ..] = *words else {
-            bail!("it is cut short");
-        };
+    /// Takes the first type off `words`. A kernel has over 100,000, so this does not branch by kind.
+    #[inline(always)]
+    fn split_off(id: u32, words: &mut &'a [u32]) -> Option<Self> {
+        let (&[name, info, size_or_type], after) = words.split_first_chunk()?;
         let (kind, count) = (info >> 24 & 0x1f, info as usize & 0xffff);
-        let len = match kind {
-            kind::INT | kind::VAR | kind::DECL_TAG => 1,
-            kind::ARRAY => 3,
-            kind::STRUCT | kind::UNION | kind::DATASEC | kind::ENUM64 => 3 * count,
-            kind::ENUM | kind::FUNC_PROTO => 2 * count,
-            kind::PTR | kind::FWD..=kind::FUNC | kind::FLOAT | kind::TYPE_TAG => 0,
-            _ => bail!("it has a type of the unknown kind {kind}"),
-        };
-        let (extra, after) = after.split_at_checked(len).context("it is cut short")?;
+        let &(fixed, each) = EXTRA_WORDS.get(kind as usize)?;
+        let (extra, after) =
+            after.split_at_checked(usize::from(fixed) + usize::from(each) * count)?;
         *words = after;
-        Ok(Type {
+        Some(Type {
             id,
             name,
             kind,
@@ -157,6 +165,12 @@ impl<'a> Type<'a> {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Named {
+    name: u32,
+    id: u32,
+}
+
 pub struct Btf<'a> {
     base: Option<&'a Btf<'a>>,
     first_id: u32,
@@ -164,8 +178,8 @@ pub struct Btf<'a> {
     words: &'a [u32],
     /// Where each type is in `words`.
     starts: Vec<u32>,
-    struct_ids: Vec<u32>,
-    typedef_ids: Vec<u32>,
+    structs: Vec<Named>,
+    typedefs: Vec<Named>,
     strings: &'a [u8],
 }
 
@@ -185,15 +199,17 @@ impl<'a> Btf<'a> {
             .context("it is misaligned")?;
         let first_id = base.map_or(1, |base| base.first_id + base.starts.len() as u32);
 
-        let (mut struct_ids, mut typedef_ids) = (Vec::new(), Vec::new());
+        let (mut structs, mut typedefs) = (Vec::new(), Vec::new());
         // A type takes at least three words, and pages that stay untouched cost nothing.
         let (mut starts, mut rest) = (Vec::with_capacity(types_len / 12), words);
         while !rest.is_empty() {
             let id = first_id + starts.len() as u32;
             starts.push((words.len() - rest.len()) as u32);
-            match Type::split_off(id, &mut rest)?.kind {
-                kind::STRUCT => struct_ids.push(id),
-                kind::TYPEDEF => typedef_ids.push(id),
+            let Type { name, kind, .. } = Type::split_off(id, &mut rest)
+                .context("a type is cut short, or of an unknown kind")?;
+            match kind {
+                kind::STRUCT => structs.push(Named { name, id }),
+                kind::TYPEDEF => typedefs.push(Named { name, id }),
                 _ => {}
             }
         }
@@ -203,8 +219,8 @@ impl<'a> Btf<'a> {
             first_string: base.map_or(0, |base| base.strings.len()),
             words,
             starts,
-            struct_ids,
-            typedef_ids,
+            structs,
+            typedefs,
             strings: section(strings_at, strings_len)?,
         })
     }
@@ -218,7 +234,16 @@ impl<'a> Btf<'a> {
 
     /// The structs among them.
     pub fn own_structs(&self) -> impl Iterator<Item = Type<'a>> {
-        self.struct_ids.iter().map(|&id| self.get(id))
+        self.structs.iter().map(|it| self.get(it.id))
+    }
+
+    /// Those of them whose names are wanted.
+    pub fn structs_named(
+        &self,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> impl Iterator<Item = Type<'a>> {
+        let wanted = (self.structs.iter()).filter(move |it| is_wanted(self.name(it.name)));
+        wanted.map(|it| self.get(it.id))
     }
 
     /// Among the types that this file adds. It compares offsets, since reading every name is slow.
@@ -229,9 +254,10 @@ impl<'a> Btf<'a> {
                 let start = self.starts[(id - self.first_id) as usize];
                 self.words[start as usize] == offset && self.get(id).kind == kind
             };
+            let among = |all: &[Named]| all.iter().find(|it| it.name == offset).map(|it| it.id);
             match kind {
-                kind::STRUCT => self.struct_ids.iter().copied().find(is_it),
-                kind::TYPEDEF => self.typedef_ids.iter().copied().find(is_it),
+                kind::STRUCT => among(&self.structs),
+                kind::TYPEDEF => among(&self.typedefs),
                 _ => (self.first_id..).take(self.starts.len()).find(is_it),
             }
         })
@@ -242,7 +268,7 @@ impl<'a> Btf<'a> {
             Some(index) => self
                 .starts
                 .get(index as usize)
-                .and_then(|&start| Type::split_off(id, &mut &self.words[start as usize..]).ok()),
+                .and_then(|&start| Type::split_off(id, &mut &self.words[start as usize..])),
             None => self.base.map(|base| base.get(id)),
         };
         found.unwrap_or_default()
@@ -261,9 +287,7 @@ impl<'a> Btf<'a> {
         match (offset as usize).checked_sub(self.first_string) {
             Some(start) => {
                 let rest = self.strings.get(start..).unwrap_or_default();
-                std::ffi::CStr::from_bytes_until_nul(rest)
-                    .unwrap_or_default()
-                    .to_bytes()
+                &rest[..memchr(0, rest).unwrap_or(0)]
             }
             None => self.base.map(|base| base.name(offset)).unwrap_or_default(),
         }

@@ -16,11 +16,8 @@ pub fn from_kernel(btf: &Btf) -> Layouts {
         btf,
         layouts: Layouts::default(),
     };
-    for found in btf.own_structs() {
-        let name = btf.name(found.name);
-        if wanted.iter().any(|wanted| name == wanted.as_bytes()) {
-            builder.add_struct(found);
-        }
+    for found in btf.structs_named(|name| wanted.iter().any(|wanted| name == wanted.as_bytes())) {
+        builder.add_struct(found);
     }
     with_page_size(builder.layouts)
 }

@@ -145,6 +145,7 @@ pub struct Hooks {
     pub connects: bool,
     /// Requests are followed on classic tracepoints, whose programs cannot be preempted.
     is_classic: bool,
+    is_preemptible: bool,
 }
 
 impl Hooks {
@@ -184,13 +185,14 @@ impl Hooks {
                     "tcp_sock",
                     "the outcomes of connects",
                 ),
-            is_classic: false,
+            ..Hooks::default()
         }
     }
 
     pub(super) fn guard_against(&mut self, preemption: Preemption) {
+        self.is_preemptible = preemption != Preemption::Never;
         self.is_classic =
-            self.requests && preemption != Preemption::Never && Attachment::Classic.check().is_ok();
+            self.requests && self.is_preemptible && Attachment::Classic.check().is_ok();
     }
 
     /// Keeps one form of a program for requests, or neither. A companion's has to have the core's
@@ -208,7 +210,14 @@ impl Hooks {
         for (program, is_kept) in [
             (&mut progs.on_overflow, self.requests),
             (&mut progs.on_tcp_state, self.connects),
-            (&mut progs.spare_on_tcp_state, self.connects),
+            (
+                &mut progs.softirq_on_tcp_state,
+                self.connects && !self.is_preemptible,
+            ),
+            (
+                &mut progs.spare_on_tcp_state,
+                self.connects && self.is_preemptible,
+            ),
         ] {
             program.set_autoload(is_kept);
         }
@@ -248,7 +257,7 @@ impl Hooks {
     }
 }
 
-/// Both copies of the program for connects have this.
+/// All copies of the program for connects have this.
 pub const CONNECT_SECTION: &str = "raw_tp/inet_sock_set_state";
 
 /// Whether a program with this section follows operations.

@@ -68,10 +68,7 @@ fn names_in(object: &OpenObject) -> Result<Names> {
 
 /// The structs that have one of these names, with the members that do, as raw BTF.
 fn reduce(kernel: &Btf, wanted: &Names) -> Vec<u8> {
-    let roots: Vec<Type> = kernel
-        .own_structs()
-        .filter(|of| wanted.contains(kernel.name(of.name)))
-        .collect();
+    let roots: Vec<Type> = kernel.structs_named(|name| wanted.contains(name)).collect();
     let mut out = Reduced {
         kernel,
         wanted,

@@ -90,25 +90,26 @@ fn refuses_operations(error: &anyhow::Error) -> bool {
 
 fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Rings)> {
     kernel::check_btf().map_err(unavailable)?;
+    let file = BtfFile::open(KERNEL)?;
+    let types = file.parse(None)?;
+    kernel::check_features(&types).map_err(unavailable)?;
     // The rings, the trial and the plans take a while, and nothing needs them at first.
     thread::scope(|scope| {
         let rings = Worker::start(scope, || request.make_rings())?;
         let trial = Worker::start(scope, Preemption::seems_possible)?;
-        let file = BtfFile::open(KERNEL)?;
-        let types = file.parse(None)?;
-        kernel::check_features(&types).map_err(unavailable)?;
         let settings = request.settings(&types)?;
-        let layouts = if request.content.plans.memory {
-            layouts::from_kernel(&types)
-        } else {
-            Layouts::default()
-        };
         let content = &request.content;
         let mut hooks = match with_operations {
             true => Hooks::choose(content, &types),
             false => Hooks::default(),
         };
+        let kernel_types = &types;
         let plans = Worker::start(scope, move || {
+            let layouts = if content.plans.memory {
+                layouts::from_kernel(kernel_types)
+            } else {
+                Layouts::default()
+            };
             let opcodes = |plans: &mut Plans| operations::compile(content, plans);
             Plans::compile_with(content, layouts, |plans| {
                 hooks.requests.then(|| opcodes(plans))
