@@ -14,6 +14,8 @@ from workloads import Row, all_rows, run, seconds
 TRACERS = ["floor", "rtrace", "ptrace", "perf", "strace"]
 # Attaching right after a detach waits for the kernel to finish that.
 SETTLING_SECONDS = 0.1
+# With fewer, start-up would hide what a call costs.
+MANY_CALLS = 100_000
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -83,9 +85,28 @@ def report(row: Row, tracers: list[Tracer], runs: int, full: bool) -> None:
         if share < 1:
             line += f"  (from {share:.0%} of the work)"
         print(line, flush=True)
-    for ours, theirs in [("rtrace", "baseline"), ("rtrace", "perf"), ("ptrace", "strace")]:
-        if row.unit == "s" and {ours, theirs} <= figures.keys():
-            print(f"  {ours} took {figures[ours] / figures[theirs]:.2f} of {theirs}'s time", flush=True)
+    if row.unit == "s":
+        compare_times(figures)
+    if row.includes_start_up:
+        shown = [calls or 0 for (_, calls), share in zip(rounds[0], shares) if share == 1]
+        print_cost_of_a_call(figures, max(shown))
+
+
+def compare_times(times: dict[str, float]) -> None:
+    for ours, theirs in [("rtrace", "floor"), ("rtrace", "baseline"), ("rtrace", "perf"), ("ptrace", "strace")]:
+        if {ours, theirs} <= times.keys():
+            share = times[ours] / times[theirs]
+            added = (times[ours] - times["untraced"]) / (times[theirs] - times["untraced"])
+            print(f"  {ours} took {share:.2f} of {theirs}'s time, and added {added:.2f} of what that added", flush=True)
+
+
+def print_cost_of_a_call(times: dict[str, float], calls: int) -> None:
+    if calls < MANY_CALLS:
+        return
+    costs = {name: spent / calls * 1e9 for name, spent in times.items()}
+    untraced = costs.pop("untraced")
+    added = ", ".join(f"{name} {cost - untraced:,.0f}" for name, cost in costs.items())
+    print(f"  ns for each call: untraced {untraced:,.0f}; added by {added}", flush=True)
 
 
 def describe_machine(tracers: list[Tracer], runs: int) -> None:

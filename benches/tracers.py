@@ -56,7 +56,7 @@ def all_tracers(programs: Path, rtrace: str, perf: str, strace: str, baseline: s
         Tracer(
             "floor",
             [str(programs / "floor"), str(programs / "floor.bpf.o"), OUTPUT],
-            {Job.TEXT: ["-1"], Job.UNSELECTED: [str(SYS_CONNECT)]},
+            {Job.TEXT: ["-1"], Job.JSON: ["-1"], Job.SUMMARY: ["-1"], Job.UNSELECTED: [str(SYS_CONNECT)]},
         ),
         Tracer(
             "rtrace",
