@@ -6,6 +6,8 @@ pub use crate::abi::Abi;
 pub use crate::call::When;
 pub use crate::context::{Context, padded, pod, unsigned, until_nul};
 pub use crate::defaults::AUTO;
+pub use crate::fd_change::OnExec::{Closes, ClosesIf, Stays};
+pub(crate) use crate::fd_change::rules::{self as fd_rules, O_CLOEXEC};
 pub use crate::kind::*;
 pub use crate::lookup::{AbiValues, ByAbi};
 pub(crate) use crate::lookup::{value, values, values_by_abi};

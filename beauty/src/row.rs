@@ -1,8 +1,10 @@
 //! The description of one syscall.
 
 use crate::abi::Abi;
+use crate::context::Context;
+use crate::fd_change::{FdRule, OnExec, Tell};
 use crate::flow::Flow;
-use crate::kind::{Arg, LONG};
+use crate::kind::{Arg, LONG, NEW_FD};
 
 /// A group of syscalls that `-e %name` selects, with strace's members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +73,7 @@ pub struct Row {
     pub params: &'static [&'static str],
     pub strace: &'static [(u8, &'static str)],
     pub flow: Option<Flow>,
+    pub fds: Option<FdRule>,
     pub coverage: Coverage,
     /// A bit for the code of each ABI that the row is for, or 0 for all.
     pub only_on: u8,
@@ -87,6 +90,7 @@ pub const fn row(names: &'static str, classes: u8, args: &'static [Arg]) -> Row 
         params: &[],
         strace: &[],
         flow: None,
+        fds: None,
         coverage: Coverage::Exact,
         only_on: 0,
     }
@@ -95,6 +99,18 @@ pub const fn row(names: &'static str, classes: u8, args: &'static [Arg]) -> Row 
 impl Row {
     pub const fn returns(mut self, kind: Arg) -> Row {
         self.ret = kind;
+        self
+    }
+
+    /// The result is a new descriptor.
+    pub const fn opens(mut self, on_exec: OnExec) -> Row {
+        self.fds = Some(FdRule::Opens(on_exec));
+        self.returns(NEW_FD)
+    }
+
+    /// It opens, closes or copies descriptors in another way, which `rule` tells.
+    pub const fn changes_fds(mut self, rule: fn(&Context, Tell)) -> Row {
+        self.fds = Some(FdRule::Other(rule));
         self
     }
 

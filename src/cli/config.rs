@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use super::backend::{attachment, backend};
+use super::diff::{self, Diff};
 use super::excerpt::{self, LiveExcerpt};
 use super::flags::{CallGraph, Flags};
 use super::inject;
@@ -40,6 +41,7 @@ pub enum Action {
         destination: Destination,
         report: Box<report::Options>,
     },
+    Diff(Diff),
     /// With a recording, the syscalls are those of the machine that made it.
     List(Box<(Selection, TracepointPatterns)>, Option<PathBuf>),
     Check(Backend, Option<Attachment>),
@@ -80,6 +82,8 @@ impl TryFrom<Flags> for Config {
         );
         let action = if let Some(shell) = flags.other.completions {
             Action::Print(completions(shell))
+        } else if let [a, b] = &flags.report.diff[..] {
+            Action::Diff(diff::of(&flags, [a, b])?)
         } else if flags.other.man {
             Action::Print(man_page()?)
         } else if flags.other.check {

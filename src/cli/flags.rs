@@ -228,6 +228,12 @@ pub struct ReportFlags {
     /// The process tree, with argv, time and status
     #[arg(long)]
     pub tree: bool,
+    /// At the end, the descriptors that were opened and never closed
+    #[arg(long)]
+    pub leaks: bool,
+    /// What came out differently in two recordings
+    #[arg(long, num_args = 2, value_names = ["A", "B"], action = clap::ArgAction::Set)]
+    pub diff: Vec<PathBuf>,
     /// At the end, each thread's time on a CPU
     #[arg(long)]
     pub sched: bool,

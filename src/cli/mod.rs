@@ -2,10 +2,12 @@
 
 mod backend;
 mod config;
+mod diff;
 mod excerpt;
 mod flags;
 mod inject;
 mod kernel_events;
+mod leaks;
 mod manual;
 mod overwrite;
 mod perf_flags;
@@ -24,13 +26,19 @@ use clap::Parser;
 use clap::error::ErrorKind;
 
 pub use config::{Action, AsStrace, Config, Live};
+pub use diff::Diff;
 pub use excerpt::LiveExcerpt;
 use flags::Flags;
 
 /// Every error is a usage error.
 pub fn parse(words: &[OsString]) -> Result<Config> {
     match Flags::try_parse_from(words) {
-        Ok(flags) => Config::try_from(flags),
+        Ok(flags) => {
+            if !flags.report.diff.is_empty() {
+                diff::check_companions(words)?;
+            }
+            Config::try_from(flags)
+        }
         Err(error)
             if matches!(
                 error.kind(),

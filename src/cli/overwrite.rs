@@ -30,7 +30,7 @@ pub fn check_replay(destination: &Destination, input: &Path) -> Result<()> {
     };
     ensure!(
         recording.is_none() || recording != destination.existing_file(),
-        "writing to {destination} would overwrite the recording that -i reads"
+        "writing to {destination} would overwrite the recording that is being read"
     );
     Ok(())
 }

@@ -44,6 +44,7 @@ pub(super) fn check_recordable(
             "a summary",
         ),
         (report.tree, "--tree"),
+        (report.leaks, "--leaks"),
         (output.hex, "--hex"),
         (output.sort_events.is_some(), "--sort-events"),
         (flags.cause.frames.is_some(), "--frames"),

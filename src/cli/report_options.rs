@@ -96,6 +96,7 @@ pub(super) fn report_options(flags: &Flags, destination: &Destination) -> Result
             max_rows: report.max_summary.filter(|&n| n > 0).map(|n| n as usize),
         }),
         tree: report.tree,
+        leaks: super::leaks::checked(flags, format)?,
         stacks: cause.stacks
             || cause.call_graph.is_some()
             || cause.max_stack.is_some()

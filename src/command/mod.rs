@@ -3,6 +3,7 @@
 mod as_strace;
 mod check;
 mod consumer;
+mod diff;
 mod excerpt;
 mod fuzz;
 mod list;
@@ -32,6 +33,7 @@ pub fn run(config: Config, whole_process: Option<WholeProcess>) -> Result<u8> {
         Action::List(selection, recording) => {
             print(list::list(&selection.0, &selection.1, recording.as_deref())?.as_bytes())?;
         }
+        Action::Diff(diff) => return diff::run(&diff),
         Action::Print(text) => print(&text)?,
         Action::Check(backend, attachment) => {
             let (findings, works) = check::check(backend, attachment)?;

@@ -1,5 +1,6 @@
 //! Turns records into output: each passes the timeline and the filters, and then goes to the views.
 
+pub mod diff;
 mod excerpt;
 mod filter;
 mod late_names;

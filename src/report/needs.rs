@@ -21,6 +21,8 @@ pub struct Needs {
     pub paths: bool,
     /// Descriptions of sockets, pipes and the like, and not only of files.
     pub all_descriptors: bool,
+    /// Every call that changes a table of descriptors, selected or not.
+    pub descriptor_tables: bool,
     pub stacks: bool,
     pub cgroups: bool,
     /// The kernel's path to a failure.
@@ -36,6 +38,7 @@ impl BitOr for Needs {
             arguments: self.arguments | other.arguments,
             paths: self.paths | other.paths,
             all_descriptors: self.all_descriptors | other.all_descriptors,
+            descriptor_tables: self.descriptor_tables | other.descriptor_tables,
             stacks: self.stacks | other.stacks,
             cgroups: self.cgroups | other.cgroups,
             why: self.why | other.why,
@@ -86,7 +89,8 @@ impl Needs {
             stacks: self.stacks,
             cgroups: self.cgroups,
             why: self.why,
-            operations: self.calls && !self.why && options.shows_operations(),
+            operations: self.descriptor_tables
+                || (self.calls && !self.why && options.shows_operations()),
             // Only the running kernel can describe the tracepoints, so the caller adds those.
             events: KernelEvents {
                 faults: options.events.faults.unwrap_or_default(),
@@ -100,8 +104,10 @@ impl Needs {
 
 /// The least that serves `options`.
 pub fn content(options: &Options) -> Content {
-    let mut content = Needs::of(options).content(options);
-    if let Some(calls) = options.switching_calls() {
+    let needs = Needs::of(options);
+    let mut content = needs.content(options);
+    let changing_fds = needs.descriptor_tables.then(Selection::changing_fds);
+    for calls in options.switching_calls().into_iter().chain(changing_fds) {
         content.selection.widen(&calls);
         (content.outcome, content.min_duration) = (Outcome::Any, 0);
     }

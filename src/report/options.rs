@@ -124,6 +124,7 @@ pub struct Options {
 
     pub summary: Option<SummaryOptions>,
     pub tree: bool,
+    pub leaks: bool,
     /// Show the stack under each call.
     pub stacks: bool,
     pub max_stack: usize,
@@ -167,6 +168,7 @@ impl Default for Options {
             children: true,
             summary: None,
             tree: false,
+            leaks: false,
             stacks: false,
             max_stack: usize::MAX,
             frames: Frames::All,
@@ -196,7 +198,7 @@ impl Options {
             && self.strace.as_ref().is_none_or(|strace| strace.shows_calls)
             && self
                 .summary
-                .map_or(!self.tree, |summary| summary.with_trace)
+                .map_or(!self.tree && !self.leaks, |summary| summary.with_trace)
     }
 
     /// strace has no such lines, and the programs that read its format expect none.

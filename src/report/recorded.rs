@@ -89,6 +89,17 @@ fn lack(options: &Options, held: &Content, machine: Option<Abi>) -> Option<(Stri
         return Some(("the variables of its execs".into(), "with --env".into()));
     }
     let needs = Needs::of(options);
+    if needs.descriptor_tables {
+        let calls = Selection::changing_fds();
+        let missing = machine.and_then(|machine| missing_syscall(&calls, &held.selection, machine));
+        if let Some(name) = missing {
+            return Some((format!("calls of {name}"), "with a wider -e".into()));
+        }
+        if held.outcome != Outcome::Any || held.min_duration != 0 {
+            let what = "every call that opens or closes";
+            return Some((what.into(), "with no filter".into()));
+        }
+    }
     if needs.stacks && !held.stacks {
         return Some(("stacks".into(), "with -k".into()));
     }

@@ -55,6 +55,17 @@ impl Selection {
         Events::parse(lists).map(|events| events.syscalls)
     }
 
+    /// The calls that can change a table of descriptors. The numbers that have no name bring
+    /// io_uring's `fixed_fd_install`.
+    pub fn changing_fds() -> Selection {
+        let mut selection = Selection::NONE;
+        for &abi in Abi::ALL {
+            selection.add_matches(abi, "", &Syscall::changes_fds);
+            selection.set(abi, PLAN_SLOTS - 1);
+        }
+        selection
+    }
+
     pub fn contains(&self, abi: Abi, nr: i32) -> bool {
         self.has(abi, slot_of(abi, nr))
     }

@@ -76,5 +76,6 @@ const RESULT: Arg = &switch(0, &[
 pub static ROWS: &[Row] = &[
     row("bpf", DESC, &[&Always(&one_of(&COMMANDS)), &Custom { capture, decode }])
         .returns(RESULT)
-        .partial("instructions and the information on an object are addresses, even under strace's `-v`"),
+        .partial("instructions and the information on an object are addresses, even under strace's `-v`")
+        .changes_fds(fd_rules::result_if_fd),
 ];

@@ -14,15 +14,15 @@ const COMMAND: Arg = &Always(&one_of(&FCNTL_COMMANDS));
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("close", DESC, &[]),
-    row("close_range", NO_CLASS, &[&Always(UINT), UINT, &flags(&CLOSE_RANGE_FLAGS)]),
-    row("dup dup2", DESC, &[]).returns(NEW_FD),
-    row("dup3", DESC, &[FD, FD, &flags_by_abi(&OPEN_FLAGS)]).returns(NEW_FD),
-    row("pipe", DESC, &[PIPE_ENDS]),
-    row("pipe2", DESC, &[PIPE_ENDS, &flags_by_abi(&OPEN_FLAGS)]),
+    row("close", DESC, &[]).changes_fds(fd_rules::close),
+    row("close_range", NO_CLASS, &[&Always(UINT), UINT, &flags(&CLOSE_RANGE_FLAGS)]).changes_fds(fd_rules::close_range),
+    row("dup dup2", DESC, &[]).returns(NEW_FD).changes_fds(fd_rules::dup),
+    row("dup3", DESC, &[FD, FD, &flags_by_abi(&OPEN_FLAGS)]).returns(NEW_FD).changes_fds(fd_rules::dup3),
+    row("pipe", DESC, &[PIPE_ENDS]).changes_fds(fd_rules::pipe),
+    row("pipe2", DESC, &[PIPE_ENDS, &flags_by_abi(&OPEN_FLAGS)]).changes_fds(fd_rules::pipe2),
     row("flock", DESC, &[FD, &flags(&FLOCK_OPERATIONS)]),
-    row("fcntl", DESC, &[FD, COMMAND, FCNTL_ARGUMENT]).returns(FCNTL_RESULT),
-    row("fcntl64", DESC, &[FD, COMMAND, FCNTL64_ARGUMENT]).returns(FCNTL_RESULT),
+    row("fcntl", DESC, &[FD, COMMAND, FCNTL_ARGUMENT]).returns(FCNTL_RESULT).changes_fds(fd_rules::fcntl),
+    row("fcntl64", DESC, &[FD, COMMAND, FCNTL64_ARGUMENT]).returns(FCNTL_RESULT).changes_fds(fd_rules::fcntl),
 ];
 
 #[rustfmt::skip]

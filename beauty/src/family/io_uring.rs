@@ -133,7 +133,7 @@ const REGISTRATION: Arg = &Always(&Scalar(|_, value, out| {
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("io_uring_setup", DESC, &[UINT, PARAMS]).returns(NEW_FD),
+    row("io_uring_setup", DESC, &[UINT, PARAMS]).returns(NEW_FD).changes_fds(fd_rules::io_uring_setup),
     row("io_uring_enter", DESC | SIGNAL, &[&ring(3, value!(ENTER_FLAGS: IORING_ENTER_REGISTERED_RING)), UINT, UINT, &flags(&ENTER_FLAGS), WAIT_ARGUMENT]),
     row("io_uring_register", DESC | MEMORY, &[&ring(1, BY_INDEX), REGISTRATION, registration::DATA])
         .partial("the arguments of SEND_MSG_RING, QUERY, ZCRX_CTRL and BPF_FILTER are addresses"),

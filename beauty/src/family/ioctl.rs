@@ -108,7 +108,9 @@ impl Kind for BeyondStrace {
     }
 }
 
-pub static ROWS: &[Row] = &[row("ioctl", DESC, &[FD, REQUEST, ARGUMENT]).partial(
-    "decodes requests for terminals, files, block devices, interfaces and perf; \
+pub static ROWS: &[Row] = &[row("ioctl", DESC, &[FD, REQUEST, ARGUMENT])
+    .changes_fds(fd_rules::ioctl)
+    .partial(
+        "decodes requests for terminals, files, block devices, interfaces and perf; \
      others have at most a name",
-)];
+    )];

@@ -229,7 +229,7 @@ pub static ROWS: &[Row] = &[
     row("shmctl", IPC, &[ID, &Command(&SHM_COMMANDS, "SHM_"), &operand(1, SHM_OPERANDS)]),
     row("ipc", IPC, &[&one_of_or_int(&CALLS), HEX, HEX, HEX, HEX, HEX])
         .partial("names the call that it stands for, whose arguments are numbers"),
-    row("mq_open", DESC, &[WHOLE_STRING, OPEN, &IfAny(1, O_CREAT, MODE), &IfAny(1, O_CREAT, ATTRIBUTES)]).returns(NEW_FD),
+    row("mq_open", DESC, &[WHOLE_STRING, OPEN, &IfAny(1, O_CREAT, MODE), &IfAny(1, O_CREAT, ATTRIBUTES)]).opens(Closes),
     row("mq_unlink", NO_CLASS, &[WHOLE_STRING]),
     row("mq_timedsend", DESC, &[FD, SENT, ULONG, UINT, TIMEOUT]),
     row("mq_timedsend_time64", DESC, &[FD, SENT, ULONG, UINT, TIMEOUT64]),

@@ -42,8 +42,8 @@ pub static ROWS: &[Row] = &[
     row("mlockall", MEMORY, &[&flags(&MLOCKALL_FLAGS)]),
     row("remap_file_pages", MEMORY, &[ADDRESS, ULONG, PROTECTION, ULONG, MAP]),
     row("map_shadow_stack", MEMORY, &[ADDRESS, ULONG, &flags(&SHADOW_STACK_FLAGS)]).returns(ADDRESS),
-    row("userfaultfd", DESC, &[&flags(&USERFAULTFD_FLAGS)]).returns(NEW_FD),
-    row("memfd_secret", DESC, &[&flags(&SECRET_FLAGS).hint("")]).returns(NEW_FD),
+    row("userfaultfd", DESC, &[&flags(&USERFAULTFD_FLAGS)]).opens(ClosesIf(0, O_CLOEXEC)),
+    row("memfd_secret", DESC, &[&flags(&SECRET_FLAGS).hint("")]).opens(ClosesIf(0, O_CLOEXEC)),
 
     row("mbind", MEMORY, &[ADDRESS, ULONG, &Scalar(write_policy), &Nodes(When::Entry, 4), ULONG, &flags(&MBIND_FLAGS)]),
     row("set_mempolicy", MEMORY, &[&Always(POLICY), &Nodes(When::Entry, 2)]),

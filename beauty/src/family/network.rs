@@ -3,7 +3,7 @@
 pub mod address;
 mod control;
 pub mod data;
-mod message;
+pub mod message;
 mod netlink;
 mod option_values;
 mod options;
@@ -81,13 +81,13 @@ const OPTIONS: &str = "the options of IPX and IrDA are numbers; the key of TCP_A
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("socket", NETWORK, &[FAMILY, TYPE, PROTOCOL]).returns(NEW_FD)
+    row("socket", NETWORK, &[FAMILY, TYPE, PROTOCOL]).opens(ClosesIf(1, O_CLOEXEC))
         .partial("the protocols of AX.25 and IrDA are numbers"),
-    row("socketpair", NETWORK, &[FAMILY, TYPE, ULONG, &output::<[NewFd; 2]>()]),
+    row("socketpair", NETWORK, &[FAMILY, TYPE, ULONG, &output::<[NewFd; 2]>()]).changes_fds(fd_rules::socketpair),
     row("bind connect", NETWORK, &[FD, &Endpoint(Sockaddr(2)), INT]).partial(ADDRESSES),
     row("listen", NETWORK, &[FD, INT]),
-    row("accept", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN]).returns(NEW_FD).partial(ADDRESSES),
-    row("accept4", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN, &flags(&SOCKET_FLAGS)]).returns(NEW_FD)
+    row("accept", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN]).opens(Stays).partial(ADDRESSES),
+    row("accept4", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN, &flags(&SOCKET_FLAGS)]).opens(ClosesIf(3, O_CLOEXEC))
         .partial(ADDRESSES),
     row("getsockname getpeername", NETWORK, &[FD, RETURNED_SOCKADDR, SOCKLEN]).partial(ADDRESSES),
     row("shutdown", NETWORK, &[FD, HOW]),
@@ -97,14 +97,17 @@ pub static ROWS: &[Row] = &[
     row("send", NETWORK, &[FD, SENT, ULONG, MSG]).writes().partial(PAYLOADS),
     row("recv", NETWORK, &[FD, RECEIVED, ULONG, MSG]).reads().partial(PAYLOADS),
     row("sendmsg", NETWORK, &[FD, SENT_MESSAGE, MSG]).writes().partial(PAYLOADS),
-    row("recvmsg", NETWORK, &[FD, RECEIVED_MESSAGE, MSG]).reads().partial(PAYLOADS),
+    row("recvmsg", NETWORK, &[FD, RECEIVED_MESSAGE, MSG]).reads().partial(PAYLOADS).changes_fds(fd_rules::recvmsg),
     row("sendmmsg", NETWORK, &[FD, &Messages(When::Entry), UINT, MSG]).writes().in_messages().partial(PAYLOADS),
     row("recvmmsg", NETWORK, &[FD, &Messages(When::Exit), UINT, MSG, &input::<Timespec>().overwritten()])
-        .returns(&Received(count_and_time_left::<Timespec>(4))).reads().in_messages().partial(PAYLOADS),
+        .returns(&Received(count_and_time_left::<Timespec>(4))).reads().in_messages().partial(PAYLOADS)
+        .changes_fds(fd_rules::recvmmsg),
     row("recvmmsg_time64", NETWORK, &[FD, &Messages(When::Exit), UINT, MSG, &input::<Timespec64>().overwritten()])
-        .returns(&Received(count_and_time_left::<Timespec64>(4))).reads().in_messages().partial(PAYLOADS),
+        .returns(&Received(count_and_time_left::<Timespec64>(4))).reads().in_messages().partial(PAYLOADS)
+        .changes_fds(fd_rules::recvmmsg),
     row("setsockopt", NETWORK, &[FD, LEVEL, SET_NAME, SET_VALUE, INT]).partial(OPTIONS),
-    row("getsockopt", NETWORK, &[FD, LEVEL, GET_NAME, GET_VALUE, GET_LENGTH]).partial(OPTIONS),
+    row("getsockopt", NETWORK, &[FD, LEVEL, GET_NAME, GET_VALUE, GET_LENGTH]).partial(OPTIONS)
+        .changes_fds(fd_rules::getsockopt),
     row("socketcall", NETWORK, &[&one_of_or_int(&SOCKETCALLS), ADDRESS])
         .partial("shows as the call that it stands for; accept, send and recv as accept4, sendto and recvfrom"),
 ];

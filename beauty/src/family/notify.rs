@@ -24,11 +24,11 @@ const EVENTS: Arg = &Scalar(|cx, low, out| out.flags(&FANOTIFY_EVENTS, Split(3).
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("inotify_init", DESC, &[]).returns(NEW_FD),
-    row("inotify_init1", DESC, &[&flags(&INOTIFY_FLAGS)]).returns(NEW_FD),
+    row("inotify_init", DESC, &[]).opens(Stays),
+    row("inotify_init1", DESC, &[&flags(&INOTIFY_FLAGS)]).opens(ClosesIf(0, O_CLOEXEC)),
     row("inotify_add_watch", DESC | FILE, &[FD, PATH, &flags(&INOTIFY_EVENTS)]),
     row("inotify_rm_watch", DESC, &[]),
-    row("fanotify_init", DESC, &[INIT, OPEN]).returns(NEW_FD),
+    row("fanotify_init", DESC, &[INIT, OPEN]).opens(ClosesIf(0, value!(FANOTIFY_FLAGS: FAN_CLOEXEC))),
     row("fanotify_mark", DESC | FILE, &[FD, MARK, EVENTS, &directory_or_none(3)]),
     row("fanotify_mark", DESC | FILE, &[FD, MARK, &Always(EVENTS), HIGH_HALF, &directory_or_none(4)]).only_on_32_bits()
         .params(&["fanotify_fd", "flags", "mask", "mask_hi", "dfd", "pathname"]),

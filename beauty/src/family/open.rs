@@ -8,13 +8,13 @@ use crate::prelude::*;
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("open", DESC | FILE, &[PATH, OPEN, &mode_if_created_by_flags_in(1)]).returns(NEW_FD),
-    row("openat", DESC | FILE, &[DIRFD, AUTO, OPEN, &mode_if_created_by_flags_in(2)]).returns(NEW_FD),
-    row("openat2", DESC | FILE, &[DIRFD, AUTO, OPEN_HOW]).returns(NEW_FD),
-    row("creat", DESC | FILE, &[]).returns(NEW_FD),
-    row("memfd_create", DESC, &[STRING, MEMFD]).returns(NEW_FD),
+    row("open", DESC | FILE, &[PATH, OPEN, &mode_if_created_by_flags_in(1)]).opens(ClosesIf(1, O_CLOEXEC)),
+    row("openat", DESC | FILE, &[DIRFD, AUTO, OPEN, &mode_if_created_by_flags_in(2)]).opens(ClosesIf(2, O_CLOEXEC)),
+    row("openat2", DESC | FILE, &[DIRFD, AUTO, OPEN_HOW]).returns(NEW_FD).changes_fds(fd_rules::openat2),
+    row("creat", DESC | FILE, &[]).opens(Stays),
+    row("memfd_create", DESC, &[STRING, MEMFD]).opens(ClosesIf(1, value!(MEMFD_FLAGS: MFD_CLOEXEC))),
     row("name_to_handle_at", DESC | FILE, &[DIRFD, &path_at(0), NEW_HANDLE, MOUNT_ID, &flags(&HANDLE_AT_FLAGS)]),
-    row("open_by_handle_at", DESC, &[MOUNT_FD, HANDLE, OPEN]).returns(NEW_FD),
+    row("open_by_handle_at", DESC, &[MOUNT_FD, HANDLE, OPEN]).opens(ClosesIf(2, O_CLOEXEC)),
     row("access", FILE, &[PATH, ACCESS]),
     row("faccessat", DESC | FILE, &[DIRFD, AUTO, ACCESS]),
     row("faccessat2", DESC | FILE, &[DIRFD, AUTO, ACCESS, &flags(&ACCESS_AT_FLAGS)]),

@@ -6,7 +6,7 @@ use crate::prelude::*;
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("perf_event_open", DESC, &[ATTRIBUTES, PID, INT, FD, &flags(&OPEN_FLAGS).long()]).returns(NEW_FD),
+    row("perf_event_open", DESC, &[ATTRIBUTES, PID, INT, FD, &flags(&OPEN_FLAGS).long()]).opens(ClosesIf(4, value!(OPEN_FLAGS: PERF_FLAG_FD_CLOEXEC))),
 ];
 
 const WHOLE: Extensible<Attr> = Extensible {

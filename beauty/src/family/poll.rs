@@ -31,12 +31,12 @@ pub static ROWS: &[Row] = &[
     row("pselect6", DESC, &[INT, FD_SET, FD_SET, FD_SET, TIMESPEC, MASK]).returns(&Selected(left::<Timespec>(4))),
     row("pselect6_time64", DESC, &[INT, FD_SET, FD_SET, FD_SET, TIMESPEC64, MASK])
         .returns(&Selected(left::<Timespec64>(4))),
-    row("epoll_create", DESC, &[INT]).returns(NEW_FD),
-    row("epoll_create1", DESC, &[&flags(&EPOLL_FLAGS)]).returns(NEW_FD),
+    row("epoll_create", DESC, &[INT]).opens(Stays),
+    row("epoll_create1", DESC, &[&flags(&EPOLL_FLAGS)]).opens(ClosesIf(0, O_CLOEXEC)),
     row("epoll_ctl", DESC, &[FD, &one_of(&EPOLL_OPERATIONS), FD, EVENT]),
     row("epoll_wait", DESC, &[FD, EVENTS, INT, INT]),
     row("epoll_pwait", DESC, &[FD, EVENTS, INT, INT, EPOLL_MASK, ULONG]),
     row("epoll_pwait2", DESC, &[FD, EVENTS, INT, &UnlessFailed(&input::<Timespec64>()), EPOLL_MASK, ULONG]),
-    row("eventfd", DESC, &[UINT]).returns(NEW_FD),
-    row("eventfd2", DESC, &[UINT, &flags(&EVENTFD_FLAGS)]).returns(NEW_FD),
+    row("eventfd", DESC, &[UINT]).opens(Stays),
+    row("eventfd2", DESC, &[UINT, &flags(&EVENTFD_FLAGS)]).opens(ClosesIf(1, O_CLOEXEC)),
 ];

@@ -79,10 +79,11 @@ const ATTRIBUTE: Arg = &one_of(&LSM_ATTRIBUTES);
 pub static ROWS: &[Row] = &[
     row("capget", NO_CLASS, &[HEADER, &Sets(When::Exit)]),
     row("capset", NO_CLASS, &[HEADER, &Sets(When::Entry)]),
-    row("seccomp", NO_CLASS, &[&Always(&one_of(&SECCOMP_OPERATIONS)), &Following(&SECCOMP, 1), &Following(&SECCOMP, 2)]),
+    row("seccomp", NO_CLASS, &[&Always(&one_of(&SECCOMP_OPERATIONS)), &Following(&SECCOMP, 1), &Following(&SECCOMP, 2)])
+        .changes_fds(fd_rules::seccomp),
     // With a flag, the result is a version and no descriptor.
     row("landlock_create_ruleset", DESC, &[&fields_in(RULESET).sized(Len::Arg(1), 8), ULONG, &flags(&RULESET_FLAGS)])
-        .returns(&switch(2, &[(&[0], NEW_FD)], LONG)),
+        .returns(&switch(2, &[(&[0], NEW_FD)], LONG)).changes_fds(fd_rules::result_if_fd),
     row("landlock_add_rule", DESC, &[FD, &one_of(&RULE_TYPES), RULE, &flags(&RULE_FLAGS)]),
     row("landlock_restrict_self", DESC, &[FD, HEX]),
     row("lsm_get_self_attr", NO_CLASS, &[ATTRIBUTE, CONTEXTS, ROOM, &flags(&LSM_FLAGS)]),

@@ -105,8 +105,9 @@ pub static ROWS: &[Row] = &[
     row("rt_sigqueueinfo", PROCESS | SIGNAL, &[PID, SIGNAL_NUMBER, INFO_IN]),
     row("rt_tgsigqueueinfo", PROCESS | SIGNAL, &[PID, PID, SIGNAL_NUMBER, INFO_IN]),
     row("pidfd_send_signal", DESC | PROCESS | SIGNAL, &[FD, SIGNAL_NUMBER, INFO_IN, &flags(&PIDFD_SIGNAL_FLAGS)]),
-    row("signalfd", DESC | SIGNAL, &[FD, &SigsetIn(2), ULONG]).returns(NEW_FD),
-    row("signalfd4", DESC | SIGNAL, &[FD, &SigsetIn(2), ULONG, &flags(&SIGNALFD_FLAGS)]).returns(NEW_FD),
+    row("signalfd", DESC | SIGNAL, &[FD, &SigsetIn(2), ULONG]).returns(NEW_FD).changes_fds(fd_rules::signalfd::<false>),
+    row("signalfd4", DESC | SIGNAL, &[FD, &SigsetIn(2), ULONG, &flags(&SIGNALFD_FLAGS)]).returns(NEW_FD)
+        .changes_fds(fd_rules::signalfd::<true>),
     row("restart_syscall", NO_CLASS, &[]).partial("the call that it resumes is not named"),
 
     row("rt_sigreturn", SIGNAL, &[&saved_mask_at(248)]).params(&["frame"]).only_on(Abi::I386),

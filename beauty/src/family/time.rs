@@ -78,7 +78,7 @@ pub static ROWS: &[Row] = &[
     row("timer_create", NO_CLASS, &[CLOCK, &input::<Sigevent>(), &output::<Int>()]),
     row("timer_settime", NO_CLASS, &[TIMER, ABSOLUTE, SETTING, LEFT]),
     row("timer_gettime", NO_CLASS, &[TIMER, LEFT]),
-    row("timerfd_create", DESC, &[CLOCK, TIMERFD]).returns(NEW_FD),
+    row("timerfd_create", DESC, &[CLOCK, TIMERFD]).opens(ClosesIf(1, O_CLOEXEC)),
     row("timerfd_settime", DESC, &[FD, TIMERFD, SETTING, LEFT]),
     row("timerfd_gettime", DESC, &[FD, LEFT]),
 

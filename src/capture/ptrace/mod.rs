@@ -228,8 +228,10 @@ impl Source for Tracer {
     }
 
     fn stream_info(&self) -> StreamInfo {
+        let mut content = self.request.content.clone();
+        content.operations = false;
         StreamInfo {
-            content: self.request.content.clone(),
+            content,
             machine: Some(crate::arch::NATIVE),
             clock_offset: clock::offset_to_wall_clock(),
             layouts: self.layouts.clone(),

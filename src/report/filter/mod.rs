@@ -43,6 +43,7 @@ pub fn needs(options: &Options) -> Needs {
             arguments: is_by_text || is_by_descriptor,
             paths: !options.paths.is_empty(),
             all_descriptors: (is_by_text && options.describe_fds) || is_by_descriptor,
+            descriptor_tables: false,
             stacks: options.min_stack > 0,
             cgroups: false,
             why: options.why.is_some(),

@@ -3,6 +3,7 @@
 mod as_strace;
 mod folded;
 mod json_lines;
+mod leaks;
 mod lines;
 mod perfetto;
 mod run_times;
@@ -20,7 +21,7 @@ use crate::timeline::Event;
 use crate::wire::{Loss, StreamInfo};
 
 /// In the order in which they print.
-const VIEWS: [ViewKind; 9] = [
+const VIEWS: [ViewKind; 10] = [
     lines::VIEW,
     json_lines::VIEW,
     perfetto::VIEW,
@@ -28,6 +29,7 @@ const VIEWS: [ViewKind; 9] = [
     summary::VIEW,
     run_times::VIEW,
     tree::VIEW,
+    leaks::VIEW,
     as_strace::lines::VIEW,
     as_strace::table::VIEW,
 ];

@@ -1,5 +1,6 @@
 //! Records to events: joins the pieces of a call, and keeps what is known of each thread.
 
+pub mod descriptors;
 mod event;
 mod exited_names;
 mod kernel_events;

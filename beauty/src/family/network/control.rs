@@ -56,6 +56,24 @@ pub fn capture(asm: &mut Asm, cursor: Reg, left: Reg) {
     });
 }
 
+/// Gives `each` the descriptors in the control messages, and whether each is the sender's pidfd.
+pub fn passed_fds(mut bytes: &[u8], word: usize, each: &mut dyn FnMut(u32, bool)) {
+    let header = word + 8;
+    while bytes.len() >= header {
+        let size = unsigned(&bytes[..word]).clamp(header as u64, bytes.len() as u64) as usize;
+        let [level, kind] = padded::<[u32; 2]>(&bytes[word..]).map(u64::from);
+        if level == SOL_SOCKET && values!(SOCKET_CONTROLS: SCM_RIGHTS SCM_PIDFD).contains(&kind) {
+            let (ints, _) = bytes[header..size].as_chunks::<4>();
+            // A pidfd that could not be made is an error number.
+            let fds = ints
+                .iter()
+                .flat_map(|int| u32::try_from(i32::from_le_bytes(*int)));
+            fds.for_each(|fd| each(fd, kind == value!(SOCKET_CONTROLS: SCM_PIDFD)));
+        }
+        bytes = bytes.get(size.next_multiple_of(word)..).unwrap_or_default();
+    }
+}
+
 pub fn write(cx: &Context, when: When, address: u64, length: u64, out: &mut dyn Sink) {
     let word = cx.abi().word() as usize;
     let header = word + 8;

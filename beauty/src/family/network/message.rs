@@ -207,6 +207,26 @@ fn entries<'a>(
     }))
 }
 
+/// Gives `each` the descriptors that came with the `count` messages at `address`, and whether each is
+/// the sender's pidfd. `None` if some of the control messages were not captured.
+pub fn passed_fds(
+    cx: &Context,
+    address: u64,
+    count: u64,
+    each: &mut dyn FnMut(u32, bool),
+) -> Option<()> {
+    let size = (ENTRY_WORDS * cx.abi().word()) as usize;
+    let headers = cx.bytes(When::Exit, address, u64::MAX).unwrap_or_default();
+    for index in 0..count as usize {
+        let header = Header::parse(cx.abi(), headers.get(index * size..)?)?;
+        if header.control_length != 0 {
+            let bytes = cx.bytes(When::Exit, header.control, header.control_length)?;
+            control::passed_fds(bytes, cx.abi().word() as usize, each);
+        }
+    }
+    Some(())
+}
+
 impl Kind for Messages {
     fn capture(&self, asm: &mut Asm, vector: Reg) {
         let (word, shown) = (asm.word(), asm.options.strsize.min(MAX_FOLLOWED));

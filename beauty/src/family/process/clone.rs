@@ -183,16 +183,16 @@ const TLS_FOURTH: &[(u8, &str)] = &[(1, "child_stack"), (0, "flags"), (2, "paren
 
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
-    row("fork vfork", PROCESS, &[]).returns(RETURNED_PID),
+    row("fork vfork", PROCESS, &[]).returns(RETURNED_PID).changes_fds(fd_rules::fork),
     row("clone", PROCESS, &[FLAGS, ADDRESS, PARENT_TID, CHILD_TID_ADDRESS, &IfAny(0, SETTLS, ADDRESS)])
         .strace_order(&[(1, "child_stack"), (0, "flags"), (2, "parent_tid"), (4, "tls"), (3, "child_tidptr")])
-        .returns(RETURNED_PID),
+        .returns(RETURNED_PID).changes_fds(fd_rules::clone),
     row("clone", PROCESS, &[FLAGS, ADDRESS, PARENT_TID, &IfAny(0, SETTLS, &input::<Segment>()), CHILD_TID_ADDRESS])
-        .strace_order(TLS_FOURTH).returns(RETURNED_PID).only_on(Abi::I386),
+        .strace_order(TLS_FOURTH).returns(RETURNED_PID).only_on(Abi::I386).changes_fds(fd_rules::clone),
     row("clone", PROCESS, &[FLAGS, ADDRESS, PARENT_TID, &IfAny(0, SETTLS, ADDRESS), CHILD_TID_ADDRESS])
-        .strace_order(TLS_FOURTH).returns(RETURNED_PID).only_on(Abi::Aarch64).and_on(Abi::Arm),
-    row("clone3", PROCESS, &[CLONE_ARGS]).returns(RETURNED_PID),
-    row("unshare", NO_CLASS, &[&flags(&UNSHARE_FLAGS).long()]),
+        .strace_order(TLS_FOURTH).returns(RETURNED_PID).only_on(Abi::Aarch64).and_on(Abi::Arm).changes_fds(fd_rules::clone),
+    row("clone3", PROCESS, &[CLONE_ARGS]).returns(RETURNED_PID).changes_fds(fd_rules::clone3),
+    row("unshare", NO_CLASS, &[&flags(&UNSHARE_FLAGS).long()]).changes_fds(fd_rules::unshare),
     row("setns", DESC, &[FD, &flags(&NAMESPACES).hint("CLONE_NEW???")]),
     row("listns", NO_CLASS, &[QUERY, &array_out::<NamespaceId>(Len::RetUpTo(2)), ULONG, HEX]),
 ];
