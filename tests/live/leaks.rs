@@ -67,6 +67,7 @@ under_both!(threads_that_take_each_others_numbers);
 fn threads_that_take_each_others_numbers() {
     let text = trace(&["--leaks", "--json"], &leaky("threads")).text;
     assert_eq!(groups(&text), ["80 eventfd2"]);
+    assert_eq!(descriptors(&text).len(), 3);
 }
 
 #[test]
@@ -124,7 +125,7 @@ fn filters_choose_openings_and_hide_no_close() {
 under_both!(a_running_child_holds_what_its_parent_closed);
 fn a_running_child_holds_what_its_parent_closed() {
     let script = r#"mkfifo go
-        sh -c 'echo ready; read _ <go; exec 7>lock; /bin/true; sleep 1000 & exec 7>&-; echo $! >child; wait' >out & target=$!
+        sh -c 'echo ready; read _ <go; exec 7>lock; sleep 1000 & exec 7>&-; echo $! >child; wait' >out & target=$!
         wait_for ready out
         start_tracing --leaks --json -P lock -o leaks -p $target
         echo >go; wait_for . child; wait_for '(sleep) S' /proc/$(cat child)/stat
@@ -168,9 +169,10 @@ fn the_line_that_leaks_in_a_python_server() {
         "audit `*`server.py:9",
         "`*`do_GET `*`server.py:19",
         "python3/`#` fd `#`<`*`/audit.log>",
-        "and 17 more",
     ];
     assert_lines_in_order(&text, &lines);
+    // `start_tracing` gives `-v`, so every descriptor is listed.
+    assert_eq!(text.matches("/audit.log>").count(), 20, "{text}");
     assert_eq!(text.matches("from openat").count(), 1, "{text}");
 }
 
