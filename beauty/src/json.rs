@@ -11,7 +11,8 @@
 
 use std::fmt;
 
-use crate::sink::escape::{self, push_hex_bytes, push_json};
+use crate::sink::append::{push_between, push_unsigned};
+use crate::sink::escape::{self, is_plain_json, push_hex_bytes, push_json, push_json_ascii};
 
 /// Appends an object and a newline.
 #[inline]
@@ -28,7 +29,8 @@ pub struct Object<'a> {
 
 impl<'a> Object<'a> {
     /// For members without the braces around them.
-    pub(crate) fn bare(out: &'a mut Vec<u8>) -> Self {
+    #[inline]
+    pub fn bare(out: &'a mut Vec<u8>) -> Self {
         Object {
             out,
             is_empty: true,
@@ -38,10 +40,11 @@ impl<'a> Object<'a> {
     /// `name` is the program's own word, and needs no escaping.
     #[inline(always)]
     pub fn member(&mut self, name: &'static str) -> Value<'_> {
-        self.separate();
-        self.out.push(b'"');
-        self.out.extend_from_slice(name.as_bytes());
-        self.out.extend_from_slice(b"\":");
+        if std::mem::take(&mut self.is_empty) {
+            push_between(self.out, b"\"", name.as_bytes(), b"\":");
+        } else {
+            push_between(self.out, b",\"", name.as_bytes(), b"\":");
+        }
         Value(self.out)
     }
 
@@ -98,6 +101,18 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// As [`Value::number`], and faster.
+    #[inline(always)]
+    pub fn unsigned(self, number: u64) {
+        push_unsigned(self.0, number);
+    }
+
+    /// A string that is the program's own, and needs no escaping.
+    #[inline(always)]
+    pub fn name(self, name: &str) {
+        push_between(self.0, b"\"", name.as_bytes(), b"\"");
+    }
+
     /// `null` for `None`.
     #[inline]
     pub fn nullable<T>(self, value: Option<T>, write: impl FnOnce(Self, T)) {
@@ -132,6 +147,25 @@ impl<'a> Value<'a> {
 
     /// Bytes that are not whole are an object with `text` or `hex`, and `"cut":true`.
     pub(crate) fn maybe_cut_bytes(self, bytes: &[u8], cut: bool) {
+        let is_plain = is_plain_json(bytes);
+        if !is_plain && !bytes.is_ascii() {
+            return self.any_bytes(bytes, cut);
+        }
+        if cut {
+            self.0.extend_from_slice(b"{\"text\":");
+        }
+        if is_plain {
+            push_between(self.0, b"\"", bytes, b"\"");
+        } else {
+            Value(self.0).word(|out| push_json_ascii(out, bytes));
+        }
+        if cut {
+            self.0.extend_from_slice(b",\"cut\":true}");
+        }
+    }
+
+    #[inline(never)]
+    fn any_bytes(self, bytes: &[u8], cut: bool) {
         let text = str::from_utf8(bytes).or_else(|error| match error.error_len() {
             // The cut fell inside the last character.
             None if cut => str::from_utf8(&bytes[..error.valid_up_to()]),

@@ -51,6 +51,9 @@ pub use print::{
 };
 pub use registry::{Syscall, syscall, syscalls};
 pub use row::{Class, Coverage};
+/// What only rtrace itself uses. Any release may change it.
+#[doc(hidden)]
+pub use sink::append;
 pub use socketcall::multiplexed;
 pub use style::{AnyStyle, Constants, Dialect, FdWording, Hex, SpelledStyle, Spelling, Style};
 pub use table::Param;

@@ -8,14 +8,16 @@ use crate::errno;
 use crate::family::signal::{write_siginfo, write_signal_number};
 use crate::json::{Object, Value};
 use crate::kind::{Arg, LONG, Presence};
-use crate::registry::{Argument, Syscall, UNNAMED};
+use crate::registry::{Argument, Syscall, UNNAMED, syscall};
+use crate::sink::append::push_short;
 use crate::sink::json::{JsonSink, Mentioned};
 use crate::sink::numbers::NumberSink;
 use crate::sink::perf::{self, ERROR_COLOR, NAME_COLOR, PerfSink, paint};
 use crate::sink::strace::{self, StraceSink};
-use crate::sink::{Group, Part, Sink, descriptor, push_decimal, push_hex};
+use crate::sink::{Group, Leaf, Part, Sink, descriptor, push_decimal, push_hex};
 use crate::style::{AnyStyle, Constants, Dialect, Style, StyleRef};
 
+#[inline(always)]
 fn context<'a>(call: &'a Call, style: &'a StyleRef) -> Context<'a> {
     Context::new(*call, style.strsize, &style.layouts, style.spelling)
 }
@@ -51,55 +53,94 @@ pub fn write_call(
     out: &mut Vec<u8>,
 ) {
     let style = &style.spelled();
-    let call = &call.under_any_abi();
-    let (cx, syscall) = (context(call, style), call.syscall());
-    let name = |out: &mut Vec<u8>| match syscall {
-        Some(syscall) => out.extend_from_slice(syscall.name().as_bytes()),
-        None => {
-            out.extend_from_slice(b"syscall_");
-            push_hex(out, (call.nr as u32).into());
+    let call = call.under_any_abi();
+    let (cx, syscall) = (&context(&call, style), call.syscall());
+    match style.dialect {
+        Dialect::Perf => {
+            if style.color {
+                paint(out, true, NAME_COLOR, |out| write_name(cx, syscall, out));
+            } else {
+                write_name(cx, syscall, out);
+            }
+            write_arguments(cx, syscall, &mut PerfSink::new(call.snapshot, style, out));
         }
-    };
-    if style.dialect != Dialect::Json {
-        paint(out, colored(style), NAME_COLOR, name);
-        return with_sink(call, style, out, |out| write_arguments(&cx, syscall, out));
+        Dialect::Strace => {
+            write_name(cx, syscall, out);
+            let mut sink = StraceSink::new(call.snapshot, style, out);
+            match style.spelling.constants {
+                Constants::Names => write_arguments(cx, syscall, &mut sink),
+                constants => write_arguments(cx, syscall, &mut NumberSink::new(sink, constants)),
+            }
+        }
+        Dialect::Json => write_call_members(cx, syscall, style, out),
     }
-    let (mut object, mut mentioned) = (Object::bare(out), Mentioned::new());
-    object.member("name").word(name);
-    object.member("args").with(|out| {
-        let mut sink = JsonSink::new(call.snapshot, style, &mut mentioned, out);
-        write_arguments(&cx, syscall, &mut sink);
-        if let Some(result) = call.result() {
-            sink.note(|out| result_kind(syscall).decode(&cx, result, out));
-        }
-    });
-    mentioned.write(call.snapshot, style.spelling.fd_wording, &mut object);
 }
 
-pub(crate) fn write_arguments(cx: &Context, syscall: Option<&Syscall>, out: &mut dyn Sink) {
-    out.group(Group::Arguments, |out| {
-        let Some(syscall) = syscall else {
-            for (name, value) in UNNAMED.into_iter().zip(cx.call.args) {
-                out.field((name, "")).hex(value);
-            }
-            return;
-        };
-        if !syscall.row.strace.is_empty() && out.shows(Part::Strace) {
+#[inline(always)]
+fn write_name(cx: &Context, syscall: Option<&Syscall>, out: &mut Vec<u8>) {
+    match syscall {
+        Some(syscall) => push_short(out, syscall.name().as_bytes()),
+        None => {
+            out.extend_from_slice(b"syscall_");
+            push_hex(out, (cx.call.nr as u32).into());
+        }
+    }
+}
+
+#[inline(never)]
+fn write_call_members(
+    cx: &Context,
+    syscall: Option<&Syscall>,
+    style: &StyleRef,
+    out: &mut Vec<u8>,
+) {
+    let snapshot = cx.call.snapshot;
+    let (mut object, mut mentioned) = (Object::bare(out), Mentioned::new());
+    object
+        .member("name")
+        .word(|out| write_name(cx, syscall, out));
+    object.member("args").with(|out| {
+        let mut sink = JsonSink::new(snapshot, style, &mut mentioned, out);
+        write_arguments(cx, syscall, &mut sink);
+        let kind = result_kind(syscall);
+        if let Some(result) = cx.result().filter(|_| !kind.is_long()) {
+            sink.note(|out| kind.decode(cx, result, out));
+        }
+    });
+    mentioned.write(snapshot, style.spelling.fd_wording, &mut object);
+}
+
+/// It knows its sink's type, so that the punctuation of every call needs no virtual call.
+#[inline]
+pub(crate) fn write_arguments(cx: &Context, syscall: Option<&Syscall>, out: &mut impl Sink) {
+    let outer = out.open(Group::Arguments);
+    match syscall {
+        None => write_unnamed_arguments(cx, out),
+        Some(syscall) if out.shows(Part::Strace) && !syscall.row.strace.is_empty() => {
             for &(index, label) in syscall.row.strace {
                 if let Some(argument) = syscall.arguments.get(usize::from(index)) {
                     write_argument(cx, argument, label, out);
                 }
             }
-        } else {
+        }
+        Some(syscall) => {
             for argument in &syscall.arguments {
                 write_argument(cx, argument, "", out);
             }
         }
-    });
+    }
+    out.close(outer);
 }
 
-#[inline]
-fn write_argument(cx: &Context, argument: &Argument, label: &str, out: &mut dyn Sink) {
+#[cold]
+fn write_unnamed_arguments(cx: &Context, out: &mut dyn Sink) {
+    for (name, value) in UNNAMED.into_iter().zip(cx.call.args) {
+        out.field((name, "")).hex(value);
+    }
+}
+
+#[inline(always)]
+fn write_argument(cx: &Context, argument: &Argument, label: &str, out: &mut impl Sink) {
     let value = cx.arg(argument.index);
     let presence = argument.kind.presence(cx);
     let shown = match presence {
@@ -109,9 +150,9 @@ fn write_argument(cx: &Context, argument: &Argument, label: &str, out: &mut dyn 
         Presence::Merged => false,
     };
     if shown {
-        let out = out.field((argument.name, label));
+        out.key((argument.name, label).into());
         match presence {
-            Presence::Unused if argument.is_address => out.address(value),
+            Presence::Unused if argument.is_address => out.leaf(Leaf::Address(value)),
             _ => argument.kind.decode(cx, value, out),
         }
     }
@@ -127,8 +168,22 @@ pub fn write_result(
     style: &impl AnyStyle,
     out: &mut Vec<u8>,
 ) {
-    let style = &style.spelled();
-    let call = &call.under_any_abi();
+    let (abi, style) = (call.abi.into(), style.spelled());
+    // Most results are a count, which needs no decoder.
+    if let Some(count @ 0..=0x7fff_ffff) = call.ret
+        && call.nr >= 0
+        && result_kind(syscall(abi, call.nr)).is_long()
+    {
+        return match style.dialect {
+            Dialect::Json => Object::bare(out).member("ret").unsigned(count as u64),
+            _ => push_decimal(out, count),
+        };
+    }
+    write_any_result(&call.under_any_abi(), &style, out);
+}
+
+#[inline(never)]
+fn write_any_result(call: &Call, style: &StyleRef, out: &mut Vec<u8>) {
     let decode = |ret: i64, out: &mut Vec<u8>| {
         with_sink(call, style, out, |out| {
             let kind = result_kind(call.syscall());

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::worker::Worker;
 
-const BUFFERS_IN_FLIGHT: usize = 8;
+const BUFFERS_IN_FLIGHT: usize = 4;
 
 struct Handover {
     full: SyncSender<Vec<u8>>,

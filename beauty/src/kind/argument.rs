@@ -24,6 +24,11 @@ pub trait Kind: Sync {
         false
     }
 
+    /// It is `LONG`, the kind of most results, which every dialect writes alike.
+    fn is_long(&self) -> bool {
+        false
+    }
+
     /// The value is the low half of one that it shows whole.
     fn is_split(&self) -> bool {
         false

@@ -45,6 +45,7 @@ impl Len {
     }
 
     /// `None` if it depends on a result that the call did not give.
+    #[inline]
     pub fn get(self, cx: &Context) -> Option<u64> {
         match self {
             Len::Arg(index) => Some(cx.arg(index)),

@@ -15,7 +15,7 @@ impl Kind for Scalar {
 
 pub const INT: Arg = &Scalar(|_, value, out| out.int(value as i32));
 pub const UINT: Arg = &Scalar(|_, value, out| out.uint(value as u32));
-pub const LONG: Arg = &Scalar(|cx, value, out| out.int(cx.long(value)));
+pub const LONG: Arg = &Long;
 pub const ULONG: Arg = &Scalar(|_, value, out| out.uint(value));
 /// An `int` in hex.
 pub const HEX: Arg = &Scalar(|_, value, out| out.hex(value as u32));
@@ -39,6 +39,18 @@ pub const OLD_ID: Arg = &Scalar(|_, value, out| match value as u16 {
     id => out.id(id.into()),
 });
 pub const DEVICE: Arg = &Scalar(|_, value, out| out.device((value as u32).into()));
+
+struct Long;
+
+impl Kind for Long {
+    fn decode(&self, cx: &Context, value: u64, out: &mut dyn Sink) {
+        out.int(cx.long(value));
+    }
+
+    fn is_long(&self) -> bool {
+        true
+    }
+}
 
 struct Hidden(Presence);
 

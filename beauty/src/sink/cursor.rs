@@ -1,21 +1,73 @@
 //! The punctuation that all sinks share.
 
+use super::append::{Padded, push_decimal, push_short};
 use super::{Group, MAX_LINE};
 
-/// The state of one open group.
-#[derive(Clone, Copy, Default)]
-pub struct Frame {
-    separator: &'static str,
-    close: &'static str,
-    /// Stands for the contents, if there are none.
-    empty: &'static str,
-    started: bool,
-    /// A key was written, and its value has not been.
-    pub(super) keyed: bool,
+type Mark = Padded<16>;
+
+/// The punctuation of a group.
+pub struct Marks {
+    open: Mark,
+    separator: Mark,
+    close: Mark,
+    /// Closes a group that has no contents.
+    close_empty: Mark,
     /// The group's values have keys.
     pub(super) named: bool,
     /// perf puts a dot before the keys.
     pub(super) dotted: bool,
+}
+
+impl Marks {
+    pub const fn new(open: &str, separator: &str, close: &str) -> Marks {
+        Marks {
+            open: Mark::new(open.as_bytes()),
+            separator: Mark::new(separator.as_bytes()),
+            close: Mark::new(close.as_bytes()),
+            close_empty: Mark::new(close.as_bytes()),
+            named: false,
+            dotted: false,
+        }
+    }
+
+    pub const fn named(mut self) -> Marks {
+        self.named = true;
+        self
+    }
+
+    pub const fn dotted(mut self) -> Marks {
+        self.dotted = true;
+        self
+    }
+}
+
+pub const NO_MARKS: &Marks = &Marks::new("", "", "");
+const PARENTHESES: &Marks = &Marks::new("(", ", ", ")");
+const FLAGS: &Marks = &Marks {
+    close_empty: Mark::new(b"0"),
+    ..Marks::new("", "|", "")
+};
+
+/// What was last written in a group.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Last {
+    Nothing,
+    Key,
+    Value,
+}
+
+/// The state of one open group. It fits in two registers.
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub(super) marks: &'static Marks,
+    pub(super) last: Last,
+}
+
+impl Default for Frame {
+    fn default() -> Frame {
+        let (marks, last) = (NO_MARKS, Last::Nothing);
+        Frame { marks, last }
+    }
 }
 
 pub struct Cursor<'a> {
@@ -24,9 +76,6 @@ pub struct Cursor<'a> {
     /// The length of `out` at which the line is full.
     end: usize,
 }
-
-/// What opens a group, parts its values, and closes it.
-pub type Marks = [&'static str; 3];
 
 impl<'a> Cursor<'a> {
     pub fn new(out: &'a mut Vec<u8>) -> Self {
@@ -55,90 +104,65 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn push(&mut self, text: &str) {
-        // Most punctuation is this short, and a call to memcpy would cost more than the copy.
-        match *text.as_bytes() {
-            [] => {}
-            [a] => self.out.push(a),
-            [a, b] => self.out.extend_from_slice(&[a, b]),
-            [a, b, c] => self.out.extend_from_slice(&[a, b, c]),
-            ref longer => self.out.extend_from_slice(longer),
-        }
+        push_short(self.out, text.as_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start_key(&mut self) {
-        self.frame.keyed = false;
-        self.start_value();
-        self.frame.keyed = true;
-    }
-
-    #[inline]
-    pub fn start_value(&mut self) {
-        if self.frame.started && !self.frame.keyed {
-            self.push(self.frame.separator);
+        if std::mem::replace(&mut self.frame.last, Last::Key) != Last::Nothing {
+            self.frame.marks.separator.push(self.out);
         }
-        self.frame.started = true;
-        self.frame.keyed = false;
     }
 
-    #[inline]
-    pub fn open(&mut self, group: Group, [open, separator, close]: Marks) -> Frame {
-        self.push(open);
-        let inner = Frame {
-            separator,
-            close,
-            named: matches!(group, Group::Arguments | Group::Record | Group::Attributes),
-            dotted: matches!(group, Group::Record),
-            ..Frame::default()
-        };
-        std::mem::replace(&mut self.frame, inner)
+    #[inline(always)]
+    pub fn start_value(&mut self) {
+        if std::mem::replace(&mut self.frame.last, Last::Value) == Last::Value {
+            self.frame.marks.separator.push(self.out);
+        }
+    }
+
+    #[inline(always)]
+    pub fn open(&mut self, marks: &'static Marks) -> Frame {
+        marks.open.push(self.out);
+        let last = Last::Nothing;
+        std::mem::replace(&mut self.frame, Frame { marks, last })
     }
 
     /// Opens a group as strace does, but for the marks that `own` gives.
-    #[inline]
-    pub fn open_text(&mut self, group: Group, own: Option<Marks>) -> Frame {
+    #[inline(always)]
+    pub fn open_text(&mut self, group: Group, own: Option<&'static Marks>) -> Frame {
         if !matches!(group, Group::Comment | Group::Aside) {
             self.start_value();
         }
-        let marks = own.unwrap_or_else(|| match group {
-            Group::Arguments => ["(", ", ", ")"],
-            Group::Record | Group::Attributes => ["{", ", ", "}"],
-            Group::List | Group::Boxed => ["[", ", ", "]"],
-            Group::Set => ["[", " ", "]"],
-            Group::Complement => ["~[", " ", "]"],
-            Group::Flags => ["", "|", ""],
-            Group::Converted(name) | Group::Macro(name) => {
-                self.push(name);
-                ["(", ", ", ")"]
+        let marks = match (own, group) {
+            (Some(own), _) => own,
+            (_, Group::Arguments) => PARENTHESES,
+            (_, Group::Record | Group::Attributes) => &const { Marks::new("{", ", ", "}") },
+            (_, Group::List | Group::Boxed) => &const { Marks::new("[", ", ", "]") },
+            (_, Group::Set) => &const { Marks::new("[", " ", "]") },
+            (_, Group::Complement) => &const { Marks::new("~[", " ", "]") },
+            (_, Group::Flags) => FLAGS,
+            (_, Group::Converted(name) | Group::Macro(name)) => {
+                self.out.extend_from_slice(name.as_bytes());
+                PARENTHESES
             }
-            Group::Change => ["", " => ", ""],
-            Group::Comment => [" /* ", " ", " */"],
-            Group::Aside => [" (", ", ", ")"],
-            Group::Phrase => ["", " ", ""],
-            Group::Joined => ["", "", ""],
-        });
-        let outer = self.open(group, marks);
-        if matches!(group, Group::Flags) {
-            self.frame.empty = "0";
-        }
-        outer
+            (_, Group::Change) => &const { Marks::new("", " => ", "") },
+            (_, Group::Comment) => &const { Marks::new(" /* ", " ", " */") },
+            (_, Group::Aside) => &const { Marks::new(" (", ", ", ")") },
+            (_, Group::Phrase) => &const { Marks::new("", " ", "") },
+            (_, Group::Joined) => NO_MARKS,
+        };
+        self.open(marks)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn close(&mut self, outer: Frame) {
-        if !self.frame.started {
-            self.push(self.frame.empty);
-        }
-        self.push(self.frame.close);
-        self.frame = outer;
-    }
-}
-
-#[inline]
-pub fn push_decimal(out: &mut Vec<u8>, number: impl itoa::Integer + TryInto<u8>) {
-    match number.try_into() {
-        Ok(digit @ 0..10) => out.push(b'0' + digit),
-        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        let Frame { marks, last } = std::mem::replace(&mut self.frame, outer);
+        let mark = match last {
+            Last::Nothing => &marks.close_empty,
+            _ => &marks.close,
+        };
+        mark.push(self.out);
     }
 }
 

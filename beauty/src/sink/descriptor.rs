@@ -1,8 +1,8 @@
 //! The wording of what a descriptor refers to, which is strace's in every dialect.
 
 use super::FdRole;
-use super::cursor::push_decimal;
-use super::escape::push_word;
+use super::append::push_decimal;
+use super::escape::{Escaper, push_word};
 use crate::call::{Snapshot, When};
 use crate::descriptor::{Descriptor, Detail, Endpoints, Socket};
 use crate::generated::netlink::PROTOCOLS;
@@ -54,6 +54,15 @@ impl<'a> Worded<'a> {
         }
     }
 
+    /// Of most descriptors, a path is all that there is to tell.
+    #[inline]
+    pub fn plain_path(&self) -> Option<&'a [u8]> {
+        match (&self.detail, self.descriptor) {
+            (None, Descriptor::File(file)) if !file.cut && !file.deleted => Some(&file.path),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn push(self, out: &mut Vec<u8>, name: impl Fn(&mut Vec<u8>, &[u8])) {
         match (self.detail, self.descriptor) {
@@ -91,17 +100,22 @@ pub fn push(out: &mut Vec<u8>, descriptor: &Descriptor, name: impl Fn(&mut Vec<u
 }
 
 /// `<description>`, as it follows a descriptor's number in text.
+#[inline]
 pub fn push_angled(out: &mut Vec<u8>, worded: Worded, unicode: bool, hex: Hex) {
     let angles = false;
+    let escaper = Escaper { unicode, angles };
+    match worded.plain_path() {
+        Some(path) if hex == Hex::Never => escaper.push_between(out, b"<", path, b">"),
+        _ => push_any_angled(out, worded, escaper, hex),
+    }
+}
+
+#[inline(never)]
+fn push_any_angled(out: &mut Vec<u8>, worded: Worded, escaper: Escaper, hex: Hex) {
     let is_path = matches!(worded.descriptor, Descriptor::File(_));
     let hex = if is_path { hex } else { Hex::Never };
-    let escaper = super::escape::Escaper { unicode, angles };
     out.push(b'<');
-    match (worded.detail, worded.descriptor) {
-        // Most are such files, and the general way takes much longer to find that out.
-        (None, Descriptor::File(file)) if !file.cut => escaper.push_in(hex, out, &file.path),
-        _ => worded.push(out, |out, name| escaper.push_in(hex, out, name)),
-    }
+    worded.push(out, |out, name| escaper.push_in(hex, out, name));
     out.push(b'>');
     if is_deleted(worded.descriptor) {
         out.extend_from_slice(b"(deleted)");

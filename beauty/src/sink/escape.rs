@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::append::{Padded, push_between};
 use super::cursor::DIGITS;
 use super::{Form, Text};
 use crate::style::Hex;
@@ -35,8 +36,21 @@ const fn kept(angles: bool) -> [bool; 256] {
 }
 
 /// Has no early exit, so that it is compiled to vector instructions.
+#[inline(always)]
 fn all(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
     bytes.iter().fold(true, |all, &byte| all & test(byte))
+}
+
+/// As [`all`], in blocks of which the last may overlap. `None` if there is no whole block.
+#[inline(always)]
+fn all_in_blocks<const N: usize>(bytes: &[u8], test: impl Fn(u8) -> bool + Copy) -> Option<bool> {
+    let last = bytes.last_chunk::<N>()?;
+    for block in bytes[..bytes.len() - 1].as_chunks::<N>().0 {
+        if !all(block, test) {
+            return Some(false);
+        }
+    }
+    Some(all(last, test))
 }
 
 /// Controls, and the invisible characters that break or reorder a line.
@@ -58,16 +72,46 @@ impl Escaper {
         is_plain(byte) & (self.angles | ((byte != b'<') & (byte != b'>')))
     }
 
-    /// Escapes as C does.
-    pub fn push(self, out: &mut Vec<u8>, mut bytes: &[u8]) {
-        // Most text is too short for vector instructions, and a table is the next best.
-        let kept = &KEPT[usize::from(self.angles)];
-        let (blocks, rest) = bytes.as_chunks::<16>();
-        if rest.iter().all(|&byte| kept[usize::from(byte)])
-            && (blocks.iter()).all(|block| all(block, |byte| self.keeps(byte)))
-        {
-            return out.extend_from_slice(bytes);
+    /// Whether it keeps every one of `bytes`.
+    #[inline(always)]
+    pub fn keeps_all(self, bytes: &[u8]) -> bool {
+        if let Some(answer) = all_in_blocks::<16>(bytes, |byte| self.keeps(byte)) {
+            return answer;
         }
+        // Below the size of a vector, a table is the next best.
+        let kept = &KEPT[usize::from(self.angles)];
+        let keeps = |byte| kept[usize::from(byte)];
+        match all_in_blocks::<4>(bytes, keeps) {
+            Some(answer) => answer,
+            None => all(bytes, keeps),
+        }
+    }
+
+    /// Escapes as C does.
+    pub fn push(self, out: &mut Vec<u8>, bytes: &[u8]) {
+        self.push_between(out, b"", bytes, b"");
+    }
+
+    /// The same, with a constant on either side.
+    #[inline(always)]
+    pub fn push_between<const N: usize>(
+        self,
+        out: &mut Vec<u8>,
+        before: &[u8; N],
+        bytes: &[u8],
+        after: &[u8; N],
+    ) {
+        if self.keeps_all(bytes) {
+            return push_between(out, before, bytes, after);
+        }
+        out.extend_from_slice(before);
+        self.push_each(out, bytes);
+        out.extend_from_slice(after);
+    }
+
+    #[inline(never)]
+    fn push_each(self, out: &mut Vec<u8>, mut bytes: &[u8]) {
+        let kept = &KEPT[usize::from(self.angles)];
         while let [byte, ref rest @ ..] = *bytes {
             if kept[usize::from(byte)] {
                 out.push(byte);
@@ -113,29 +157,47 @@ impl Escaper {
         }
     }
 
+    #[inline]
     pub fn push_quoted(self, out: &mut Vec<u8>, text: Text) {
-        out.push(b'"');
         if matches!(text.form, Form::Binary | Form::Data) {
+            out.push(b'"');
             push_hex_escapes(out, text.bytes);
+            out.push(b'"');
         } else {
-            self.push(out, text.bytes);
+            self.push_between(out, b"\"", text.bytes, b"\"");
         }
-        out.push(b'"');
         if text.cut {
             out.extend_from_slice(b"...");
         }
     }
 }
 
-fn push_escape(out: &mut Vec<u8>, byte: u8, digit_follows: bool) {
-    let [high, middle, low] = [byte >> 6, byte >> 3 & 7, byte & 7].map(|digit| b'0' + digit);
+const fn escape(byte: u8, digit_follows: bool) -> Padded<4> {
+    let [high, middle, low] = [
+        b'0' + (byte >> 6),
+        b'0' + (byte >> 3 & 7),
+        b'0' + (byte & 7),
+    ];
     match byte {
-        b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
-        b'\t'..=b'\r' => out.extend_from_slice(&[b'\\', b"tnvfr"[usize::from(byte - b'\t')]]),
-        0..0o10 if !digit_follows => out.extend_from_slice(&[b'\\', low]),
-        0..0o100 if !digit_follows => out.extend_from_slice(&[b'\\', middle, low]),
-        _ => out.extend_from_slice(&[b'\\', high, middle, low]),
+        b'"' | b'\\' => Padded::new(&[b'\\', byte]),
+        b'\t'..=b'\r' => Padded::new(&[b'\\', b"tnvfr"[(byte - b'\t') as usize]]),
+        0..0o10 if !digit_follows => Padded::new(&[b'\\', low]),
+        0..0o100 if !digit_follows => Padded::new(&[b'\\', middle, low]),
+        _ => Padded::new(&[b'\\', high, middle, low]),
     }
+}
+
+#[inline(always)]
+fn push_escape(out: &mut Vec<u8>, byte: u8, digit_follows: bool) {
+    static ESCAPES: [[Padded<4>; 2]; 256] = {
+        let (mut table, mut byte) = ([[Padded::EMPTY; 2]; 256], 0);
+        while byte < table.len() {
+            table[byte] = [escape(byte as u8, false), escape(byte as u8, true)];
+            byte += 1;
+        }
+        table
+    };
+    ESCAPES[usize::from(byte)][usize::from(digit_follows)].push(out);
 }
 
 fn push_hex_escapes(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -145,29 +207,59 @@ fn push_hex_escapes(out: &mut Vec<u8>, bytes: &[u8]) {
     }
 }
 
-fn hex_pair(byte: u8) -> [u8; 2] {
-    [byte >> 4, byte & 15].map(|digit| DIGITS[usize::from(digit)])
+const fn hex_pair(byte: u8) -> [u8; 2] {
+    [DIGITS[byte as usize >> 4], DIGITS[byte as usize & 15]]
 }
 
 pub fn push_hex_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend(bytes.iter().flat_map(|&byte| hex_pair(byte)));
 }
 
+/// What a JSON string has for each ASCII character.
+static JSON_ASCII: [Padded<7>; 128] = {
+    let (mut table, mut byte) = ([Padded::EMPTY; 128], 0);
+    while byte < 128 {
+        let [high, low] = hex_pair(byte);
+        table[byte as usize] = match byte {
+            b'"' | b'\\' => Padded::new(&[b'\\', byte]),
+            b'\n' => Padded::new(b"\\n"),
+            b'\t' => Padded::new(b"\\t"),
+            b' '..=b'~' => Padded::new(&[byte]),
+            _ => Padded::new(&[b'\\', b'u', b'0', b'0', high, low]),
+        };
+        byte += 1;
+    }
+    table
+};
+
+/// Whether `bytes` can stand in a JSON string as they are.
+#[inline(always)]
+pub fn is_plain_json(bytes: &[u8]) -> bool {
+    let (unicode, angles) = (false, true);
+    Escaper { unicode, angles }.keeps_all(bytes)
+}
+
+/// The inside of a JSON string, for bytes that are all ASCII.
+#[inline]
+pub fn push_json_ascii(out: &mut Vec<u8>, bytes: &[u8]) {
+    for &byte in bytes {
+        JSON_ASCII[usize::from(byte & 0x7f)].push(out);
+    }
+}
+
 /// The inside of a JSON string.
 pub fn push_json(out: &mut Vec<u8>, text: &str) {
-    if all(text.as_bytes(), is_plain) {
+    if is_plain_json(text.as_bytes()) {
         return out.extend_from_slice(text.as_bytes());
     }
     for letter in text.chars() {
-        match letter {
-            '"' | '\\' => out.extend_from_slice(&[b'\\', letter as u8]),
-            '\n' => out.extend_from_slice(b"\\n"),
-            '\t' => out.extend_from_slice(b"\\t"),
-            _ if is_hidden(letter) => {
-                out.extend_from_slice(b"\\u");
-                push_hex_bytes(out, &(letter as u16).to_be_bytes());
-            }
-            _ => out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
+        if letter.is_ascii() {
+            push_json_ascii(out, &[letter as u8]);
+        } else if is_hidden(letter) {
+            out.extend_from_slice(b"\\u");
+            push_hex_bytes(out, &(letter as u16).to_be_bytes());
+        } else {
+            out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
         }
     }
 }

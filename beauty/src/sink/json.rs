@@ -1,35 +1,67 @@
 //! JSON, with descriptors and tasks as numbers, and their descriptions apart.
 
-use super::cursor::{Cursor, push_decimal, push_hex};
+use super::append::{push_between, push_decimal};
+use super::cursor::{Cursor, Last, Marks, NO_MARKS, push_hex};
 use super::descriptor::Worded;
+use super::escape::is_plain_json;
 use super::{FdRole, Form, Frame, Group, Key, Leaf, Part, Sink, descriptor};
 use crate::call::{Snapshot, When};
 use crate::descriptor::Descriptor;
 use crate::json::{Object, Value};
 use crate::style::{FdWording, StyleRef};
 
-/// The numbers met in one call, each with its description; the first `N` of them.
-struct Mentions<'a, T: ?Sized, const N: usize>([Option<(i32, &'a T)>; N]);
+const LONGEST_DESCRIPTION: usize = 4200;
 
-impl<'a, T: ?Sized, const N: usize> Mentions<'a, T, N> {
+/// The numbers met in one call, each with its description; the first `MOST` of them.
+struct Mentions<'a, T: ?Sized, const MOST: usize> {
+    /// Nearly every call has no more than these, and so allocates nothing.
+    few: [Option<(i32, &'a T)>; 3],
+    more: Vec<(i32, &'a T)>,
+}
+
+impl<'a, T: ?Sized, const MOST: usize> Mentions<'a, T, MOST> {
+    fn new() -> Self {
+        let (few, more) = ([None; _], Vec::new());
+        Mentions { few, more }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.few[0].is_none()
+    }
+
+    fn all(&self) -> impl Iterator<Item = (i32, &'a T)> {
+        (self.few.iter().map_while(|slot| *slot)).chain(self.more.iter().copied())
+    }
+
+    fn has(&self, number: i32) -> bool {
+        self.all().any(|(known, _)| known == number)
+    }
+
+    #[inline]
     fn add(&mut self, number: i32, description: Option<&'a T>) {
-        let fits = |slot: &&mut Option<(i32, &T)>| slot.is_none_or(|(known, _)| known == number);
-        if let (Some(description), Some(slot)) = (description, self.0.iter_mut().find(fits)) {
-            slot.get_or_insert((number, description));
+        let Some(description) = description.filter(|_| !self.has(number)) else {
+            return;
+        };
+        if let Some(slot) = self.few.iter_mut().find(|slot| slot.is_none()) {
+            *slot = Some((number, description));
+        } else if self.few.len() + self.more.len() < MOST {
+            self.more.push((number, description));
         }
     }
 
     fn forget(&mut self, number: i32) {
-        let is_it = |slot: &Option<(i32, &T)>| slot.is_some_and(|(known, _)| known == number);
-        if let Some(place) = self.0.iter().position(is_it) {
-            self.0[place] = None;
-            self.0[place..].rotate_left(1);
+        if self.has(number) {
+            let before = std::mem::replace(self, Mentions::new());
+            for (known, description) in before.all().filter(|each| each.0 != number) {
+                self.add(known, Some(description));
+            }
         }
     }
 
+    #[inline]
     fn write(&self, out: Value, describe: impl Fn(Value, i32, &T)) {
         out.object(|object| {
-            for (number, description) in self.0.iter().map_while(|slot| *slot) {
+            for (number, description) in self.all() {
                 describe(
                     object.member_named(|out| push_decimal(out, number)),
                     number,
@@ -50,8 +82,8 @@ pub struct Mentioned<'a> {
 impl Mentioned<'_> {
     pub fn new() -> Self {
         Mentioned {
-            fds: Mentions([None; _]),
-            pids: Mentions([None; _]),
+            fds: Mentions::new(),
+            pids: Mentions::new(),
             is_cut: false,
         }
     }
@@ -64,8 +96,9 @@ impl Mentioned<'_> {
         self.write_without_fds(object);
     }
 
+    #[inline]
     pub fn write_without_fds(&self, object: &mut Object) {
-        if self.pids.0[0].is_some() {
+        if !self.pids.is_empty() {
             self.pids
                 .write(object.member("pids"), |value, _, name| value.bytes(name));
         }
@@ -79,25 +112,33 @@ fn push_bytes(out: &mut Vec<u8>, bytes: &[u8], cut: bool) {
     Value::at_end_of(out).maybe_cut_bytes(bytes, cut);
 }
 
+#[inline]
 fn push_descriptor(out: &mut Vec<u8>, found: Worded) {
-    if let Descriptor::File(file) = found.descriptor
-        && found.detail.is_none()
-        && !file.deleted
-    {
-        return push_bytes(out, &file.path, file.cut);
+    match found.descriptor {
+        Descriptor::File(file) if found.detail.is_none() && !file.deleted => {
+            push_bytes(out, &file.path, file.cut)
+        }
+        _ => push_any_descriptor(out, found),
     }
+}
+
+#[inline(never)]
+fn push_any_descriptor(out: &mut Vec<u8>, found: Worded) {
     // The raw description is put together at the end of `out`, and then replaced by its JSON.
     let start = out.len();
     found.push(out, Vec::extend_from_slice);
     if descriptor::is_deleted(found.descriptor) {
         out.extend_from_slice(b" (deleted)");
     }
-    let mut raw = [0; 4200];
-    let length = raw.len().min(out.len() - start);
-    let cut = start + length < out.len();
-    raw[..length].copy_from_slice(&out[start..start + length]);
+    let end = out.len().min(start + LONGEST_DESCRIPTION);
+    let (raw, cut) = (&out[start..end], end < out.len());
+    if !cut && is_plain_json(raw) {
+        out.insert(start, b'"');
+        return out.push(b'"');
+    }
+    let raw = raw.to_vec();
     out.truncate(start);
-    push_bytes(out, &raw[..length], cut);
+    push_bytes(out, &raw, cut);
 }
 
 pub struct JsonSink<'a, 'call> {
@@ -130,9 +171,19 @@ impl<'a, 'call> JsonSink<'a, 'call> {
         self.cursor.out.truncate(length);
     }
 
+    fn lacks_key(&self) -> bool {
+        self.cursor.frame.last != Last::Key && self.cursor.frame.marks.named
+    }
+
+    #[cold]
+    fn make_up_key(&mut self, name: &str) {
+        self.key(name.into());
+    }
+
+    #[inline(always)]
     fn start_value(&mut self) {
-        if self.cursor.frame.named && !self.cursor.frame.keyed {
-            self.key("value".into());
+        if self.lacks_key() {
+            self.make_up_key("value");
         }
         self.cursor.start_value();
     }
@@ -148,29 +199,29 @@ impl<'a, 'call> JsonSink<'a, 'call> {
     }
 
     /// Gives a value to a key that got none.
+    #[inline(always)]
     fn settle_key(&mut self) {
-        if self.cursor.frame.keyed {
+        if self.cursor.frame.last == Last::Key {
             self.cursor.push("null");
         }
     }
 }
 
 impl Sink for JsonSink<'_, '_> {
+    #[inline(always)]
     fn key(&mut self, key: Key) {
-        if self.cursor.frame.named {
+        if self.cursor.frame.marks.named {
             self.settle_key();
             self.cursor.start_key();
-            self.cursor.push("\"");
-            self.cursor.push(key.name);
-            self.cursor.push("\":");
+            push_between(self.cursor.out, b"\"", key.name.as_bytes(), b"\":");
         }
     }
 
     fn leaf(&mut self, leaf: Leaf) {
         if matches!(leaf, Leaf::More | Leaf::Full) {
             self.mentioned.is_cut |= matches!(leaf, Leaf::Full);
-            if self.cursor.frame.named && !self.cursor.frame.keyed {
-                self.key("cut".into());
+            if self.lacks_key() {
+                self.make_up_key("cut");
                 self.cursor.start_value();
                 return self.cursor.push("true");
             }
@@ -183,11 +234,9 @@ impl Sink for JsonSink<'_, '_> {
                 push_decimal(out, value);
             }
             Leaf::Bool(on) => Value::at_end_of(out).boolean(on),
-            Leaf::Address(0) => Value::at_end_of(out).text("0x0"),
+            Leaf::Address(0) => Value::at_end_of(out).name("0x0"),
             Leaf::Address(address) => Value::at_end_of(out).word(|out| push_hex(out, address)),
-            Leaf::Constant(name, _) | Leaf::Named(name, ..) => {
-                Value::at_end_of(out).word(|out| out.extend_from_slice(name.as_bytes()))
-            }
+            Leaf::Constant(name, _) | Leaf::Named(name, ..) => Value::at_end_of(out).name(name),
             Leaf::Word(words) => Value::at_end_of(out).formatted(words),
             Leaf::String(text) if text.form == Form::Data => {
                 Value::at_end_of(out).hex_bytes(text.bytes, text.cut)
@@ -205,18 +254,21 @@ impl Sink for JsonSink<'_, '_> {
         }
     }
 
+    #[inline(always)]
     fn open(&mut self, group: Group) -> Frame {
         self.start_value();
-        let marks = match group {
-            Group::Arguments | Group::Record | Group::Attributes => ["{", ",", "}"],
-            Group::Complement => ["{\"not\":[", ",", "]}"],
-            Group::Boxed | Group::Converted(_) => ["", "", ""],
-            Group::Change => ["{\"before\":", ",\"after\":", "}"],
-            _ => ["[", ",", "]"],
-        };
-        self.cursor.open(group, marks)
+        self.cursor.open(match group {
+            Group::Arguments | Group::Record | Group::Attributes => {
+                &const { Marks::new("{", ",", "}").named() }
+            }
+            Group::Complement => &const { Marks::new("{\"not\":[", ",", "]}") },
+            Group::Boxed | Group::Converted(_) => NO_MARKS,
+            Group::Change => &const { Marks::new("{\"before\":", ",\"after\":", "}") },
+            _ => &const { Marks::new("[", ",", "]") },
+        })
     }
 
+    #[inline]
     fn close(&mut self, outer: Frame) {
         self.settle_key();
         self.cursor.close(outer);

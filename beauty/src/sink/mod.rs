@@ -3,6 +3,7 @@
 //! Decoders use the methods of `dyn Sink` in `values` and `groups`. A sink puts the separators
 //! between values by itself.
 
+pub mod append;
 mod cursor;
 pub mod descriptor;
 mod detail;
@@ -19,7 +20,8 @@ pub mod visitor;
 use std::fmt;
 
 use crate::call::When;
-pub use cursor::{Frame, push_decimal, push_hex};
+pub use append::push_decimal;
+pub use cursor::{Frame, push_hex};
 pub use descriptor::AT_FDCWD;
 pub(crate) use remarks::members;
 

@@ -2,7 +2,7 @@
 //!
 //! The names are written as usual, and then cut off or turned into a comment.
 
-use super::cursor::{push_hex, push_octal};
+use super::cursor::{Last, push_hex, push_octal};
 use super::strace::StraceSink;
 use super::{AT_FDCWD, FdRole, Frame, Group, Key, Leaf, Part, Sink};
 use crate::style::Constants;
@@ -175,7 +175,7 @@ impl Sink for NumberSink<'_> {
         if matches!(self.state, State::Plain | State::Flags { .. }) {
             self.names.leaf(number);
             // The name follows with no separator, as a value follows its key.
-            self.names.cursor.frame.keyed = true;
+            self.names.cursor.frame.last = Last::Key;
             let (depth, start) = (self.depth, self.names.cursor.out.len());
             self.state = State::Name { depth, start };
         }

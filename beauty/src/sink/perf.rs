@@ -3,7 +3,8 @@
 use owo_colors::Color;
 use owo_colors::colors::{Blue, Cyan, Default as Plain, Green, Magenta, Red, Yellow};
 
-use super::cursor::{Cursor, push_address, push_decimal, push_hex, push_octal};
+use super::append::{push_between, push_decimal, push_short};
+use super::cursor::{Cursor, Marks, push_address, push_hex, push_octal};
 use super::descriptor::{self, AT_FDCWD, Worded};
 use super::escape::{Escaper, push_word};
 use super::{FdRole, Form, Frame, Group, Key, Leaf, Part, Sink, Text};
@@ -78,9 +79,7 @@ impl<'a> PerfSink<'a> {
             Some(short) if !self.style.show_prefix && !short.is_empty() => short,
             _ => name,
         };
-        self.paint(CONSTANT_COLOR, |out| {
-            out.extend_from_slice(shown.as_bytes());
-        });
+        self.paint(CONSTANT_COLOR, |out| push_short(out, shown.as_bytes()));
     }
 
     fn fd(&mut self, fd: i32, role: FdRole) {
@@ -112,13 +111,13 @@ impl<'a> PerfSink<'a> {
 }
 
 impl Sink for PerfSink<'_> {
+    #[inline(always)]
     fn key(&mut self, key: Key) {
         self.cursor.start_key();
-        if self.cursor.frame.dotted {
-            self.cursor.push(".");
+        if self.cursor.frame.marks.dotted {
+            self.cursor.out.push(b'.');
         }
-        self.cursor.push(key.name);
-        self.cursor.push(": ");
+        push_between(self.cursor.out, b"", key.name.as_bytes(), b": ");
     }
 
     fn leaf(&mut self, leaf: Leaf) {
@@ -143,16 +142,19 @@ impl Sink for PerfSink<'_> {
         }
     }
 
+    #[inline(always)]
     fn open(&mut self, group: Group) -> Frame {
         let own = match group {
-            Group::Record | Group::Attributes => Some(["{ ", ", ", " }"]),
-            Group::Converted(_) => Some(["", ", ", ""]),
-            Group::Comment => Some([" (", " ", ")"]),
+            Group::Record => Some(&const { Marks::new("{ ", ", ", " }").dotted() }),
+            Group::Attributes => Some(&const { Marks::new("{ ", ", ", " }") }),
+            Group::Converted(_) => Some(&const { Marks::new("", ", ", "") }),
+            Group::Comment => Some(&const { Marks::new(" (", " ", ")") }),
             _ => None,
         };
         self.cursor.open_text(group, own)
     }
 
+    #[inline]
     fn close(&mut self, outer: Frame) {
         self.cursor.close(outer);
     }

@@ -1,6 +1,7 @@
 //! The text of strace 7.2.
 
-use super::cursor::{Cursor, push_address, push_decimal, push_hex, push_octal};
+use super::append::{push_between, push_decimal};
+use super::cursor::{Cursor, push_address, push_hex, push_octal};
 use super::descriptor::{self, AT_FDCWD, Worded};
 use super::escape::{Escaper, push_word};
 use super::{FdRole, Form, Frame, Group, Key, Leaf, Part, Sink, Text};
@@ -80,11 +81,11 @@ pub fn push_text(out: &mut Vec<u8>, text: &[u8]) {
 }
 
 impl Sink for StraceSink<'_> {
+    #[inline]
     fn key(&mut self, key: Key) {
         if !key.strace.is_empty() {
             self.cursor.start_key();
-            self.cursor.push(key.strace);
-            self.cursor.push("=");
+            push_between(self.cursor.out, b"", key.strace.as_bytes(), b"=");
         }
     }
 
@@ -109,10 +110,12 @@ impl Sink for StraceSink<'_> {
         }
     }
 
+    #[inline(always)]
     fn open(&mut self, group: Group) -> Frame {
         self.cursor.open_text(group, None)
     }
 
+    #[inline]
     fn close(&mut self, outer: Frame) {
         self.cursor.close(outer);
     }

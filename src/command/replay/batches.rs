@@ -2,14 +2,17 @@
 
 use std::io::Read;
 use std::sync::mpsc;
-use std::{iter, thread};
+use std::{iter, mem, thread};
 
 use anyhow::Result;
 
 use crate::wire::recording::{ReadError, Reader};
 use crate::worker::Worker;
 
-const BATCHES_AHEAD: usize = 4;
+/// Waking a thread can cost as much as unpacking a batch, so batches are handed over in bundles of
+/// about this many bytes.
+const BUNDLE: usize = 512 << 10;
+const BUNDLES_AHEAD: usize = 2;
 
 pub struct Batch {
     pub records: Vec<u8>,
@@ -40,11 +43,25 @@ pub fn with_batches<T>(
         return consume(&mut batches);
     }
     thread::scope(|scope| {
-        let (sender, receiver) = mpsc::sync_channel(BATCHES_AHEAD);
+        let (sender, receiver) = mpsc::sync_channel(BUNDLES_AHEAD);
         // It ends when the receiver is dropped, at the latest.
         Worker::start(scope, move || {
-            batches.try_for_each(|batch| sender.send(batch).ok())
+            let (mut bundle, mut size) = (Vec::new(), 0);
+            for batch in batches {
+                // Nothing is read past an error.
+                let Ok(Batch { records, .. }) = &batch else {
+                    bundle.push(batch);
+                    break;
+                };
+                size += size_of::<Batch>() + records.len();
+                bundle.push(batch);
+                if size >= BUNDLE {
+                    sender.send(mem::take(&mut bundle)).ok()?;
+                    size = 0;
+                }
+            }
+            sender.send(bundle).ok()
         })?;
-        consume(&mut receiver.into_iter())
+        consume(&mut receiver.into_iter().flatten())
     })
 }

@@ -12,6 +12,7 @@ use crate::report::write::clock::{Clock, duration};
 use crate::report::write::kernel_event::{type_of, write_event_members};
 use crate::report::write::loss::loss_objects;
 use crate::report::write::status::Status;
+use crate::report::write::task_text::TaskText;
 use crate::report::{Format, Options};
 use crate::timeline::{CallEvent, Event};
 
@@ -24,6 +25,7 @@ pub const VIEW: ViewKind = ViewKind {
             clock: Clock::new(info.clock_offset),
             machine: info.signal_abi(),
             options: options.clone(),
+            last_task: TaskText::default(),
         };
         choose_for(sorted::if_asked(Box::new(view), options), options)
     },
@@ -34,28 +36,32 @@ struct JsonLines {
     clock: Clock,
     machine: Abi,
     options: Options,
+    last_task: TaskText,
 }
 
 impl JsonLines {
+    #[inline(always)]
     fn write_first_members(&self, kind: &'static str, time: Option<u64>, object: &mut Object) {
-        object
-            .member("type")
-            .word(|out| out.extend_from_slice(kind.as_bytes()));
+        object.member("type").name(kind);
         object
             .member("time_ns")
-            .nullable(self.clock.since_start(time), Value::number);
+            .nullable(self.clock.since_start(time), Value::unsigned);
         if self.options.wall_clock {
             let nanos = time.map(|time| self.clock.unix_nanos(time));
             object.member("unix_ns").nullable(nanos, Value::number);
         }
     }
 
-    fn call(&self, event: &CallEvent, object: &mut Object) {
+    fn call(&mut self, event: &CallEvent, object: &mut Object) {
         self.write_first_members(json_type(event), event.entry_time, object);
         object
             .member("duration_ns")
-            .nullable(duration(event), Value::number);
-        write_task_members(&event.stamp, object);
+            .nullable(duration(event), Value::unsigned);
+        object.members(|out| {
+            self.last_task.write(&event.stamp, out, |out| {
+                write_task_members(&event.stamp, &mut Object::bare(out));
+            });
+        });
         write_call_members(event, &self.options, &self.style, object);
     }
 }

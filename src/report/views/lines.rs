@@ -13,6 +13,7 @@ use crate::report::write::loss::loss_lines;
 use crate::report::write::screen::{Parts, Screen};
 use crate::report::write::stack::Stack;
 use crate::report::write::status::Status;
+use crate::report::write::task_text::TaskText;
 use crate::report::write::text::Append;
 use crate::report::write::why::write_why_lines;
 use crate::report::{Format, Options};
@@ -48,33 +49,9 @@ pub struct Lines {
     has_durations: bool,
     /// Only for the perf format on a terminal.
     screen: Option<Screen>,
-    last_task: TaskLabel,
+    last_task: TaskText,
     start: Millis<10>,
     duration: Millis<6>,
-}
-
-/// `comm/tid `, which seldom changes from one line to the next.
-#[derive(Default)]
-struct TaskLabel {
-    tid: u32,
-    comm: Vec<u8>,
-    text: Vec<u8>,
-}
-
-impl TaskLabel {
-    fn of(&mut self, stamp: &Stamp, style: &SpelledStyle) -> &[u8] {
-        if self.tid != stamp.tid || self.comm != stamp.comm || self.text.is_empty() {
-            self.tid = stamp.tid;
-            stamp.comm.clone_into(&mut self.comm);
-            self.text.clear();
-            self.text
-                .escaped(stamp.comm, style)
-                .text("/")
-                .number(stamp.tid)
-                .text(" ");
-        }
-        &self.text
-    }
 }
 
 impl Lines {
@@ -88,7 +65,7 @@ impl Lines {
                 || options.events.faults.is_some_and(|faults| faults.any())
                 || info.content.events.tracepoints.is_empty(),
             screen: (options.terminal.filter(|_| options.format == Format::Perf)).map(Screen::new),
-            last_task: TaskLabel::default(),
+            last_task: TaskText::default(),
             start: Millis::new(),
             duration: Millis::new(),
         }
@@ -117,7 +94,10 @@ impl Lines {
             None if !self.has_durations => out.text(" "),
             None => out.text(" (         ): "),
         };
-        out.extend_from_slice(self.last_task.of(stamp, &self.style));
+        self.last_task.write(stamp, out, |out| {
+            out.escaped(stamp.comm, &self.style).text("/");
+            out.number(stamp.tid).text(" ");
+        });
     }
 
     fn strace_prefix(&mut self, stamp: &Stamp, time: Option<u64>, out: &mut Vec<u8>) {

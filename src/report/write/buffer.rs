@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-const FULL: usize = 64 << 10;
+/// A write of a quarter of this costs a file system half as much again for each byte.
+const FULL: usize = 256 << 10;
 
 pub struct Output {
     pub buffer: Vec<u8>,
@@ -12,7 +13,7 @@ pub struct Output {
 impl Output {
     pub fn new(out: Box<dyn Write>) -> Output {
         Output {
-            buffer: Vec::with_capacity(2 * FULL),
+            buffer: Vec::with_capacity(FULL + FULL / 4),
             out,
         }
     }

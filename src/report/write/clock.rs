@@ -1,5 +1,7 @@
 //! The stream's times as users see them.
 
+use rtrace_beauty::append::{push_first, three_digits};
+
 use super::text::Append;
 use crate::timeline::CallEvent;
 
@@ -80,15 +82,11 @@ impl<const WIDTH: usize> Millis<WIDTH> {
         if micros / 1000 != self.whole {
             self.renew(micros);
         }
-        // A copy of a known size is no call.
-        let end = out.len() + self.length;
-        out.extend_from_slice(&self.text);
-        out.truncate(end);
-        let decimals = (micros % 1000) as u32;
-        let digits = [decimals / 100, decimals / 10 % 10, decimals % 10];
-        out.extend_from_slice(&digits.map(|digit| b'0' + digit as u8));
+        push_first(out, &self.text, self.length);
+        out.extend_from_slice(three_digits(micros));
     }
 
+    #[cold]
     fn renew(&mut self, micros: u64) {
         self.whole = micros / 1000;
         let mut digits = itoa::Buffer::new();

@@ -10,5 +10,6 @@ mod ownership;
 pub mod screen;
 pub mod stack;
 pub mod status;
+pub mod task_text;
 pub mod text;
 pub mod why;

@@ -1,5 +1,6 @@
 //! Appending text and numbers to a buffer. Nothing here allocates or uses `core::fmt`.
 
+use rtrace_beauty::append::push_first;
 use rtrace_beauty::{Style, write_text};
 
 pub trait Append {
@@ -81,7 +82,12 @@ impl Append for Vec<u8> {
 
     #[inline]
     fn spaces(&mut self, count: usize) -> &mut Self {
-        self.resize(self.len() + count, b' ');
+        const SPACES: &[u8; 64] = &[b' '; _];
+        if count <= SPACES.len() {
+            push_first(self, SPACES, count);
+        } else {
+            self.resize(self.len() + count, b' ');
+        }
         self
     }
 

@@ -118,31 +118,75 @@ pub struct Index {
     descriptors: Vec<((bool, i32), Rc<Described>)>,
     root: Option<Rc<Described>>,
     names: Vec<(i32, [u8; 16])>,
+    /// Something besides `reads` and `descriptors` may have been filled.
+    has_more: bool,
 }
 
 impl Index {
+    #[inline]
     pub fn rebuild(&mut self, bytes: &[u8], slots: &mut FdSlots, exited_names: &ExitedNames) {
         self.reads.clear();
+        self.descriptors.clear();
+        if self.has_more {
+            self.clear_the_rest();
+        }
+        if !bytes.is_empty() {
+            self.fill(bytes, slots, exited_names);
+        }
+    }
+
+    #[cold]
+    fn clear_the_rest(&mut self) {
         self.faults.clear();
         self.remains.clear();
         self.read_only_fd = None;
         self.joined.clear();
-        self.descriptors.clear();
         self.root = None;
         self.names.clear();
+        self.has_more = false;
+    }
+
+    #[inline(never)]
+    fn fill(&mut self, bytes: &[u8], slots: &mut FdSlots, exited_names: &ExitedNames) {
         for argument in arguments(bytes) {
             match argument.source {
                 source::MEMORY if !argument.failed() => self.reads.push(Read::of(&argument)),
-                source::MEMORY => self.add_fault(&argument),
-                source::MORE if !argument.failed() => self.extend_last_read(bytes, &argument),
-                source::FD | source::SAME_FD => self.add_descriptor(&argument, slots),
-                source::MORE => self.add_late_fault(bytes, &argument),
-                source::DETAIL => slots.add_detail(&argument),
-                source::READ_ONLY => self.read_only_fd = Some(argument.key as i32),
-                source::PID => self.add_name(&argument, exited_names),
-                _ => {}
+                source::SAME_FD => self.add_descriptor(argument.when, argument.key, slots),
+                _ => self.add_other(bytes, argument, slots, exited_names),
             }
         }
+        if self.has_more || self.reads.len() > 1 || self.descriptors.len() > 1 {
+            self.settle();
+        }
+    }
+
+    /// Apart, so that the two commonest arguments stay in registers.
+    #[inline(never)]
+    fn add_other(
+        &mut self,
+        bytes: &[u8],
+        argument: Argument,
+        slots: &mut FdSlots,
+        exited_names: &ExitedNames,
+    ) {
+        self.has_more = true;
+        match argument.source {
+            source::MEMORY => self.add_fault(&argument),
+            source::MORE if !argument.failed() => self.extend_last_read(bytes, &argument),
+            source::FD => {
+                slots.fill(argument.key as usize % FD_SLOTS, &argument);
+                self.add_descriptor(argument.when, argument.key, slots);
+            }
+            source::MORE => self.add_late_fault(bytes, &argument),
+            source::DETAIL => slots.add_detail(&argument),
+            source::READ_ONLY => self.read_only_fd = Some(argument.key as i32),
+            source::PID => self.add_name(&argument, exited_names),
+            _ => {}
+        }
+    }
+
+    #[inline(never)]
+    fn settle(&mut self) {
         // Of equals the first stays first, since a read repeated at exit may see later contents.
         self.reads
             .sort_by_key(|read| (read.key(), Reverse(read.range.len())));
@@ -215,18 +259,15 @@ impl Index {
         read.cut = more.is_cut();
     }
 
-    fn add_descriptor(&mut self, argument: &Argument, slots: &mut FdSlots) {
-        let slot = argument.key as usize % FD_SLOTS;
-        if argument.source == source::FD {
-            slots.fill(slot, argument);
-        }
-        let Some(described) = slots.slots[slot].clone() else {
+    #[inline(always)]
+    fn add_descriptor(&mut self, when: When, fd: u64, slots: &FdSlots) {
+        let Some(described) = slots.slots[fd as usize % FD_SLOTS].clone() else {
             return;
         };
-        if argument.key as u32 != ROOT_FD {
-            self.descriptors
-                .push((key(argument.when, argument.key as i32), described));
+        if fd as u32 != ROOT_FD {
+            self.descriptors.push((key(when, fd as i32), described));
         } else if matches!(&described.descriptor, Descriptor::File(root) if root.path != b"/") {
+            self.has_more = true;
             self.root.get_or_insert(described);
         }
     }

@@ -243,13 +243,14 @@ pub fn records(mut batch: &[u8]) -> impl Iterator<Item = Result<Record<'_>, Malf
         if batch.is_empty() {
             return None;
         }
-        let record = split_pod::<Head>(batch).and_then(|(head, _)| {
-            let bytes = batch.get(..head.size as usize)?;
-            (size_of::<Head>()..=MAX_RECORD)
-                .contains(&bytes.len())
-                .then_some(Record { head, bytes })
-        });
-        batch = record.map_or(&[], |record| &batch[record.bytes.len()..]);
-        Some(record.ok_or(Malformed))
+        let size = split_pod::<u32>(batch).map_or(0, |(size, _)| size as usize);
+        if !(size_of::<Head>()..=MAX_RECORD).contains(&size) || size > batch.len() {
+            batch = &[];
+            return Some(Err(Malformed));
+        }
+        let bytes;
+        (bytes, batch) = batch.split_at(size);
+        let head = bytemuck::pod_read_unaligned(&bytes[..size_of::<Head>()]);
+        Some(Ok(Record { head, bytes }))
     })
 }

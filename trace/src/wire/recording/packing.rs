@@ -16,6 +16,8 @@ use crate::wire::{CallBody, Head, MAX_RECORD, Record, kind, split_pod};
 const ZSTD_LEVEL: i32 = 1;
 /// A chunk that shrinks this many times is taken for part of a busy loop.
 const LOOP_RATIO: usize = 18;
+/// How many chunks pass before the long search is tried again.
+const SEARCH_PAUSE: u32 = 64;
 const SMALLEST_CHUNK: usize = 1 << 10;
 /// The most that a chunk unpacks to. A record's times take less than half of its size.
 pub const MAX_UNPACKED: usize = 2 * FULL_CHUNK + MAX_RECORD;
@@ -56,6 +58,32 @@ fn take_difference(bytes: &mut &[u8]) -> Option<u64> {
     None
 }
 
+/// Only zstd's long search finds the period of a loop. Where it does, it is the faster one too. Where
+/// it does not, it takes up to ten times as long, so it is kept only while it pays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Search {
+    Short { pause: u32 },
+    Long { short_ratio: usize },
+}
+
+impl Search {
+    /// What follows a full chunk that has shrunk `ratio` times.
+    fn after(self, ratio: usize) -> Search {
+        match self {
+            Search::Short { pause: 0 } if ratio >= LOOP_RATIO => {
+                Search::Long { short_ratio: ratio }
+            }
+            Search::Short { pause } => Search::Short {
+                pause: pause.saturating_sub(1),
+            },
+            Search::Long { short_ratio } if 2 * ratio >= 3 * short_ratio => self,
+            Search::Long { .. } => Search::Short {
+                pause: SEARCH_PAUSE,
+            },
+        }
+    }
+}
+
 pub struct Packer {
     records: Vec<u8>,
     times: Vec<u8>,
@@ -65,6 +93,7 @@ pub struct Packer {
     time: u64,
     seq: u32,
     compressor: Compressor<'static>,
+    search: Search,
 }
 
 impl Packer {
@@ -76,6 +105,7 @@ impl Packer {
             time: 0,
             seq: 0,
             compressor: Compressor::new(ZSTD_LEVEL)?,
+            search: Search::Short { pause: 0 },
         })
     }
 
@@ -112,10 +142,12 @@ impl Packer {
         self.records.append(&mut self.times);
         self.records.extend(size.to_le_bytes());
         let payload = self.compressor.compress(&self.records)?;
-        // Only this search finds the period of a loop, but it would slow down all other records.
-        let is_loop = self.records.len() > LOOP_RATIO * payload.len();
-        self.compressor
-            .set_parameter(CParameter::EnableLongDistanceMatching(is_loop))?;
+        if size as usize >= FULL_CHUNK {
+            self.search = self.search.after(self.records.len() / payload.len());
+            let is_long = matches!(self.search, Search::Long { .. });
+            self.compressor
+                .set_parameter(CParameter::EnableLongDistanceMatching(is_long))?;
+        }
         self.records.clear();
         (self.time, self.seq) = (0, 0);
         Ok(payload)
@@ -187,5 +219,20 @@ fn is_known(record: &Record) -> bool {
         kind::CALL | kind::PENDING | kind::SUBMIT => (record.bytes.get(ABI..).and_then(split_pod))
             .is_none_or(|(code, _)| Abi::from_code(code).is_some()),
         other => kind::RECORDED.contains(&other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_long_search_is_kept_only_while_it_pays() {
+        let start = Search::Short { pause: 0 };
+        assert_eq!(start.after(5), start);
+        let long = start.after(30);
+        assert_eq!(long.after(90), Search::Long { short_ratio: 30 });
+        let pausing = (0..SEARCH_PAUSE).fold(long.after(32), |search, _| search.after(30));
+        assert_eq!(pausing, start);
     }
 }
