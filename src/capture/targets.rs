@@ -60,8 +60,12 @@ pub fn filters(request: &Request, child: Option<&Child>, output: BorrowedFd) -> 
     filters
 }
 
-/// `name` is a directory of the cgroup v2 hierarchy, or a path from that hierarchy's root.
 pub fn cgroup_id(name: &Path) -> Result<u64> {
+    Ok(fs::metadata(cgroup_directory(name)?)?.ino())
+}
+
+/// `name` is a directory of the cgroup v2 hierarchy, or a path from that hierarchy's root.
+pub fn cgroup_directory(name: &Path) -> Result<PathBuf> {
     let is_cgroup = |path: &Path| {
         statfs(path).is_ok_and(|stats| stats.filesystem_type() == CGROUP2_SUPER_MAGIC)
     };
@@ -86,7 +90,7 @@ pub fn cgroup_id(name: &Path) -> Result<u64> {
         "no such cgroup: {}",
         path.display()
     );
-    Ok(fs::metadata(&path)?.ino())
+    Ok(path)
 }
 
 /// A member of `/proc/ID/status`. `None` if /proc is another PID namespace's.

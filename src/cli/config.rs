@@ -17,6 +17,7 @@ use super::report_options::{parse_events, report_options};
 use super::strace_hints::{STRSIZE_HINT, is_number};
 use super::targets::{identity, targets};
 use super::values::joined;
+use super::waits::{self, Waits};
 use crate::capture::bpf::Attachment;
 use crate::capture::{Backend, Request, Targets};
 use crate::notice::notice;
@@ -44,6 +45,7 @@ pub enum Action {
     Diff(Diff),
     /// With a recording, the syscalls are those of the machine that made it.
     List(Box<(Selection, TracepointPatterns)>, Option<PathBuf>),
+    Waits(Box<Waits>),
     Check(Backend, Option<Attachment>),
     Print(Vec<u8>),
 }
@@ -86,6 +88,8 @@ impl TryFrom<Flags> for Config {
             Action::Diff(diff::of(&flags, [a, b])?)
         } else if flags.other.man {
             Action::Print(man_page()?)
+        } else if flags.report.waits {
+            Action::Waits(Box::new(waits::of(&flags)?))
         } else if flags.other.check {
             Action::Check(flags.other.backend.unwrap_or_default(), attachment(&flags))
         } else if let Some(list) = &flags.other.list {

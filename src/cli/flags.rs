@@ -225,6 +225,9 @@ pub struct ReportFlags {
     /// Show N rows at most in each table of a summary; 0 shows all
     #[arg(long, hide = true, value_name = "N", value_parser = Tidy(clap::value_parser!(u32)))]
     pub max_summary: Option<u32>,
+    /// Say what each blocked thread waits for, who holds it, and end
+    #[arg(long)]
+    pub waits: bool,
     /// The process tree, with argv, time and status
     #[arg(long)]
     pub tree: bool,

@@ -17,6 +17,7 @@ pub mod strace;
 mod strace_hints;
 mod targets;
 mod values;
+mod waits;
 mod window;
 
 use std::ffi::OsString;
@@ -29,6 +30,7 @@ pub use config::{Action, AsStrace, Config, Live};
 pub use diff::Diff;
 pub use excerpt::LiveExcerpt;
 use flags::Flags;
+pub use waits::Waits;
 
 /// Every error is a usage error.
 pub fn parse(words: &[OsString]) -> Result<Config> {
@@ -36,6 +38,9 @@ pub fn parse(words: &[OsString]) -> Result<Config> {
         Ok(flags) => {
             if !flags.report.diff.is_empty() {
                 diff::check_companions(words)?;
+            }
+            if flags.report.waits {
+                waits::check_flags(words)?;
             }
             Config::try_from(flags)
         }

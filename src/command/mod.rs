@@ -10,6 +10,7 @@ mod list;
 mod loss;
 mod replay;
 mod trace;
+mod waits;
 
 use std::io::Write;
 
@@ -34,6 +35,7 @@ pub fn run(config: Config, whole_process: Option<WholeProcess>) -> Result<u8> {
             print(list::list(&selection.0, &selection.1, recording.as_deref())?.as_bytes())?;
         }
         Action::Diff(diff) => return diff::run(&diff),
+        Action::Waits(request) => waits::run(&request)?,
         Action::Print(text) => print(&text)?,
         Action::Check(backend, attachment) => {
             let (findings, works) = check::check(backend, attachment)?;

@@ -16,6 +16,7 @@ mod probe;
 mod python;
 mod ranges;
 mod records;
+mod sleepers;
 mod spaces;
 mod stopped;
 mod unwinder;
@@ -44,7 +45,9 @@ use native::Binaries;
 use probe::Probe;
 use python::{CodeObjects, PythonStack, PythonThread};
 use records::{CodeHead, RawStack, stack_flag};
+pub use sleepers::{Sleeper, SleeperStacks, robust_list_of};
 use spaces::{Processes, Update};
+pub use spaces::{Variables, shares_memory};
 use stopped::Observer;
 use unwinder::{Cut, Place, Unwinder};
 

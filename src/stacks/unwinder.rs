@@ -25,6 +25,7 @@ pub(super) enum Cut {
     CopyLimit,
     RingPressure,
     Unreadable,
+    HasRun,
     NoTable,
     NoFramePointer,
     OtherStack,
@@ -42,6 +43,7 @@ impl Cut {
             Cut::CopyLimit => "the rest of the native stack was not copied",
             Cut::RingPressure => "the ring was filling up; raise -m",
             Cut::Unreadable => "the stack could not be read",
+            Cut::HasRun => "the thread has run since it was seen",
             Cut::NoTable => "no unwind table or frame pointer",
             Cut::NoFramePointer => "no frame pointer; try --call-graph dwarf",
             Cut::OtherStack => "the rest is on another stack",
@@ -137,23 +139,39 @@ pub(super) struct Unwinder<'a, 'stack> {
 
 impl<'a> Unwinder<'a, '_> {
     /// Innermost first.
-    pub(super) fn run(mut self) -> (Vec<NativeFrame<'a>>, Option<Cut>) {
+    pub(super) fn run(self) -> (Vec<NativeFrame<'a>>, Option<Cut>) {
+        let is_32_bit = self.stack.has(stack_flag::IS_32_BIT);
+        let registers = Registers::captured(&self.stack.head.registers, is_32_bit);
+        self.run_from(registers)
+    }
+
+    /// The same, for a thread of which only some registers are known.
+    pub(super) fn run_from(self, registers: Registers) -> (Vec<NativeFrame<'a>>, Option<Cut>) {
+        let pause = match self.stack.has(stack_flag::INTERRUPTED) {
+            true => Pause::Signal,
+            false => Pause::Syscall,
+        };
+        self.run_at(Position::new(registers, pause))
+    }
+
+    /// The frames from a caller outwards. `None` if no function could return to there.
+    pub(super) fn run_from_caller(
+        mut self,
+        caller: Registers,
+    ) -> Option<(Vec<NativeFrame<'a>>, Option<Cut>)> {
+        self.is_return_address(&caller)
+            .then(|| self.run_at(Position::new(caller, Pause::Call)))
+    }
+
+    fn run_at(mut self, start: Position) -> (Vec<NativeFrame<'a>>, Option<Cut>) {
         let mut frames = Vec::new();
-        let cut = self.collect(&mut frames).err();
+        let cut = self.collect(start, &mut frames).err();
         (frames, cut)
     }
 
-    fn collect(&mut self, frames: &mut Vec<NativeFrame<'a>>) -> Result<(), Cut> {
+    fn collect(&mut self, mut at: Position, frames: &mut Vec<NativeFrame<'a>>) -> Result<(), Cut> {
         let head = &self.stack.head;
         let memory = StackMemory::of(self.stack);
-        let is_32_bit = self.stack.has(stack_flag::IS_32_BIT);
-        let mut at = Position::new(
-            Registers::captured(&head.registers, is_32_bit),
-            match self.stack.has(stack_flag::INTERRUPTED) {
-                true => Pause::Signal,
-                false => Pause::Syscall,
-            },
-        );
         let abi = at.registers.abi;
         let mut goroutine = Goroutine {
             left_at: Some(head.goroutine_sp).filter(|&sp| sp != 0),

@@ -34,4 +34,5 @@ mod scope;
 mod signals;
 mod stacks;
 mod typing;
+mod waits;
 mod why;

@@ -13,7 +13,11 @@ const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_CHECKSUMMED_SIZE: u64 = 4 << 30;
 
 /// The debug file of the binary at `path`, and where it is. One with its own DWARF needs none.
-pub(super) fn find(binary: &Elf, path: &Path, root: Option<&Root>) -> Option<(File, PathBuf)> {
+pub(in crate::stacks) fn find(
+    binary: &Elf,
+    path: &Path,
+    root: Option<&Root>,
+) -> Option<(File, PathBuf)> {
     binary
         .section_address(".debug_info")
         .is_none()

@@ -25,7 +25,7 @@ impl fmt::Write for Bounded {
     }
 }
 
-pub(super) fn demangle(name: &str) -> Rc<str> {
+pub(in crate::stacks) fn demangle(name: &str) -> Rc<str> {
     // Rust's demangler has a bound of its own.
     let demangled = addr2line::demangle(name, gimli::DW_LANG_Rust).or_else(|| demangle_cpp(name));
     text(demangled.as_deref().unwrap_or(name))

@@ -22,6 +22,8 @@ mod unwind_table;
 pub(super) use binaries::Binaries;
 pub(super) use binary::Binary;
 pub(super) use code::Finding;
+pub(super) use debug_file::find as find_debug_file;
+pub(super) use demangle::demangle;
 pub(super) use site::{GoFrame, Site, Visit};
 
 /// Compilers do not nest inlined functions this deeply, but a crafted file can.

@@ -12,6 +12,7 @@ mod process;
 mod pythons;
 mod samples;
 mod stops;
+mod variables;
 mod vdso;
 mod watcher;
 
@@ -24,6 +25,7 @@ use super::python::Interpreter;
 pub(super) use process::{Code, Process, Processes};
 use samples::Samples;
 pub(super) use stops::{StoppedSpaces, changes_space};
+pub use variables::{Variables, shares_memory};
 pub(super) use watcher::Watcher;
 
 /// A range of executable memory.

@@ -121,7 +121,7 @@ pub(super) fn executable_ranges(maps: &[u8]) -> impl Iterator<Item = (Range<u64>
 }
 
 /// Each range, and whether it is executable.
-fn ranges(maps: &[u8]) -> impl Iterator<Item = (Range<u64>, bool, Backing<'_>)> {
+pub(super) fn ranges(maps: &[u8]) -> impl Iterator<Item = (Range<u64>, bool, Backing<'_>)> {
     maps.split(|&byte| byte == b'\n').filter_map(|line| {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut word = || str::from_utf8(fields.next()?).ok();
