@@ -20,6 +20,7 @@ mod flags;
 mod golden;
 mod inject;
 mod kernels;
+mod last;
 mod leaks;
 mod lifecycle;
 mod limits;
