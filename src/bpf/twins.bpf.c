@@ -44,6 +44,7 @@ TWIN(struct, cpu_ring);
 TWIN(struct, counters);
 
 TWIN(enum, operation_flag);
+TWIN(enum, pending_flag);
 TWIN(enum, opcode_trait);
 TWIN(struct, operation_description);
 TWIN(struct, opcode_plan);

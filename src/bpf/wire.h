@@ -244,6 +244,8 @@ struct counters {
 	__u64 lost_faults;
 	__u64 skipped_faults; /* of any task, for which the kernel did not run the program */
 	__u64 operations; /* how many have begun */
+	__u64 request_places;  /* those that outlast their requests */
+	__u64 polled_left_out; /* requests that a polling thread submitted, and so no thread of -t */
 	__u64 live_tasks;
 	__u64 adopted;      /* tasks that the attach iterator has taken in */
 	__u64 command;      /* the id of a launched command, until its execve */

@@ -16,6 +16,16 @@ struct {
 	__type(value, __u32);
 } attach_roots SEC(".maps");
 
+/* With this bit, a key is the kernel's id of a process of which -t names a thread. */
+#define HAS_CHOSEN_THREAD (1U << 31)
+
+static __always_inline bool has_chosen_thread(struct task_struct *task)
+{
+	__u32 key = task->tgid | HAS_CHOSEN_THREAD;
+
+	return bpf_map_lookup_elem(&attach_roots, &key);
+}
+
 struct snapshot_buffers {
 	struct task_state state;
 	struct exec_buffer exec;
@@ -78,6 +88,10 @@ int adopt_targets(struct bpf_iter__task *ctx)
 		__u32 pid = pid_in_ns(address, settings.pid_ns);
 
 		bpf_map_update_elem(&attach_roots, &pid, &root, BPF_ANY);
+	} else if (root) {
+		__u32 key = task->tgid | HAS_CHOSEN_THREAD;
+
+		bpf_map_update_elem(&attach_roots, &key, &root, BPF_ANY);
 	}
 	bpf_loop(MAX_ANCESTORS, check_ancestor, &walk, 0);
 	if (!(settings.everyone ? may_be_target(address) : walk.chosen || root) || !(state = create_state(address)))

@@ -51,6 +51,9 @@ struct opcode_plan {
 	__u8 is_raw;
 };
 
+/* In a pending operation's flags: only its place in the map is left. */
+enum pending_flag { PENDING_HAS_ENDED = 1 << 30 };
+
 /* How the values of the maps of pending operations start. */
 struct pending_operation {
 	__u32 serial, pid, tid;

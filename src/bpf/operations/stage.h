@@ -31,7 +31,7 @@ static __always_inline struct task_state *open_record(__u32 lane, const struct p
 	state->call.head.tid = of->tid;
 	state->call.head.seq = of->serial;
 	state->call.parts = state->spent = state->copied = 0;
-	state->broken = state->faulted = false;
+	state->broken = state->faulted = state->on_netlink = false;
 	state->phase = 0;
 	arg = (struct augmented_arg *)state->stage;
 	*arg = (struct augmented_arg){ (__u64)SOURCE_OPERATION << SOURCE_BITS, sizeof(*description), 0 };
@@ -48,6 +48,8 @@ GLOBAL int send_operation(struct task_state *state, __u32 kind)
 	if (settings.names_cgroups && kind == RECORD_SUBMIT)
 		add_cgroup(state);
 	state->call.head.time = bpf_ktime_get_ns();
+	/* A request starts now, and a connect with its call. */
+	state->call.entry_time = state->call.entry_time ?: state->call.head.time;
 	if (!state->broken && send_staged(state, kind))
 		return true;
 	COUNT(lost_operations);

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "../core/interpreter.h"
+#include "../core/iterators.h"
 #include "../outcome.h"
+#include "known_files.h"
 #include "stage.h"
 #include "uring_kernel.h"
 #include "uring_owner.h"
@@ -14,6 +16,13 @@
 #define SELECTS_BUFFER (1U << 18)
 #define IS_MULTISHOT (1U << 19)
 #define IS_LOST (1U << 20)       /* its submission was, and so each of its completions is */
+#define HAS_LASTING_PLACE (1U << 21)
+
+/*
+ * The kernel uses the same few addresses for its requests again and again. So this many places of
+ * pending_requests outlast their request, and the next one there need not change the map.
+ */
+#define LASTING_PLACES 2048
 
 struct pending_request {
 	struct pending_operation operation;
@@ -73,6 +82,20 @@ struct {
 	__type(value, struct submission);
 } submissions SEC(".maps");
 
+static __always_inline struct pending_request *find_pending(__u64 request)
+{
+	struct pending_request *pending = bpf_map_lookup_elem(&pending_requests, &request);
+
+	return pending && !(pending->operation.flags & PENDING_HAS_ENDED) ? pending : NULL;
+}
+
+static __always_inline void vacate(struct pending_request *pending, __u64 request)
+{
+	pending->operation.flags |= PENDING_HAS_ENDED;
+	if (!(pending->operation.flags & HAS_LASTING_PLACE))
+		bpf_map_delete_elem(&pending_requests, &request);
+}
+
 static __always_inline const struct opcode_plan *plan_of(const struct pending_request *pending)
 {
 	return bpf_map_lookup_elem(&opcode_plans, &pending->opcode);
@@ -93,7 +116,7 @@ static __always_inline struct task_state *open_request_record(__u32 lane, const 
 	return open_record(lane, &pending->operation, &description);
 }
 
-static __always_inline void forget_request(const struct pending_request *pending, __u64 request)
+static __always_inline void forget_request(struct pending_request *pending, __u64 request)
 {
 	struct namesakes *named = NULL;
 
@@ -104,13 +127,13 @@ static __always_inline void forget_request(const struct pending_request *pending
 		if (__sync_fetch_and_add(&named->count, -1) == 1)
 			bpf_map_delete_elem(&multishot_requests, &pending->ring);
 	}
-	bpf_map_delete_elem(&pending_requests, &request);
+	vacate(pending, request);
 }
 
 /* The kernel is using a request's memory again, so it ended with no completion that was seen. */
 GLOBAL int end_unseen(__u64 request, __u32 lane)
 {
-	const struct pending_request *pending = bpf_map_lookup_elem(&pending_requests, &request);
+	struct pending_request *pending = find_pending(request);
 	struct task_state *state;
 
 	if (!pending || !(state = open_request_record(lane, pending, 0, 0, 0)))
@@ -124,10 +147,24 @@ GLOBAL int end_unseen(__u64 request, __u32 lane)
 
 #define HASHED_BUFFERS 32
 
+struct vector_hash {
+	__u64 address, hash;
+};
+
+static long hash_buffer(__u32 index, struct vector_hash *vector)
+{
+	__u64 pair[2];
+
+	bpf_probe_read_user(pair, sizeof(pair), (void *)vector->address + index * sizeof(pair));
+	vector->hash = (vector->hash * 1000003 + pair[0]) * 1000003 + pair[1];
+	return 0;
+}
+
 /* A hash of where a vector of `count` buffers, or a message, leads. */
 GLOBAL __u64 vector_word(__u64 address, __u64 count, __u32 traits)
 {
-	__u64 pair[2], hash;
+	struct vector_hash vector;
+	__u64 pair[2];
 
 	if (traits & TRAIT_MESSAGE) {
 		/* A msghdr starts with a name and its length, which the kernel changes. */
@@ -135,14 +172,9 @@ GLOBAL __u64 vector_word(__u64 address, __u64 count, __u32 traits)
 		address = pair[0];
 		count = pair[1];
 	}
-	hash = address;
-	for (__u64 i = 0; i < HASHED_BUFFERS; i++) {
-		if (i >= count)
-			break;
-		bpf_probe_read_user(pair, sizeof(pair), (void *)untagged(address) + i * sizeof(pair));
-		hash = (hash * 1000003 + pair[0]) * 1000003 + pair[1];
-	}
-	return hash;
+	vector = (struct vector_hash){ untagged(address), address };
+	bpf_loop(count < HASHED_BUFFERS ? count : HASHED_BUFFERS, hash_buffer, &vector, 0);
+	return vector.hash;
 }
 
 GLOBAL __u64 read_field(const struct submission_entry *entry, __u64 offset, __u32 size, bool or_len)
@@ -165,7 +197,7 @@ static __always_inline __u32 flag_if(bool condition, __u32 flag)
 	return condition ? flag : 0;
 }
 
-GLOBAL int flags_of(const struct submission_entry *entry, __u32 traits, bool is_linked)
+GLOBAL int flags_of(const struct submission_entry *entry, __u32 traits, __u64 ring)
 {
 	__u32 flags = 0, socket_flags;
 
@@ -185,7 +217,7 @@ GLOBAL int flags_of(const struct submission_entry *entry, __u32 traits, bool is_
 	if (entry->flags & IOSQE_BUFFER_SELECT)
 		flags |= traits & (TRAIT_VECTOR | TRAIT_TAKES_DATA) ? HAS_NO_MEMORY : SELECTS_BUFFER;
 	flags |= flag_if(entry->flags & IOSQE_CQE_SKIP_SUCCESS, OPERATION_IS_QUIET);
-	if (traits & TRAIT_TAKES_DATA && (is_linked || entry->flags & IOSQE_IO_DRAIN))
+	if (traits & TRAIT_TAKES_DATA && (entry->flags & IOSQE_IO_DRAIN || PEEK(io_ring_ctx, ring, submit_state.link.head)))
 		flags |= READS_LATE;
 	return flags;
 }
@@ -205,8 +237,11 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 	if (!totals || !totals->tracing || !submission)
 		return false;
 	end_unseen(request, lane);
-	if (!(owner = submitting_task(task)))
+	if (!(owner = submitting_task(task))) {
+		if (task->flags & PF_IO_WORKER && has_chosen_thread(task))
+			__sync_fetch_and_add(&totals->polled_left_out, 1);
 		return false;
+	}
 	pending = &submission->pending;
 	pending->task = bpf_get_current_task();
 	/* Under -k, a stack that did not fit costs the request, and not the call that submits it. */
@@ -214,7 +249,9 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 		lacks_stack = owner->broken;
 		owner->broken = false;
 	}
-	if (!read_submission(&submission->entry, request)) {
+	pending->ring = PEEK(io_kiocb, request, ctx);
+	pending->taken = PEEK(io_ring_ctx, pending->ring, cached_sq_head);
+	if (!read_submission(&submission->entry, request, pending->ring, pending->taken)) {
 		COUNT(lost_operations);
 		return false;
 	}
@@ -222,12 +259,10 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 	if (!(plan = selected_plan(pending->opcode)))
 		return false;
 
-	pending->ring = PEEK(io_kiocb, request, ctx);
 	pending->user_data = submission->entry.user_data;
 	pending->address = request;
-	pending->taken = PEEK(io_ring_ctx, pending->ring, cached_sq_head);
-	pending->mm = PEEK(task_struct, pending->task, mm);
-	flags = flags_of(&submission->entry, plan->traits, PEEK(io_ring_ctx, pending->ring, submit_state.link.head) != 0);
+	pending->mm = (__u64)task->mm;
+	flags = flags_of(&submission->entry, plan->traits, pending->ring);
 	pending->operation = (struct pending_operation){
 		.serial = next_serial(totals),
 		.pid = owner->call.head.pid,
@@ -250,43 +285,53 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 	state->broken = lacks_stack;
 	state->call.nr = submission->entry.opcode;
 	state->call.abi = call_abi(false);
-	state->call.entry_time = bpf_ktime_get_ns();
 	copy_comm(&state->call.head, task);
 	return true;
 }
 
 GLOBAL int send_request(__u64 request, __u32 lane)
 {
+	struct pending_request *kept = bpf_map_lookup_elem(&pending_requests, &request);
 	struct submission *submission = bpf_map_lookup_elem(&submissions, &lane);
 	struct task_state *state = bpf_map_lookup_elem(&operation_stages, &lane);
-	struct pending_request *kept;
-	struct namesakes *named;
+	struct counters *totals = get_counters();
+	struct namesakes *named, first;
 	bool is_sent;
 
-	if (!submission || !state)
+	if (!submission || !state || !totals)
 		return 0;
-	__builtin_memcpy(&submission->pending.regs[8], &state->regs[8], 8 * sizeof(__u64));
-	__builtin_memcpy(submission->pending.regs, state->call.args, sizeof(state->call.args));
-	if (bpf_map_update_elem(&pending_requests, &request, &submission->pending, BPF_ANY)) {
-		COUNT(lost_operations);
+	if (kept) {
+		/* Any other place went with its last request. */
+		submission->pending.operation.flags |= HAS_LASTING_PLACE;
+		__builtin_memcpy(kept, &submission->pending, __builtin_offsetof(struct pending_request, regs));
+	} else {
+		if (totals->request_places < LASTING_PLACES) {
+			__sync_fetch_and_add(&totals->request_places, 1);
+			submission->pending.operation.flags |= HAS_LASTING_PLACE;
+		}
+		bpf_map_update_elem(&pending_requests, &request, &submission->pending, BPF_ANY);
+		if (!(kept = bpf_map_lookup_elem(&pending_requests, &request))) {
+			__sync_fetch_and_add(&totals->lost_operations, 1);
+			return 0;
+		}
+	}
+	__builtin_memcpy(kept->regs, state->call.args, sizeof(state->call.args));
+	__builtin_memcpy(&kept->regs[8], &state->regs[8], 8 * sizeof(__u64));
+	state->call.entry_time = 0;
+	is_sent = send_operation(state, RECORD_SUBMIT);
+	if (!(kept->operation.flags & IS_MULTISHOT)) {
+		if (!is_sent)
+			vacate(kept, request);
 		return 0;
 	}
-	is_sent = send_operation(state, RECORD_SUBMIT);
-	if (submission->pending.operation.flags & IS_MULTISHOT) {
-		if (!is_sent && (kept = bpf_map_lookup_elem(&pending_requests, &request)))
-			kept->operation.flags |= IS_LOST;
-		if ((named = bpf_map_lookup_elem(&multishot_requests, &submission->pending.ring))) {
-			__sync_fetch_and_add(&named->count, 1);
-			__sync_fetch_and_add(&named->sum, request);
-		} else {
-			struct namesakes first;
-
-			first.count = 1;
-			first.sum = request;
-			bpf_map_update_elem(&multishot_requests, &submission->pending.ring, &first, BPF_ANY);
-		}
-	} else if (!is_sent) {
-		bpf_map_delete_elem(&pending_requests, &request);
+	kept->operation.flags |= !is_sent * IS_LOST;
+	if ((named = bpf_map_lookup_elem(&multishot_requests, &kept->ring))) {
+		__sync_fetch_and_add(&named->count, 1);
+		__sync_fetch_and_add(&named->sum, request);
+	} else {
+		first.count = 1;
+		first.sum = request;
+		bpf_map_update_elem(&multishot_requests, &kept->ring, &first, BPF_ANY);
 	}
 	return 0;
 }
@@ -294,6 +339,8 @@ GLOBAL int send_request(__u64 request, __u32 lane)
 /* No reader keeps what a lane has described, so each record describes its descriptors anew. */
 static __always_inline void run_operation_plan(struct task_state *state, __u32 pc, __u8 phase, __u8 skipped)
 {
+	if (!pc)
+		return;
 	state->plain_root = 0;
 	forget_fds(state);
 	run_plan(state, pc, phase, skipped);
@@ -311,7 +358,7 @@ static __always_inline void submit(__u64 request)
 	/* A plan does not follow a null pointer. */
 	if (submission->pending.operation.flags & (READS_LATE | HAS_NO_MEMORY))
 		state->regs[1] = 0;
-	run_operation_plan(state, plan->entry, 0, 0);
+	run_operation_plan(state, describe_first_file(state, plan->entry), 0, 0);
 	if (state->faulted && plan->traits & TRAIT_TAKES_DATA)
 		submission->pending.operation.flags |= READS_LATE;
 	send_request(request, lane);
@@ -346,7 +393,7 @@ static __always_inline bool is_abandoned(const struct pending_request *pending, 
 GLOBAL int can_read_data(const struct pending_request *pending, __u32 traits)
 {
 	if (!pending || pending->operation.flags & HAS_NO_MEMORY ||
-	    PEEK(task_struct, bpf_get_current_task(), mm) != pending->mm)
+	    (__u64)((struct task_struct *)bpf_get_current_task_btf())->mm != pending->mm)
 		return false;
 	return !(traits & TRAIT_VECTOR) || vector_word(pending->regs[1], pending->regs[2], traits) == pending->vector;
 }
@@ -380,7 +427,7 @@ static __always_inline void capture_at_completion(struct task_state *state, cons
 static __always_inline void complete(__u64 ring, __u64 request, const struct completion_entry *entry)
 {
 	struct request_name name = { ring, entry->user_data };
-	const struct pending_request *pending;
+	struct pending_request *pending;
 	bool goes_on = !request;
 	struct task_state *state;
 	const struct namesakes *multishot;
@@ -406,7 +453,7 @@ static __always_inline void complete(__u64 ring, __u64 request, const struct com
 		}
 		request = multishot->sum;
 	}
-	pending = bpf_map_lookup_elem(&pending_requests, &request);
+	pending = find_pending(request);
 	if (!pending || pending->ring != ring || !tracing())
 		return;
 	if (!(state = open_request_record(LANE_COMPLETE, pending, goes_on * OPERATION_GOES_ON, 0, 0)))
@@ -429,7 +476,7 @@ static __always_inline void complete(__u64 ring, __u64 request, const struct com
 /* A request that is refused has a completion and no submission. Its pointers may be why. */
 static __always_inline void refuse(__u64 request)
 {
-	const struct pending_request *pending = bpf_map_lookup_elem(&pending_requests, &request);
+	const struct pending_request *pending = find_pending(request);
 	__u64 ring = PEEK(io_kiocb, request, ctx);
 
 	/* On older kernels, a request in a link can be refused just after its submission. */

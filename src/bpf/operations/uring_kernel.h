@@ -73,10 +73,9 @@ struct trace_event_raw_io_uring_complete { void *ctx, *req; __u64 user_data; int
  * The kernel has just taken the request's entry from the queue. One of 128 bytes in a mixed ring
  * takes two places.
  */
-GLOBAL int read_submission(struct submission_entry *entry, __u64 request)
+GLOBAL int read_submission(struct submission_entry *entry, __u64 request, __u64 ring, __u32 head)
 {
-	__u64 ring = PEEK(io_kiocb, request, ctx);
-	__u32 flags = PEEK(io_ring_ctx, ring, flags), head = PEEK(io_ring_ctx, ring, cached_sq_head);
+	__u32 flags = PEEK(io_ring_ctx, ring, flags);
 	__u32 mask = PEEK(io_ring_ctx, ring, sq_entries) - 1;
 
 	if (!entry)

@@ -103,10 +103,13 @@ int complete_raw(__u64 *ctx)
 {
 	struct completion_entry entry;
 
-	if (settings.completes_by_entry)
-		bpf_probe_read_kernel(&entry, sizeof(entry), (void *)ctx[2]);
-	else
+	if (settings.completes_by_entry) {
+		__u64 result_and_flags = peek_inline(ctx[2] + 8);
+
+		entry = (struct completion_entry){ peek_inline(ctx[2]), result_and_flags, result_and_flags >> 32 };
+	} else {
 		entry = (struct completion_entry){ ctx[2], ctx[3], ctx[4] };
+	}
 	hand_over(ctx, LANE_COMPLETE, ctx[0], ctx[1], &entry);
 	return 0;
 }

@@ -104,6 +104,7 @@ pub enum Counter {
     LostFaults = offset_of!(c::counters, lost_faults) as u8,
     SkippedFaults = offset_of!(c::counters, skipped_faults) as u8,
     Operations = offset_of!(c::counters, operations) as u8,
+    PolledLeftOut = offset_of!(c::counters, polled_left_out) as u8,
     LiveTasks = offset_of!(c::counters, live_tasks) as u8,
     Adopted = offset_of!(c::counters, adopted) as u8,
     Command = offset_of!(c::counters, command) as u8,

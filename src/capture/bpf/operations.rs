@@ -13,7 +13,7 @@ use super::btf::{Btf, kind};
 use super::kernel::Preemption;
 use super::object::{Programs, set_word};
 use super::skeletons::core::{CoreSkel, OpenCoreMaps, OpenCoreProgs};
-use super::twins::{same_layout, same_values};
+use super::twins::{c, same_layout, same_values};
 use crate::arch;
 use crate::capture::clock;
 use crate::capture::plans::Plans;
@@ -292,6 +292,7 @@ pub fn list_pending(maps: &[MapHandle]) -> Vec<Vec<u8>> {
     let mut pending: Vec<PendingOperation> = values
         .filter_map(|value| Some(split_pod(&value)?.0))
         .collect();
+    pending.retain(|operation| operation.flags & c::pending_flag::PENDING_HAS_ENDED.0 == 0);
     pending.sort_unstable_by_key(|operation| operation.serial);
     let description = OperationDescription::default();
     let argument = ArgumentHead {

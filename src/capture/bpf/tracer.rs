@@ -18,6 +18,7 @@ use super::shared_memory::Counters;
 use super::startup::{self, Loaded};
 use crate::capture::spool::Spool;
 use crate::capture::{Companion, Request, Source, Targets, clock, targets};
+use crate::notice::notice;
 use crate::process::Child;
 use crate::wire::{Loss, StreamInfo};
 
@@ -114,6 +115,7 @@ impl Source for Tracer {
         self.counters.set(Counter::Tracing, 0);
         self.control.abandoned.store(true, Ordering::Release);
         self.syscall_links.clear();
+        self.mention_polled_requests();
         self.drain.take().map_or(Ok(Loss::default()), |drain| {
             drain
                 .join()
@@ -139,6 +141,16 @@ impl Tracer {
             loaded,
             child,
         })
+    }
+
+    fn mention_polled_requests(&self) {
+        let count = self.counters.get(Counter::PolledLeftOut);
+        self.counters.set(Counter::PolledLeftOut, 0);
+        if count > 0 {
+            notice(format_args!(
+                "-t left out {count} of io_uring's requests, because a polling thread submitted them; -p shows them"
+            ));
+        }
     }
 
     fn fill_filter(&self, output: BorrowedFd) -> Result<()> {

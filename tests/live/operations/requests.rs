@@ -210,6 +210,34 @@ fn a_ring_that_is_older_than_the_trace_is_followed() {
 }
 
 #[test]
+fn a_trace_of_one_thread_says_that_it_leaves_a_polling_thread_out() {
+    let (directory, mut command) = (scratch(), Command::new(fixture("operations")));
+    let mut target = Running::start(command.arg("polled_on_input").current_dir(&directory));
+    target.wait_for("ready");
+    let tracer = Tracer::attach(&["-t", &target.pid().to_string()]);
+    target.finish().success();
+    let trace = tracer.finish();
+    assert_operations(&trace.text, &[]);
+    let notice = "-t left out 3 of io_uring's requests";
+    assert!(trace.outcome.stderr.contains(notice), "{}", trace.outcome);
+}
+
+#[test]
+fn each_request_has_the_path_that_its_descriptor_has_then() {
+    let files = ["4<DIR/d/f>", "4<DIR/e/f>", "4<DIR/g>", "20<DIR/g>"];
+    let lines = files.map(|file| format!("fsync(fd: {file}) = 0"));
+    let twice = lines.iter().flat_map(|line| [line.as_str(); 2]);
+    assert_operations(&trace_case(&[], "changing_file"), &Vec::from_iter(twice));
+}
+
+#[test]
+fn thousands_can_be_pending_at_once() {
+    let (shown, lost) = shown_and_lost(&trace_case(&["--json", "-e", "read"], "crowd"));
+    assert!(shown.iter().all(|line| line["ret"] == 0));
+    assert_eq!((shown.len(), lost), (5000, 0));
+}
+
+#[test]
 fn the_ring_of_a_stranger_is_not_shown() {
     let tracer = Tracer::launch(&[], &["sh", "-c", "echo ready >&2; exec cat"]);
     let (mut tracer, directory) = (tracer, scratch());
