@@ -96,7 +96,7 @@ pub(super) fn report_options(flags: &Flags, destination: &Destination) -> Result
             max_rows: report.max_summary.filter(|&n| n > 0).map(|n| n as usize),
         }),
         tree: report.tree,
-        leaks: super::leaks::checked(flags, format)?,
+        leaks: report.leaks,
         stacks: cause.stacks
             || cause.call_graph.is_some()
             || cause.max_stack.is_some()
@@ -120,6 +120,9 @@ pub(super) fn report_options(flags: &Flags, destination: &Destination) -> Result
         "--min-stack is above --max-stack, which is {}",
         options.max_stack
     );
+    if options.leaks {
+        super::leaks::check(flags, &options)?;
+    }
     report::check(&options)?;
     Ok(options)
 }

@@ -197,13 +197,15 @@ for line in sys.stdin: validator.validate(json.loads(line))" <all
 fn what_would_hide_a_close_is_refused() {
     let script = r#"rtrace --record narrow -e openat true; rtrace --record failed --failure true
         ! rtrace -i narrow --leaks; ! rtrace -i failed --leaks
-        ! rtrace --leaks --record r true; ! rtrace --leaks -C 0 true; ! rtrace --leaks --format folded true"#;
+        ! rtrace --leaks --record r true; ! rtrace --leaks -C 0 true; ! rtrace --leaks --format strace true
+        ! rtrace --leaks -e read,close true"#;
     let lines = [
         "rtrace: 'narrow' did not capture calls of `*`; record again with a wider -e",
         "rtrace: 'failed' did not capture every call that opens or closes; record again `*`",
         "rtrace: --record prints nothing, so --leaks has no effect`*`",
         "rtrace: --leaks must see every call that opens or closes, and -C would hide some",
         "rtrace: --leaks comes as text or with --json`*`",
+        "rtrace: the filters choose which openings --leaks lists, and these leave none",
     ];
     assert_lines_in_order(&shell(script).success().stderr, &lines);
 }

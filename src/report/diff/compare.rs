@@ -45,7 +45,7 @@ pub fn differences(runs: [&Run; 2]) -> Vec<Difference<'_>> {
             index,
         }));
     }
-    entries.sort_unstable();
+    let entries = sorted(entries);
 
     // Progress through a run is measured by the facts that both have, so that the two can be merged.
     let mut progress = runs.map(|run| vec![0_u32; run.facts.len()]);
@@ -88,6 +88,23 @@ pub fn differences(runs: [&Run; 2]) -> Vec<Difference<'_>> {
         (!found.is_cause, (0..2).filter_map(position).min())
     });
     all.into_iter().map(|found| found.difference).collect()
+}
+
+/// Pairs are small numbers, and each has few entries, so counting them sorts in linear time.
+fn sorted(entries: Vec<Entry>) -> Vec<Entry> {
+    let pairs = entries.iter().map(|it| it.pair as usize + 1).max();
+    let mut ends = vec![0_u32; pairs.unwrap_or(0)];
+    entries.iter().for_each(|it| ends[it.pair as usize] += 1);
+    (1..ends.len()).for_each(|pair| ends[pair] += ends[pair - 1]);
+    let mut sorted = entries.clone();
+    for entry in entries.into_iter().rev() {
+        ends[entry.pair as usize] -= 1;
+        sorted[ends[entry.pair as usize] as usize] = entry;
+    }
+    for at_place in sorted.chunk_by_mut(|a, b| a.pair == b.pair) {
+        at_place.sort_unstable();
+    }
+    sorted
 }
 
 fn fact<'a>(runs: [&'a Run; 2], entry: &Entry) -> &'a Fact {
