@@ -4,11 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use clap::CommandFactory;
-use clap::parser::ValueSource;
 
 use super::flags::Flags;
 use super::overwrite;
+use super::unheeded::unheeded_flag;
 use crate::output::Destination;
 use crate::report::Format;
 use crate::report::diff::PrintOptions;
@@ -24,18 +23,8 @@ pub struct Diff {
 
 /// Any other flag would silently do nothing.
 pub fn check_companions(words: &[OsString]) -> Result<()> {
-    let mut command = Flags::command();
-    let matches = command.try_get_matches_from_mut(words)?;
-    for argument in command.get_arguments() {
-        let id = argument.get_id().as_str();
-        if matches.value_source(id) == Some(ValueSource::CommandLine) && !COMPANIONS.contains(&id) {
-            let name = match (argument.get_long(), argument.get_short()) {
-                (Some(long), _) => format!("--{long}"),
-                (None, Some(short)) => format!("-{short}"),
-                (None, None) => "a command".into(),
-            };
-            bail!("--diff compares two whole recordings, so {name} has no effect");
-        }
+    if let Some(name) = unheeded_flag(words, &COMPANIONS)? {
+        bail!("--diff compares two whole recordings, so {name} has no effect");
     }
     Ok(())
 }

@@ -16,6 +16,7 @@ mod report_options;
 pub mod strace;
 mod strace_hints;
 mod targets;
+mod unheeded;
 mod values;
 mod waits;
 mod window;

@@ -3,13 +3,12 @@
 use std::ffi::OsString;
 
 use anyhow::{Result, bail, ensure};
-use clap::CommandFactory;
-use clap::parser::ValueSource;
 
 use super::flags::Flags;
 use super::overwrite;
 use super::report_options::report_options;
 use super::targets::targets;
+use super::unheeded::unheeded_flag;
 use super::values::joined;
 use crate::capture::Targets;
 use crate::output::Destination;
@@ -32,22 +31,15 @@ pub struct Waits {
 
 /// Any other flag would silently do nothing.
 pub(super) fn check_flags(words: &[OsString]) -> Result<()> {
-    let mut command = Flags::command();
-    let given = command.try_get_matches_from_mut(words)?;
-    let unheeded = command.get_arguments().find(|flag| {
-        let id = flag.get_id().as_str();
-        given.value_source(id) == Some(ValueSource::CommandLine)
-            && !HEEDED.split(' ').any(|heeded| heeded == id)
-    });
-    let name = match unheeded.map(|flag| (flag.get_long(), flag.get_short())) {
-        None => return Ok(()),
-        Some((Some(long), _)) => format!("--{long}"),
-        Some((None, Some(short))) => format!("-{short}"),
-        Some((None, None)) => {
+    match unheeded_flag(words, &Vec::from_iter(HEEDED.split(' ')))?.as_deref() {
+        None => Ok(()),
+        Some("a command") => {
             bail!("--waits looks at running processes, and starts no command; give -p PID")
         }
-    };
-    bail!("--waits takes one look at running processes, so {name} does not apply")
+        Some(name) => {
+            bail!("--waits takes one look at running processes, so {name} does not apply")
+        }
+    }
 }
 
 pub(super) fn of(flags: &Flags) -> Result<Waits> {

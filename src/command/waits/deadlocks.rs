@@ -9,19 +9,31 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::model::{Deadlock, Holder, Snapshot, State, Wait, identity};
+use super::parallel::in_shares;
 use super::snapshot;
 use super::survey::Survey;
 
-/// The threads were seen one by one, so a cycle may never have been whole. It has been, if a second
-/// look finds it too, and none of its threads has run from the first look until after the second.
+/// The threads were seen one by one, so a cycle may never have been whole. It has been, if the holders
+/// are found again, and none of its threads has run from its first glimpse until after that.
 pub fn confirmed(first: &Snapshot) -> Vec<Deadlock> {
     let mut deadlocks = find(first);
     let members = deadlocks.iter().flat_map(|deadlock| &deadlock.tids);
-    let members: Vec<_> = members.map(|tid| first.threads[tid].task).collect();
-    let again = find(&snapshot::take(&mut Survey::default(), &members));
+    let members: Vec<_> = members.map(|tid| &first.threads[tid].seen).collect();
+    let tasks: Vec<_> = members.iter().map(|seen| seen.task).collect();
+    let known = members.iter().map(|&seen| (seen.task.tid, seen.clone()));
+    let again = find(&snapshot::take(
+        &mut Survey::default(),
+        &tasks,
+        known.collect(),
+    ));
     let again: FxHashSet<_> = again.into_iter().map(|deadlock| deadlock.tids).collect();
+    let moved = in_shares(&members, |share| {
+        let moved = share.iter().filter(|seen| !seen.still_holds());
+        moved.map(|seen| seen.task.tid).collect()
+    });
+    let moved = FxHashSet::from_iter(moved);
     deadlocks.retain(|Deadlock { tids, .. }| {
-        again.contains(tids) && tids.iter().all(|tid| first.threads[tid].has_not_run())
+        again.contains(tids) && !tids.iter().any(|tid| moved.contains(tid))
     });
     deadlocks
 }
@@ -49,8 +61,8 @@ impl<'a> Node<'a> {
         match self {
             Node::Thread(tid) => {
                 let thread = snapshot.threads.get(&tid);
-                let stuck =
-                    thread.filter(|it| it.state == State::Sleeping && !it.blocked.has_timeout);
+                let stuck = thread
+                    .filter(|it| it.seen.stat.state == State::Sleeping && !it.blocked.has_timeout);
                 Vec::from_iter(stuck.map(|thread| Node::Waits(&thread.blocked.waits)))
             }
             Node::Waits(waits) if waits.iter().any(|wait| wait.can_end_otherwise) => Vec::new(),

@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::model::{Direction, Holder, Object, State, Wait};
+use super::parallel::in_shares;
 use super::processes::Processes;
 use super::procfs::{Task, member, numbers_in};
 use super::survey::Survey;
@@ -103,21 +104,83 @@ struct Index {
 pub struct Descriptors {
     index: Option<Index>,
     holders: FxHashMap<(FileId, Option<Direction>), Rc<[Holder]>>,
-    /// The directory `fd` that was used last.
-    directory: Option<(Task, File)>,
+    directory: Directory,
+    /// The device of all pipes that are not FIFOs, once one has been met.
+    pipe_device: Option<[u32; 2]>,
 }
 
-impl Descriptors {
+/// It keeps the directory `fd` that was used last, since looking that up takes longer than the rest.
+#[derive(Default)]
+struct Directory(Option<(Task, File)>);
+
+impl Directory {
     fn look_at(&mut self, at: Descriptor, flags: libc::c_int) -> io::Result<FileStatus> {
-        let directory = match &mut self.directory {
+        let directory = match &mut self.0 {
             Some((task, directory)) if *task == at.task => directory,
             other => &mut other.insert((at.task, File::open(at.task.path("fd"))?)).1,
         };
         FileStatus::at(directory.as_raw_fd(), at.fd.to_string(), flags)
     }
+}
 
+impl Index {
+    fn read(processes: &mut Processes) -> Self {
+        let mut index = Self {
+            has_hidden_processes: !Path::new("/proc/1").exists(),
+            ..Self::default()
+        };
+        let mut all = Vec::new();
+        for &pid in processes.all().keys() {
+            let task = processes.live_thread(pid);
+            match descriptors_of(task) {
+                Ok(descriptors) => all.extend(descriptors),
+                Err(error) => index.note_failure(task, error.kind()),
+            }
+        }
+        let files = in_shares(&all, |share| {
+            let mut directory = Directory::default();
+            let file = |&at| {
+                directory
+                    .look_at(at, 0)
+                    .map(|it| it.id())
+                    .map_err(|it| it.kind())
+            };
+            share.iter().map(file).collect()
+        });
+        index.by_file.reserve(all.len());
+        for (at, file) in all.into_iter().zip(files) {
+            match file {
+                Ok(file) => index.by_file.entry(file).or_default().push(at),
+                Err(error) => index.note_failure(at.task, error),
+            }
+        }
+        index
+    }
+
+    /// /proc also refuses the descriptors of a process that has exited, which has none.
+    fn note_failure(&mut self, task: Task, error: ErrorKind) {
+        if error == ErrorKind::PermissionDenied
+            && !self.closed.contains(&task.pid)
+            && task.stat().is_some_and(|stat| stat.state != State::Exited)
+        {
+            self.closed.insert(task.pid);
+        }
+    }
+}
+
+pub fn descriptors_of(task: Task) -> io::Result<Vec<Descriptor>> {
+    let numbers = numbers_in(&task.path("fd"))?.into_iter();
+    Ok(numbers
+        .map(|fd| Descriptor {
+            task,
+            fd: fd.cast_signed(),
+        })
+        .collect())
+}
+
+impl Descriptors {
     pub fn status(&mut self, at: Descriptor) -> Option<FileStatus> {
-        self.look_at(at, 0).ok()
+        self.directory.look_at(at, 0).ok()
     }
 
     /// The permissions of a descriptor's link are those that it was opened with.
@@ -126,52 +189,26 @@ impl Descriptors {
             Direction::Read => libc::S_IRUSR,
             Direction::Write => libc::S_IWUSR,
         };
-        let link = self.look_at(at, libc::AT_SYMLINK_NOFOLLOW);
+        let link = self.directory.look_at(at, libc::AT_SYMLINK_NOFOLLOW);
         link.is_ok_and(|link| u32::from(link.mode) & permission != 0)
     }
 
-    fn index(&mut self, processes: &mut Processes) -> &Index {
-        let index = self.index.take().unwrap_or_else(|| {
-            let mut index = Index {
-                has_hidden_processes: !Path::new("/proc/1").exists(),
-                ..Index::default()
-            };
-            for &pid in processes.all().keys() {
-                let task = processes.live_thread(pid);
-                let added = self.add_process(task, &mut index);
-                // /proc also refuses the descriptors of a process that has exited, which has none.
-                if added.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
-                    && task.stat().is_some_and(|stat| stat.state != State::Exited)
-                {
-                    index.closed.insert(pid);
-                }
-            }
-            index
-        });
-        self.index.insert(index)
-    }
-
-    fn add_process(&mut self, task: Task, index: &mut Index) -> io::Result<()> {
-        let mut result = Ok(());
-        for fd in numbers_in(&task.path("fd"))? {
-            let at = Descriptor {
-                task,
-                fd: fd.cast_signed(),
-            };
-            match self.look_at(at, 0) {
-                Ok(status) => index.by_file.entry(status.id()).or_default().push(at),
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => result = Err(error),
-                // It has been closed since.
-                Err(_) => {}
-            }
+    /// The path of a FIFO, or a name such as `pipe:[7]`.
+    fn name_of_pipe(&mut self, at: Descriptor, pipe: FileId) -> Vec<u8> {
+        if self.pipe_device == Some(pipe.device) {
+            return format!("pipe:[{}]", pipe.inode).into();
         }
-        result
+        let name = at.link();
+        if name == format!("pipe:[{}]", pipe.inode).as_bytes() {
+            self.pipe_device = Some(pipe.device);
+        }
+        name
     }
 
     /// Every descriptor of `file`. Those of one process are side by side.
     pub fn of_file(&mut self, file: FileId, processes: &mut Processes) -> Vec<Descriptor> {
-        let found = self.index(processes).by_file.get(&file);
-        found.cloned().unwrap_or_default()
+        let index = self.index.get_or_insert_with(|| Index::read(processes));
+        index.by_file.get(&file).cloned().unwrap_or_default()
     }
 
     /// The processes that have `file` open, and if there is a `direction`, open for that.
@@ -260,7 +297,7 @@ impl Survey {
         let holders = self
             .descriptors
             .holders(pipe, Some(other_end), &mut self.processes);
-        let file = at.link();
+        let file = self.descriptors.name_of_pipe(at, pipe);
         Wait {
             // A server keeps both ends of its FIFO open, and waits for others to open it too.
             can_end_otherwise: file.starts_with(b"/") && includes(&holders, at.task.pid),

@@ -53,13 +53,13 @@ fn write_flag(object: &mut json::Object, name: &'static str, is_set: bool) {
 
 fn write_thread(thread: &Thread, object: &mut json::Object) {
     object.member("type").text("wait");
-    object.member("pid").number(thread.task.pid);
-    object.member("tid").number(thread.task.tid);
-    object.member("comm").bytes(&thread.comm);
+    object.member("pid").number(thread.seen.task.pid);
+    object.member("tid").number(thread.seen.task.tid);
+    object.member("comm").bytes(&thread.seen.stat.comm);
     object
         .member("name")
         .nullable(thread.call_name.as_deref(), Value::text);
-    object.member("state").text(match thread.state {
+    object.member("state").text(match thread.seen.stat.state {
         State::Uninterruptible => "uninterruptible",
         State::Stopped => "stopped",
         State::Traced => "traced",
@@ -69,7 +69,7 @@ fn write_thread(thread: &Thread, object: &mut json::Object) {
         .member("seconds")
         .nullable(thread.seconds, Value::number);
     write_flag(object, "timeout", thread.blocked.has_timeout);
-    write_flag(object, "call_hidden", thread.is_call_hidden);
+    write_flag(object, "call_hidden", thread.seen.is_call_hidden);
     if let Some(function) = &thread.kernel_function {
         object.member("kernel_function").text(function);
     }

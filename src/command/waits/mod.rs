@@ -8,10 +8,12 @@ mod children;
 mod deadlocks;
 mod descriptors;
 mod futexes;
+mod glimpse;
 mod inet_table;
 mod json;
 mod locks;
 mod model;
+mod parallel;
 mod polls;
 mod processes;
 mod procfs;
@@ -31,6 +33,7 @@ use anyhow::Result;
 use crate::cli::Waits;
 use crate::notice::notice;
 use crate::process::signals;
+use glimpse::Glimpse;
 use model::Snapshot;
 use survey::Survey;
 
@@ -38,7 +41,7 @@ pub fn run(request: &Waits) -> Result<()> {
     procfs::check_mounted()?;
     let mut survey = Survey::default();
     let targets = selection::threads(request, &mut survey.processes)?;
-    let mut snapshot = snapshot::take(&mut survey, &targets);
+    let mut snapshot = snapshot::take(&mut survey, &targets, Glimpse::of_all(&targets));
     snapshot.deadlocks = deadlocks::confirmed(&snapshot);
     if let Some(max_stack) = request.max_stack {
         snapshot::add_stacks(&mut snapshot, max_stack);
@@ -63,7 +66,7 @@ fn mention_gaps(snapshot: &Snapshot, survey: &Survey) {
         false => "run with sudo to see them",
     };
     let threads = snapshot.threads.values();
-    match threads.filter(|thread| thread.is_call_hidden).count() {
+    match threads.filter(|thread| thread.seen.is_call_hidden).count() {
         0 => {}
         1 => notice(format_args!("may not read the calls of 1 thread; {advice}")),
         count => notice(format_args!(

@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::procfs::{Call, Task};
+use super::glimpse::Glimpse;
+use super::procfs::Task;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -31,7 +32,9 @@ impl Snapshot {
     pub fn name_of(&self, holder: &Holder) -> &[u8] {
         let thread = holder.tid.and_then(|tid| self.threads.get(&tid));
         let process = self.processes.get(&holder.pid);
-        let name = thread.map(|it| &it.comm).or(process.map(|it| &it.comm));
+        let name = thread
+            .map(|it| &it.seen.stat.comm)
+            .or(process.map(|it| &it.comm));
         name.map_or(b"?", |name| name)
     }
 }
@@ -55,19 +58,14 @@ pub enum State {
 }
 
 pub struct Thread {
-    pub task: Task,
-    pub comm: Vec<u8>,
-    pub state: State,
-    pub call: Option<Call>,
+    pub seen: Glimpse,
     pub call_name: Option<Cow<'static, str>>,
     pub is_32_bit: bool,
-    pub is_call_hidden: bool,
+
     /// Where it sleeps in the kernel. This is read only if the call does not tell.
     pub kernel_function: Option<String>,
     /// It has not run for at least this many seconds.
     pub seconds: Option<u64>,
-    /// How often it has left a CPU.
-    pub switches: Option<u64>,
     pub blocked: Blocked,
     pub stack: Option<Vec<u8>>,
 }

@@ -41,6 +41,7 @@ pub struct Task {
     pub tid: u32,
 }
 
+#[derive(Clone)]
 pub struct Stat {
     pub comm: Vec<u8>,
     pub state: State,
@@ -61,7 +62,7 @@ pub struct Call {
 }
 
 /// What the scheduler knows of a thread.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Schedule {
     /// When it last ran, in milliseconds by the clock of its CPU.
     pub last_ran: Option<u64>,

@@ -1,16 +1,17 @@
 //! Looks at the targets, and then at whoever holds what they wait for.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
 
 use rustc_hash::FxHashSet;
 
+use super::glimpse::{Glimpse, Glimpses};
 use super::model::{Blocked, Object, Process, Snapshot, State, Thread, Wait, identity};
 use super::procfs::Task;
 use super::survey::Survey;
 use crate::stacks::{Sleeper, SleeperStacks};
 
-pub fn take(survey: &mut Survey, targets: &[Task]) -> Snapshot {
+/// `known` has the threads that need not be read again.
+pub fn take(survey: &mut Survey, targets: &[Task], mut known: Glimpses) -> Snapshot {
     let mut snapshot = Snapshot {
         targets: targets.iter().map(|task| task.tid).collect(),
         ..Snapshot::default()
@@ -21,9 +22,10 @@ pub fn take(survey: &mut Survey, targets: &[Task]) -> Snapshot {
         if snapshot.threads.contains_key(&task.tid) {
             continue;
         }
-        let Some(thread) = survey.look_at(task) else {
+        let Some(seen) = known.remove(&task.tid).or_else(|| Glimpse::of(task)) else {
             continue;
         };
+        let thread = survey.examine(seen);
         let waits = &thread.blocked.waits;
         let is_new = followed_lists.insert(identity(waits));
         let new_waits = if is_new { &waits[..] } else { &[] };
@@ -54,36 +56,22 @@ pub fn take(survey: &mut Survey, targets: &[Task]) -> Snapshot {
 pub fn add_stacks(snapshot: &mut Snapshot, max_stack: usize) {
     let mut stacks = SleeperStacks::new(max_stack);
     let mut threads: Vec<_> = snapshot.threads.values_mut().collect();
-    threads.sort_unstable_by_key(|thread| (thread.task.pid, thread.task.tid));
+    threads.sort_unstable_by_key(|thread| (thread.seen.task.pid, thread.seen.task.tid));
     for thread in threads {
-        if let Some(call) = thread.call {
+        if let Some(call) = thread.seen.call {
             let sleeper = Sleeper {
-                pid: thread.task.pid,
-                tid: thread.task.tid,
+                pid: thread.seen.task.pid,
+                tid: thread.seen.task.tid,
                 sp: call.sp,
                 pc: call.pc,
                 is_in_call: call.nr.is_some(),
                 is_32_bit: thread.is_32_bit,
             };
-            let stack = stacks.frames(&sleeper, || thread.has_not_run());
+            let stack = stacks.frames(&sleeper, || thread.seen.still_holds());
             thread.stack = Some(stack);
         }
     }
     stacks.finish();
-}
-
-impl Thread {
-    /// Whether it is just where it was seen.
-    pub fn has_not_run(&self) -> bool {
-        let is_in_place = match self.call {
-            Some(call) => self.task.call().is_ok_and(|now| now == Some(call)),
-            None => self
-                .task
-                .stat()
-                .is_some_and(|stat| stat.state == self.state),
-        };
-        is_in_place && self.switches.is_some() && self.task.schedule().switches == self.switches
-    }
 }
 
 impl Survey {
@@ -95,65 +83,49 @@ impl Survey {
             .read("cmdline")
             .unwrap_or_default();
         command.truncate(MAX_COMMAND);
-        let words = command
-            .split(|&byte| byte == 0)
-            .filter(|word| !word.is_empty());
+        let words = command.split(|&byte| byte == 0);
+        let mut words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+        // The directory of a program would crowd out its arguments. A title has spaces, and stays whole.
+        if let Some(program) = words
+            .first_mut()
+            .filter(|it| it.starts_with(b"/") && !it.contains(&b' '))
+        {
+            *program = program
+                .rsplit(|&byte| byte == b'/')
+                .next()
+                .unwrap_or(program);
+        }
         Process {
             comm: Task::leader(pid)
                 .stat()
                 .map_or(b"?".into(), |stat| stat.comm),
-            command: Vec::from_iter(words).join(&b' '),
+            command: words.join(&b' '),
             tids: self.processes.tids(pid).to_vec(),
         }
     }
 
-    /// `None` if it has gone.
-    fn look_at(&mut self, task: Task) -> Option<Thread> {
-        let stat = task.stat()?;
+    fn examine(&mut self, seen: Glimpse) -> Thread {
+        let last_ran = seen.schedule.last_ran;
         let mut thread = Thread {
-            task,
-            comm: stat.comm,
-            state: stat.state,
-            call: None,
+            seconds: last_ran.and_then(|time| self.clocks.seconds_since(seen.stat.cpu, time)),
+            seen,
             call_name: None,
             is_32_bit: false,
-            is_call_hidden: false,
             kernel_function: None,
-            seconds: None,
-            switches: None,
             blocked: Blocked::default(),
             stack: None,
         };
-        if matches!(thread.state, State::Running | State::Exited) {
-            return Some(thread);
+        if !matches!(thread.seen.stat.state, State::Running | State::Exited) {
+            self.find_waits(&mut thread);
         }
-        match task.call() {
-            _ if stat.is_of_kernel => {}
-            Ok(None) => {
-                thread.state = State::Running;
-                return Some(thread);
-            }
-            Ok(call) => thread.call = call,
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                thread.is_call_hidden = true
-            }
-            Err(_) => task.stat().map(drop)?,
-        }
-        // This comes after the call, so that the time is not that of an earlier sleep.
-        let schedule = task.schedule();
-        thread.switches = schedule.switches;
-        thread.seconds = schedule
-            .last_ran
-            .and_then(|time| self.clocks.seconds_since(stat.cpu, time));
-        self.find_waits(&mut thread);
-        Some(thread)
+        thread
     }
 
     fn find_waits(&mut self, thread: &mut Thread) {
-        let task = thread.task;
-        let is_stopped = matches!(thread.state, State::Stopped | State::Traced);
+        let task = thread.seen.task;
+        let is_stopped = matches!(thread.seen.stat.state, State::Stopped | State::Traced);
         let mut blocked = None;
-        if let Some(call) = thread.call {
+        if let Some(call) = thread.seen.call {
             let abi = self.processes.abi(task);
             thread.is_32_bit = !abi.is_native();
             // A thread that was stopped has left its call, though its registers still show it.
@@ -175,7 +147,7 @@ impl Survey {
             .call_name
             .as_deref()
             .is_none_or(|name| name == "restart_syscall");
-        if !is_stopped && (is_unseen || thread.state == State::Uninterruptible) {
+        if !is_stopped && (is_unseen || thread.seen.stat.state == State::Uninterruptible) {
             thread.kernel_function = task.kernel_function();
         }
         if !is_stopped && is_unseen {

@@ -28,6 +28,8 @@ struct Text<'a, W> {
     shown: FxHashSet<u32>,
     shown_processes: FxHashSet<u32>,
     shown_lists: FxHashSet<usize>,
+    /// The processes whose command lines have been given.
+    introduced: FxHashSet<u32>,
     /// The threads whose waits lead to the present line.
     chain: Vec<&'a Thread>,
     /// The threads that are to be told of at the margin.
@@ -37,7 +39,7 @@ struct Text<'a, W> {
 pub fn write(snapshot: &Snapshot, request: &Waits, output: &mut impl Write) -> io::Result<()> {
     let deadlocked = snapshot.deadlocks.iter().flat_map(|it| &it.tids);
     let deadlocked: FxHashSet<u32> = deadlocked.copied().collect();
-    let process_of = |tid: &u32| snapshot.threads.get(tid).map(|thread| thread.task.pid);
+    let process_of = |tid: &u32| snapshot.threads.get(tid).map(|thread| thread.seen.task.pid);
     let by_process = snapshot
         .targets
         .chunk_by(|one, next| process_of(one) == process_of(next));
@@ -49,6 +51,7 @@ pub fn write(snapshot: &Snapshot, request: &Waits, output: &mut impl Write) -> i
         deadlocked,
         shown_processes: FxHashSet::default(),
         shown_lists: FxHashSet::default(),
+        introduced: FxHashSet::default(),
         chain: Vec::new(),
         queue: by_process.map(<[u32]>::to_vec).collect(),
     };
@@ -92,7 +95,12 @@ impl<'a, W: Write> Text<'a, W> {
                 _ => Some(Err(identity(&thread.blocked.waits))),
             };
             let place = (&thread.call_name, &thread.kernel_function, &thread.stack);
-            let key = (thread.state, thread.blocked.has_timeout, place, waits);
+            let key = (
+                thread.seen.stat.state,
+                thread.blocked.has_timeout,
+                place,
+                waits,
+            );
             let number = *numbers.entry(key).or_insert(groups.len());
             groups.resize_with(groups.len().max(number + 1), Vec::new);
             groups[number].push(thread);
@@ -102,7 +110,7 @@ impl<'a, W: Write> Text<'a, W> {
 
     /// `lead` comes before the threads' names.
     fn group(&mut self, mut group: Vec<&'a Thread>, depth: usize, lead: &str) -> io::Result<()> {
-        group.retain(|thread| self.shown.insert(thread.task.tid));
+        group.retain(|thread| self.shown.insert(thread.seen.task.tid));
         let Some(&first) = group.first() else {
             return Ok(());
         };
@@ -159,9 +167,10 @@ impl<'a, W: Write> Text<'a, W> {
             );
         }
         for holder in wait.holders.iter() {
+            let is_new = self.introduced.insert(holder.pid);
             self.line(
                 depth,
-                &format!("{lead} {}", wording::holder(self.snapshot, holder)),
+                &format!("{lead} {}", wording::holder(self.snapshot, holder, is_new)),
             )?;
             self.follow(holder, depth + 1)?;
             lead = if wait.object == Object::Child {
@@ -177,8 +186,8 @@ impl<'a, W: Write> Text<'a, W> {
     fn follow(&mut self, holder: &'a Holder, depth: usize) -> io::Result<()> {
         let tids = self.snapshot.threads_of(holder);
         let is_holder = |thread: &&Thread| match holder.tid {
-            Some(tid) => thread.task.tid == tid,
-            None => thread.task.pid == holder.pid,
+            Some(tid) => thread.seen.task.tid == tid,
+            None => thread.seen.task.pid == holder.pid,
         };
         if self.chain.last().is_some_and(is_holder) {
             let noun = if holder.tid.is_some() {
@@ -199,7 +208,8 @@ impl<'a, W: Write> Text<'a, W> {
         }
         let is_deadlocked = tids.iter().any(|tid| self.deadlocked.contains(tid));
         if is_deadlocked {
-            self.line(depth, "which is in a deadlock, below")?;
+            let verb = if tids.len() == 1 { "is" } else { "has threads" };
+            self.line(depth, &format!("which {verb} in a deadlock, below"))?;
         }
         let groups = self.groups(tids);
         match (&groups[..], tids) {
@@ -214,7 +224,7 @@ impl<'a, W: Write> Text<'a, W> {
             }
             ([group], [_]) => {
                 let thread = group[0];
-                self.shown.insert(thread.task.tid);
+                self.shown.insert(thread.seen.task.tid);
                 self.line(
                     depth,
                     &format!("which {}", wording::activity(thread, thread.seconds, false)),

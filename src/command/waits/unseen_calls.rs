@@ -3,9 +3,9 @@
 //! Under Yama, which Ubuntu turns on, a user may not read the calls or memory even of their own
 //! processes. They may still read the descriptors, and the kernel function in which a thread sleeps.
 
-use super::descriptors::Descriptor;
+use super::descriptors::descriptors_of;
 use super::model::{Blocked, Direction, Object, Wait};
-use super::procfs::{Task, numbers_in};
+use super::procfs::Task;
 use super::survey::Survey;
 
 impl Survey {
@@ -27,11 +27,7 @@ impl Survey {
     fn some_pipe(&mut self, task: Task, direction: Direction) -> Option<Blocked> {
         self.once(task, ("pipes", [direction as u64, 0, 0]), |survey| {
             let mut waits = Vec::new();
-            for fd in numbers_in(&task.path("fd")).ok()? {
-                let at = Descriptor {
-                    task,
-                    fd: fd.cast_signed(),
-                };
+            for at in descriptors_of(task).ok()? {
                 let status = survey.descriptors.status(at);
                 if status.is_some_and(|status| status.is(libc::S_IFIFO))
                     && survey.descriptors.is_open_for(at, direction)

@@ -41,17 +41,17 @@ pub fn listed(items: impl ExactSizeIterator<Item = impl Display>) -> String {
 }
 
 pub fn thread_name(thread: &Thread) -> String {
-    format!("{}/{}", safe(&thread.comm), thread.task.tid)
+    format!("{}/{}", safe(&thread.seen.stat.comm), thread.seen.task.tid)
 }
 
 /// As in `sleep/9480 (sleep 30), as fd 1`.
-pub fn holder(snapshot: &Snapshot, holder: &Holder) -> String {
+pub fn holder(snapshot: &Snapshot, holder: &Holder, with_command: bool) -> String {
     let name = snapshot.name_of(holder);
     let mut text = format!("{}/{}", safe(name), holder.id());
     let process = snapshot
         .processes
         .get(&holder.pid)
-        .filter(|_| holder.tid.is_none());
+        .filter(|_| with_command && holder.tid.is_none());
     if let Some(process) = process.filter(|it| !it.command.is_empty() && it.command != name) {
         let command = safe(&process.command);
         let kept = &command[..command.floor_char_boundary(MAX_COMMAND)];
@@ -82,7 +82,7 @@ pub fn activity(thread: &Thread, seconds: Option<u64>, are_several: bool) -> Str
     } else {
         ("is", "has")
     };
-    let place = match (thread.state, &thread.call_name) {
+    let place = match (thread.seen.stat.state, &thread.call_name) {
         (State::Running, _) => return format!("{is} running"),
         (State::Exited, _) => return format!("{has} exited, and {has} not been collected"),
         (State::Stopped, _) => "stopped by a signal".to_owned(),
@@ -99,7 +99,7 @@ pub fn activity(thread: &Thread, seconds: Option<u64>, are_several: bool) -> Str
         Some(seconds @ 1..) => format!("{has} been {place} for over {}", duration(seconds)),
         _ => format!("{is} {place}"),
     };
-    if thread.state == State::Uninterruptible {
+    if thread.seen.stat.state == State::Uninterruptible {
         text += ", uninterruptibly";
     }
     if let Some(function) = &thread.kernel_function {

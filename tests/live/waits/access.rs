@@ -1,7 +1,9 @@
 //! What an ordinary user learns, which threads are chosen, and what is refused.
 
-use super::{PRELUDE, assert_block, checked_json, look};
-use crate::support::{assert_line, json_lines, shell};
+use std::process::Command;
+
+use super::{assert_block, checked_json, look};
+use crate::support::{assert_line, cannot_run, json_lines, run, shell};
 
 #[test]
 fn a_user_is_told_what_is_hidden_and_gets_what_is_not() {
@@ -75,11 +77,30 @@ fn targets_by_user_and_by_thread_and_names_that_are_not_text() {
 }
 
 #[test]
+fn targets_by_cgroup_less_those_that_are_filtered() {
+    let mount = run(Command::new("findmnt").args(["-nf", "-t", "cgroup2", "-o", "TARGET"]));
+    let Some(Ok(group)) = (mount.status == 0).then(|| tempfile::tempdir_in(mount.stdout.trim()))
+    else {
+        return cannot_run("cannot create a cgroup v2");
+    };
+    let text = look(&format!(
+        r#"group={:?}; mkdir $group/below; trap 'kill $(jobs -p); wait; rmdir $group/below $group' EXIT
+        sleep 3000 &
+        sleep 3001 & echo $! >$group/below/cgroup.procs; echo "sleep/$! is in clock_nanosleep"
+        sleep 3002 & echo $! >$group/cgroup.procs
+        settle; rtrace --waits -G $group --filter-pids $!"#,
+        group.path()
+    ));
+    let (expected, found) = text.split_once('\n').unwrap();
+    assert_eq!(found.trim_end(), expected);
+}
+
+#[test]
 fn the_time_asleep_is_a_lower_bound() {
     let script = r#"SECONDS=0; sleep 3000 &
         for _ in {1..200}; do rtrace --waits -p $! | grep -q 'has been in clock_nanosleep for over' && break; sleep 0.3; done
         rtrace --waits --json -p $!; echo $SECONDS"#;
-    let lines = json_lines(&shell(&format!("{PRELUDE}{script}")).success().stdout);
+    let lines = json_lines(&shell(script).success().stdout);
     let (asleep, at_most) = (lines[0]["seconds"].as_u64(), lines[1].as_u64().unwrap() + 1);
     assert!((1..=at_most).contains(&asleep.unwrap()), "{lines:?}");
 }

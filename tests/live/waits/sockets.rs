@@ -69,3 +69,23 @@ ready(); signal.pause()"
         assert_block(&text, &lines);
     }
 }
+
+#[test]
+fn a_deadlock_through_a_socket_and_a_pidfd() {
+    let text = look(
+        r#"scene "
+near, far = socket.socketpair()
+child = os.fork()
+if child == 0: near.close(); name('child'); far.recv(1)
+far.close(); name('parent'); ready(); select.select([os.pidfd_open(child)], [], [])"
+        rtrace --waits -p $!"#,
+    );
+    assert_block(
+        &text,
+        &[
+            "DEADLOCK",
+            "parent/`#` waits for the end of `#`",
+            "child/`#` wants to read 4<UNIX:[`#`->`#`]>, whose other end is held by `#`",
+        ],
+    );
+}
