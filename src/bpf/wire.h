@@ -198,6 +198,14 @@ enum follow { FOLLOW_THREADS = 1, FOLLOW_PROCESSES = 2 };
 enum outcome { OUTCOME_ANY, OUTCOME_FAILURE, OUTCOME_SUCCESS, OUTCOME_ERRNOS };
 
 /* Read-only once loaded, so the verifier removes the code of whatever is not asked for. */
+/* The globs of --name, which src/capture/names.rs describes. Without that flag, all is 0. */
+struct names {
+	__u64 first;
+	__u64 last;
+	__u64 stars;
+	__u64 steps[256];
+};
+
 struct settings {
 	__u64 min_duration;
 	__u64 cgroup; /* 0 for any */
@@ -205,6 +213,7 @@ struct settings {
 	__u64 cpu_ring_size; /* a power of two, or 0 if the CPUs have no rings of their own */
 	__u64 errnos[64];
 	__u64 cpus[64]; /* those of -C */
+	struct names names;
 	__u32 pid_ns;
 	__u32 uid; /* all ones for any */
 	__u32 ring_count;

@@ -39,6 +39,6 @@ pub fn open_source(request: Request, child: Option<Arc<Child>>) -> Result<Box<dy
         Targets::Attach { .. } => Err(anyhow!(
             "{error} Or attach with --backend ptrace, which slows the process down."
         )),
-        Targets::Everyone { .. } => Err(error.into()),
+        Targets::Named(_) | Targets::Everyone { .. } => Err(error.into()),
     }
 }

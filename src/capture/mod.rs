@@ -2,9 +2,11 @@
 
 mod backend;
 pub mod bpf;
+mod cgroups;
 pub mod clock;
 mod companion;
 pub mod kallsyms;
+mod names;
 mod plans;
 pub mod ptrace;
 mod request;
@@ -14,8 +16,10 @@ mod spool;
 mod targets;
 
 pub use backend::{Backend, open_source};
+pub use cgroups::cgroup_directory;
 pub use companion::{Companion, Progress, StopObserver};
+pub use names::Names;
 pub use request::{Request, StraceModes};
 pub use source::Source;
 pub use spool::Popped;
-pub use targets::{Targets, cgroup_directory, explain_missing};
+pub use targets::{Targets, explain_missing};

@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::fd::BorrowedFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
+use anyhow::anyhow;
 
-use super::Request;
+use super::{Names, Request};
 use crate::notice::notice;
 use crate::process::Child;
 use crate::process::readers::{FILTER_CHILDREN, FILTER_SELF, readers_of};
@@ -22,6 +20,8 @@ pub enum Targets {
         processes: Vec<u32>,
         threads: Vec<u32>,
     },
+    /// The processes of `--name`, present and future, with their descendants.
+    Named(Box<Names>),
     /// Every task in rtrace's PID namespace that meets the conditions.
     Everyone {
         uid: Option<u32>,
@@ -58,39 +58,6 @@ pub fn filters(request: &Request, child: Option<&Child>, output: BorrowedFd) -> 
         filters.insert(child.pid(), FILTER_SELF | FILTER_CHILDREN);
     }
     filters
-}
-
-pub fn cgroup_id(name: &Path) -> Result<u64> {
-    Ok(fs::metadata(cgroup_directory(name)?)?.ino())
-}
-
-/// `name` is a directory of the cgroup v2 hierarchy, or a path from that hierarchy's root.
-pub fn cgroup_directory(name: &Path) -> Result<PathBuf> {
-    let is_cgroup = |path: &Path| {
-        statfs(path).is_ok_and(|stats| stats.filesystem_type() == CGROUP2_SUPER_MAGIC)
-    };
-    let path = if name.is_absolute() && is_cgroup(name) {
-        name.to_owned()
-    } else {
-        let mounts =
-            fs::read_to_string("/proc/self/mounts").context("cannot read /proc/self/mounts")?;
-        let root = mounts
-            .lines()
-            .filter_map(|line| {
-                line.split(' ')
-                    .nth(1)
-                    .filter(|_| line.contains(" cgroup2 "))
-            })
-            .next();
-        Path::new(root.context("-G needs cgroup v2, which is not mounted")?)
-            .join(name.strip_prefix("/").unwrap_or(name))
-    };
-    ensure!(
-        is_cgroup(&path) && path.is_dir(),
-        "no such cgroup: {}",
-        path.display()
-    );
-    Ok(path)
 }
 
 /// A member of `/proc/ID/status`. `None` if /proc is another PID namespace's.

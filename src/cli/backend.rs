@@ -28,6 +28,7 @@ pub(super) fn backend(
     }
     let target = &flags.target;
     let beyond_ptrace = [
+        (!target.name.is_empty(), "--name"),
         (target.all, "-a"),
         (target.uid.is_some(), "-u"),
         (target.cgroup.is_some(), "-G"),

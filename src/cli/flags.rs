@@ -58,13 +58,16 @@ pub struct TargetFlags {
     /// Attach to single threads
     #[arg(short, long, value_name = "TID,…", value_parser = values::ids)]
     pub tid: Vec<List<u32>>,
+    /// Processes of that name, present and future
+    #[arg(long, value_name = "GLOB,…", conflicts_with_all = ["pid", "tid", "all", "uid", "cgroup", "no_inherit", "input"])]
+    pub name: Vec<String>,
     /// Every task in this PID namespace
     #[arg(short, long, alias = "all-cpus", conflicts_with_all = ["pid", "tid"])]
     pub all: bool,
     /// Every task of a user
     #[arg(short, long, value_name = "USER", conflicts_with_all = ["pid", "tid"], value_parser = values::user, value_hint = ValueHint::Username)]
     pub uid: Option<String>,
-    /// Every task in a cgroup v2 subtree
+    /// Every task in a cgroup, systemd unit or container
     #[arg(short = 'G', long, conflicts_with_all = ["pid", "tid"])]
     pub cgroup: Option<PathBuf>,
     /// Only on these CPUs, as in 0,2-3; alone, every task there

@@ -7,11 +7,17 @@ use super::flags::TargetFlags;
 use super::overwrite;
 use super::strace_hints::is_number;
 use super::values::joined;
-use crate::capture::Targets;
+use crate::capture::{Names, Targets};
 use crate::notice::notice;
 use crate::process::Identity;
+use crate::select::unpadded;
 
 pub(super) fn targets(flags: &TargetFlags) -> Result<Targets> {
+    if !flags.name.is_empty() {
+        let globs = flags.name.iter().flat_map(|list| list.split(','));
+        let names = Names::new(&globs.map(unpadded).collect::<Vec<_>>());
+        return Ok(Targets::Named(Box::new(names.context("bad --name")?)));
+    }
     let has_ids = !flags.pid.is_empty() || !flags.tid.is_empty();
     let is_by_cpu = !flags.cpu.is_empty() && !has_ids;
     Ok(

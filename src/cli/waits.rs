@@ -15,7 +15,7 @@ use crate::output::Destination;
 use crate::report::{Format, Frames};
 
 /// The fields of [`Flags`] that a snapshot heeds, or that ask for what it does anyway.
-const HEEDED: &str = "waits pid tid all uid cgroup no_inherit follow filter_pids output format json \
+const HEEDED: &str = "waits pid tid name all uid cgroup no_inherit follow filter_pids output format json \
                       color describe_fds stacks max_stack frames backend verbose";
 
 pub struct Waits {
@@ -46,8 +46,12 @@ pub(super) fn of(flags: &Flags) -> Result<Waits> {
     let target = &flags.target;
     let has_ids = !target.pid.is_empty() || !target.tid.is_empty();
     ensure!(
-        has_ids || target.all || target.uid.is_some() || target.cgroup.is_some(),
-        "--waits needs something to look at: give one of -p, -t, -a, -u and -G"
+        has_ids
+            || !target.name.is_empty()
+            || target.all
+            || target.uid.is_some()
+            || target.cgroup.is_some(),
+        "--waits needs something to look at: give one of -p, -t, --name, -a, -u and -G"
     );
     ensure!(
         matches!(

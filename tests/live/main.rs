@@ -25,6 +25,7 @@ mod leaks;
 mod lifecycle;
 mod limits;
 mod load;
+mod named;
 mod odd_arguments;
 mod operations;
 mod privileges;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "exec.h"
+#include "names.h"
 #include "syscalls.h"
 
 /*
@@ -54,8 +55,11 @@ int on_fork(__u64 *ctx)
 static __always_inline void follow_exec(__u64 *ctx, __u32 copy)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct task_state *state = traced_state(task);
+	struct task_state *state;
 
+	if (settings.names.first)
+		take_if_named(task, address_of((void *)ctx[2]));
+	state = traced_state(task);
 	if (state && state->exec_id != task->self_exec_id)
 		report_exec(state, task, address_of((void *)ctx[2]), copy);
 }

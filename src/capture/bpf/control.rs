@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use bytemuck::{Pod, Zeroable};
 
 use super::twins::{c, same_layout, same_values};
+use crate::capture::Names;
 use crate::capture::plans::{PlanSlot, plan_flag};
 
 pub const FOLLOW_THREADS: u8 = c::follow::FOLLOW_THREADS.0 as u8;
@@ -19,6 +20,14 @@ pub const ROOT_PROCESS: u32 = c::root_flag::ROOT_PROCESS.0;
 pub const ROOT_THREAD: u32 = c::root_flag::ROOT_THREAD.0;
 pub const ROOT_FOUND: u32 = c::root_flag::ROOT_FOUND.0;
 
+same_layout!(
+    Names = names {
+        first,
+        last,
+        stars,
+        steps
+    }
+);
 same_layout!(PlanSlot = plan { entry, exit, flags });
 same_values!(plan_flag {
     plan_flag::SELECTED => PLAN_SELECTED,
@@ -41,6 +50,7 @@ pub struct Settings {
     pub cpu_ring_size: u64,
     pub errnos: [u64; 64],
     pub cpus: [u64; 64],
+    pub names: Names,
     pub pid_ns: u32,
     pub uid: u32,
     pub ring_count: u32,
@@ -68,6 +78,7 @@ same_layout!(
         cpu_ring_size,
         errnos,
         cpus,
+        names,
         pid_ns,
         uid,
         ring_count,

@@ -11,7 +11,7 @@ use super::control::*;
 use super::cpu_rings::CpuRings;
 use super::ring::Rings;
 use super::{kernel, operations};
-use crate::capture::targets::cgroup_id;
+use crate::capture::cgroups::cgroup_id;
 use crate::capture::{Request, Targets, clock};
 use crate::select::Outcome;
 
@@ -99,6 +99,9 @@ impl Request {
                 OUTCOME_ERRNOS
             }
         };
+        if let Targets::Named(names) = &self.targets {
+            settings.names = **names;
+        }
         if let Targets::Everyone { uid, cgroup } = &self.targets {
             settings.everyone = 1;
             settings.adopts_at_any_call = content.events.any().into();

@@ -1,5 +1,6 @@
 //! The BPF source, from loading the programs to the last batch of records.
 
+use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -17,7 +18,7 @@ use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::startup::{self, Loaded};
 use crate::capture::spool::Spool;
-use crate::capture::{Companion, Request, Source, Targets, clock, targets};
+use crate::capture::{Companion, Names, Request, Source, Targets, clock, targets};
 use crate::notice::notice;
 use crate::process::Child;
 use crate::wire::{Loss, StreamInfo};
@@ -62,6 +63,7 @@ impl Source for Tracer {
             let walk = programs.adopt_targets.task_walk()?;
             match &self.request.targets {
                 Targets::Attach { processes, threads } => self.adopt(&walk, processes, threads)?,
+                Targets::Named(names) => self.adopt_named(&walk, names)?,
                 _ => _ = walk.run()?,
             }
         }
@@ -164,12 +166,7 @@ impl Tracer {
             ids.iter()
                 .try_for_each(|&id| set_word(&self.loaded.attach_roots, id, root))?;
         }
-        let mut adopted = None;
-        while adopted.replace(self.counters.get(Counter::Adopted))
-            != Some(self.counters.get(Counter::Adopted))
-        {
-            walk.run()?;
-        }
+        self.adopt_roots(walk)?;
         for (ids, what) in [(processes, "process"), (threads, "thread")] {
             for id in ids {
                 if get_value(&self.loaded.attach_roots, *id).unwrap_or(0) & ROOT_FOUND == 0 {
@@ -177,6 +174,41 @@ impl Tracer {
                 }
                 targets::mention_if_stopped(*id);
             }
+        }
+        Ok(())
+    }
+
+    fn adopt_roots(&self, walk: &TaskWalk) -> Result<()> {
+        let mut adopted = None;
+        while adopted.replace(self.counters.get(Counter::Adopted))
+            != Some(self.counters.get(Counter::Adopted))
+        {
+            walk.run()?;
+        }
+        Ok(())
+    }
+
+    /// Execs are watched already. A process that is found may still fork and exit before it is taken
+    /// in, as a daemon does, so the search is repeated if one has slipped away.
+    fn adopt_named(&self, walk: &TaskWalk, names: &Names) -> Result<()> {
+        const MOST_SEARCHES: usize = 8;
+        let (roots, mut known) = (&self.loaded.attach_roots, BTreeSet::new());
+        for _ in 0..MOST_SEARCHES {
+            let found = &names.running()? - &known;
+            for &pid in &found {
+                set_word(roots, pid, ROOT_PROCESS).context("too many processes have that name")?;
+            }
+            self.adopt_roots(walk)?;
+            let is_taken = |&pid: &u32| get_value(roots, pid).unwrap_or(0) & ROOT_FOUND != 0;
+            if found.iter().all(is_taken) {
+                break;
+            }
+            known.extend(found);
+        }
+        // The walks have passed over a command, which is to be taken in only by its name.
+        self.counters.set(Counter::Command, 0);
+        if self.counters.get(Counter::LiveTasks) == 0 {
+            notice("no process has that name yet; waiting for one");
         }
         Ok(())
     }

@@ -99,6 +99,7 @@ impl Tracing {
     pub fn seize_targets(&mut self, targets: &Targets) -> Result<()> {
         match targets {
             Targets::Attach { processes, threads } => self.seize_running(processes, threads)?,
+            Targets::Named(_) => bail!("ptrace cannot wait for a name"),
             Targets::Everyone { .. } => bail!("ptrace cannot trace every task"),
             Targets::Command => {}
         }

@@ -35,6 +35,12 @@ pub fn threads(request: &Waits, processes: &mut Processes) -> Result<Vec<Task>> 
                 tasks.push(task.ok_or_else(|| explain_missing(id, "thread"))?);
             }
         }
+        Targets::Named(names) => {
+            let pids = names.running()?.into_iter();
+            let roots = Vec::from_iter(pids.filter(|&pid| pid != std::process::id()));
+            anyhow::ensure!(!roots.is_empty(), "no process has that name");
+            add_processes(roots, request.has_descendants, processes, &mut tasks);
+        }
         Targets::Everyone { uid, cgroup } => {
             let pids = processes.all().keys().copied().collect();
             add_processes(pids, false, processes, &mut tasks);
