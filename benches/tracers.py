@@ -18,6 +18,7 @@ class Job(Enum):
     UNSELECTED = auto()
     STACKS = auto()
     RECORD = auto()
+    WAKERS = auto()
     LAST = auto()
 
 
@@ -61,7 +62,7 @@ def all_tracers(programs: Path, rtrace: str, perf: str, strace: str, baseline: s
         Tracer(
             "rtrace",
             [rtrace, "--backend", "bpf", "-o", OUTPUT],
-            {**ours, Job.LAST: ["--last", "100ms"]},
+            {**ours, Job.LAST: ["--last", "100ms"], Job.WAKERS: ["--wakers"]},
             call_line,
         ),
         Tracer("baseline", [baseline, "-o", OUTPUT], ours, call_line),

@@ -141,6 +141,7 @@ def all_rows(programs: Path) -> list[Row]:
         whole_run("true", "tracing true", Job.TEXT, lambda _: ["true"], 1.0),
         Row("bystander", "dd, untraced, while an idle process is traced", Job.TEXT, bystander),
         Row("redis", "Redis under redis-benchmark on loopback", Job.TEXT, redis, "requests/s", 0.2),
+        Row("redis-wakers", "the same with --wakers", Job.WAKERS, redis, "requests/s", 0.2),
         Row("fio", "fio, cached 4 KiB reads through io_uring", Job.TEXT, fio, "reads/s", 0.05),
         Row("stacks", "one call with its stack, at 20,000 calls a second", Job.STACKS, stacks, "ns", 0.1),
         Row("replay", "printing a recording of dd", Job.TEXT, replay, "lines/s", only=("rtrace", "baseline")),

@@ -151,6 +151,7 @@ fn every_struct_that_c_shares_is_held_to_its_twin() {
         "events/records.h",
         "operations/records.h",
         "stacks/records.h",
+        "wakers/records.h",
         "why/records.h",
     ] {
         let text = fs::read_to_string(repository().join("src/bpf").join(header)).unwrap();

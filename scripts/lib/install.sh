@@ -134,6 +134,19 @@ need_gos() {
     fi
 }
 
+# Debian's server package would make a cluster and start it. The tests make their own.
+need_postgresql() {
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null && return
+    local settings=/etc/postgresql-common/createcluster.d
+    if have apt-get; then
+        need_packages postgresql-common
+        as_root mkdir -p "$settings"
+        as_root tee "$settings/rtrace-tests.conf" <<<'create_main_cluster = false' >/dev/null
+    fi
+    need_packages postgresql
+    [[ ! -e $settings/rtrace-tests.conf ]] || as_root rm "$settings/rtrace-tests.conf"
+}
+
 # The kernels that the tests boot, with the longest runs first.
 guest_series=(6.1 6.12 7.3 6.1-rt 6.18 5.10)
 
@@ -163,6 +176,7 @@ need_test_tools() {
     need_strace_clients
     need_pythons
     need_gos
+    need_postgresql
     need_packages debuginfod dwz openssl
     # No test may ask the servers that this machine is set up for.
     unset DEBUGINFOD_URLS

@@ -124,10 +124,12 @@ struct sigpending { sigset_t signal; };
 struct signal_struct { atomic_t live; int group_exit_code; __u32 flags; struct pid *pids[1]; };
 struct seccomp { int mode; };
 struct thread_info { unsigned long flags; __u32 status, cpu; };
+struct sched_entity { __u64 sum_exec_runtime; void *cfs_rq; };
 struct task_struct {
 	struct thread_info thread_info;
 	__u32 __state, flags;
 	struct mm_struct *mm;
+	struct sched_entity se;
 	int exit_code, pid, tgid;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch.h"
+#include "wakers/state.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -54,10 +55,15 @@ struct task_state {
 	__u64 has_submitted; /* for stacks: this io_uring_enter has sent the stack of its requests */
 	__u64 exec_id;       /* the kernel's number for the last exec that is accounted for */
 	__u32 entry_switches, entry_system_time; /* see cpu_time.h */
+	__u64 sent_time, is_in_last_slice; /* see total_time.h */
+	struct wake_state wake;
 	__u64 events;        /* numbers its tracepoints and page faults */
 	__u64 python_thread; /* for stacks: the task's PyThreadState, as last found */
 	__u64 go_thread;     /* for stacks: the outcome of the search for its thread of Go's */
 };
+
+/* A hash map adds a header and the key. */
+_Static_assert(sizeof(struct task_state) + 64 <= 8192, "a task's state must fit an 8 KiB slab object");
 
 /*
  * Keyed by the task's address, so an exec from a thread or a reused pid cannot confuse it. Task

@@ -7,6 +7,7 @@
 #include "events/records.h"
 #include "operations/records.h"
 #include "stacks/records.h"
+#include "wakers/records.h"
 #include "why/records.h"
 #include "wire.h"
 
@@ -70,6 +71,10 @@ TWIN(struct, python_frame);
 TWIN(struct, code_head);
 TWIN(struct, interpreter);
 TWIN(struct, stack_settings);
+
+TWIN(enum, waker_kind);
+TWIN(struct, waker_description);
+TWIN(struct, waker_settings);
 
 TWIN(enum, why_flag);
 TWIN(enum, why_number);

@@ -35,6 +35,7 @@ enum record_kind {
 	RECORD_COMPLETE,
 	RECORD_TRACEPOINT = 24,
 	RECORD_RUN_TIME = 26,
+	RECORD_TOTAL_TIME = 27,
 	RECORD_STACKS_FIRST = 32, /* sixteen kinds private to stacks */
 	RECORD_WHY_FIRST = 48,    /* sixteen kinds private to the failure mode */
 };
@@ -82,6 +83,7 @@ enum source_tag {
 	SOURCE_DETAIL,  /* a struct fd_detail, which joins the description before it */
 	SOURCE_READ_ONLY, /* the descriptor is not open for writing */
 	SOURCE_CGROUP = 8, /* a name in the path of the caller's cgroup: innermost first, and the root's is empty */
+	SOURCE_WAKER = 9, /* a struct waker_description */
 	SOURCE_OPERATION = 16, /* a struct operation_description */
 	SOURCE_AT_EXIT = 0x80,
 };
@@ -228,9 +230,11 @@ struct settings {
 	__u8 measures_cpu_time;
 	__u8 completes_by_entry; /* how the tracepoint io_uring_complete passes the result */
 	__u8 names_cgroups;
+	__u8 names_wakers;
+	__u8 sends_total_times;
 	__u8 has_cpus;
 	__u8 adopts_at_any_call; /* a task that comes into scope has events before it makes a selected call */
-	__u8 reserved[7];
+	__u8 reserved[5];
 };
 
 /* Followed by the records. The gaps keep what each side writes out of the other's cache lines. */
@@ -256,6 +260,7 @@ struct counters {
 	__u64 request_places;  /* those that outlast their requests */
 	__u64 polled_left_out; /* requests that a polling thread submitted, and so no thread of -t */
 	__u64 live_tasks;
+	__u64 last_slices;  /* tasks that have exited, and have yet to send the rest of their time */
 	__u64 adopted;      /* tasks that the attach iterator has taken in */
 	__u64 command;      /* the id of a launched command, until its execve */
 	__u64 sweep_before; /* the sweep shows calls that began before this time, or LAST_SWEEP */

@@ -297,6 +297,9 @@ pub struct CauseFlags {
     /// As -k, with the kernel's frames at each call's exit
     #[arg(long)]
     pub kernel_syscall_graph: bool,
+    /// Say who woke each call that slept
+    #[arg(long)]
+    pub wakers: bool,
     /// Show the kernel's path to a failure
     #[arg(long)]
     pub why: bool,

@@ -29,6 +29,7 @@ pub(super) fn beyond_ptrace(flags: &Flags, options: &Options) -> Option<String> 
     let given = [
         (flags.filter.pf.is_some(), "-F"),
         (flags.report.sched, "--sched"),
+        (flags.cause.wakers, "--wakers"),
         (!flags.target.cpu.is_empty(), "-C"),
         (flags.cause.kernel_syscall_graph, "--kernel-syscall-graph"),
     ];

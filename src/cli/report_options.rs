@@ -112,6 +112,7 @@ pub(super) fn report_options(flags: &Flags, destination: &Destination) -> Result
         why: (cause.why || cause.branches).then_some(WhyOptions {
             branches: cause.branches,
         }),
+        wakers: cause.wakers,
         verbose: flags.other.verbose,
         strace: None,
     };

@@ -108,6 +108,8 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         why: false,
         operations: true,
         cgroups: false,
+        wakers: false,
+        total_times: false,
         events: Default::default(),
         children: true,
     };

@@ -46,6 +46,10 @@ pub fn check(options: &Options) -> Result<()> {
             || (options.summary.is_none() && !options.tree),
         "summaries and --tree come as text or with --json, not in the perfetto or folded format"
     );
+    ensure!(
+        !options.wakers || options.shows_calls(),
+        "--wakers adds to the line of each call, and this report has no such lines; try -S"
+    );
     let events = &options.events;
     ensure!(
         options.can_show_kernel_events()

@@ -25,6 +25,8 @@ pub struct Needs {
     pub descriptor_tables: bool,
     pub stacks: bool,
     pub cgroups: bool,
+    /// Each thread's whole time on a CPU. A recording may lack it.
+    pub total_times: bool,
     /// The kernel's path to a failure.
     pub why: bool,
 }
@@ -41,6 +43,7 @@ impl BitOr for Needs {
             descriptor_tables: self.descriptor_tables | other.descriptor_tables,
             stacks: self.stacks | other.stacks,
             cgroups: self.cgroups | other.cgroups,
+            total_times: self.total_times | other.total_times,
             why: self.why | other.why,
         }
     }
@@ -88,6 +91,8 @@ impl Needs {
             environment: self.arguments && options.spelling.environment,
             stacks: self.stacks,
             cgroups: self.cgroups,
+            wakers: options.wakers,
+            total_times: self.total_times,
             why: self.why,
             operations: self.descriptor_tables
                 || (self.calls && !self.why && options.shows_operations()),
@@ -122,6 +127,7 @@ pub fn content(options: &Options) -> Content {
 /// cost too much to be taken unasked.
 pub fn content_for_recording(options: &Options) -> Content {
     let cheap = Needs {
+        total_times: true,
         calls: true,
         arguments: true,
         paths: true,

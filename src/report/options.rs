@@ -130,6 +130,8 @@ pub struct Options {
     pub max_stack: usize,
     pub frames: Frames,
     pub why: Option<WhyOptions>,
+    /// `--wakers`. Those that a recording holds are shown without it.
+    pub wakers: bool,
     /// Failure reports are not pruned. A recording brings its reports without `--why`.
     pub verbose: bool,
     /// Only under strace's command line, whose views then take the place of the others.
@@ -173,6 +175,7 @@ impl Default for Options {
             max_stack: usize::MAX,
             frames: Frames::All,
             why: None,
+            wakers: false,
             verbose: false,
             strace: None,
         }

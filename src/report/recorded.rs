@@ -88,6 +88,9 @@ fn lack(options: &Options, held: &Content, machine: Option<Abi>) -> Option<(Stri
     if options.spelling.environment && !held.environment {
         return Some(("the variables of its execs".into(), "with --env".into()));
     }
+    if options.wakers && !held.wakers {
+        return Some(("wakers".into(), "with --wakers".into()));
+    }
     let needs = Needs::of(options);
     if needs.descriptor_tables {
         let calls = Selection::changing_fds();

@@ -37,4 +37,5 @@ mod signals;
 mod stacks;
 mod typing;
 mod waits;
+mod wakers;
 mod why;

@@ -5,6 +5,7 @@
 #include "exec.h"
 #include "names.h"
 #include "syscalls.h"
+#include "total_time.h"
 
 /*
  * A kernel may skip on_free and not count the miss. The state then stays at an address that a new
@@ -137,6 +138,7 @@ static __always_inline void follow_exit(__u64 *ctx __attribute__((unused)), __u3
 	} else if (totals->tracing && killed_by_seccomp(state->task)) {
 		recover_killed_call(state, task);
 	}
+	begin_last_slice(state, task);
 	announce_end(state, task, totals);
 }
 PROGRAM_WITH_SPARES(sched_process_exit, on_exit, follow_exit)

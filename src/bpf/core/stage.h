@@ -6,6 +6,7 @@
 #include "../scope.h"
 #include "cpu_ring.h"
 #include "cpu_time.h"
+#include "waker.h"
 
 #define CHUNK 4096
 #define NAME_SIZE 256
@@ -118,6 +119,7 @@ static __always_inline void begin_call(struct task_state *state, struct pt_regs 
 	state->faulted = false;
 	state->on_netlink = false;
 	state->shown = false;
+	await_waker(state);
 	if (settings.measures_cpu_time)
 		start_cpu_time(state, bpf_get_current_task_btf());
 	if (settings.has_steps)
@@ -151,6 +153,8 @@ static __always_inline void deliver_call(struct task_state *state, struct task_s
 		state->call.entry_time = now - cpu_time(state, task, now);
 	if (settings.names_cgroups)
 		add_cgroup(state);
+	if (settings.names_wakers)
+		add_waker(state);
 	state->call.head.time = now;
 	copy_comm(&state->call.head, task);
 	delivered = !state->broken && send_call(state, may_use_cpu_ring);

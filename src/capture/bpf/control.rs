@@ -65,9 +65,11 @@ pub struct Settings {
     pub measures_cpu_time: u8,
     pub completes_by_entry: u8,
     pub names_cgroups: u8,
+    pub names_wakers: u8,
+    pub sends_total_times: u8,
     pub has_cpus: u8,
     pub adopts_at_any_call: u8,
-    pub reserved: [u8; 7],
+    pub reserved: [u8; 5],
 }
 
 same_layout!(
@@ -93,6 +95,8 @@ same_layout!(
         measures_cpu_time,
         completes_by_entry,
         names_cgroups,
+        names_wakers,
+        sends_total_times,
         has_cpus,
         adopts_at_any_call,
         reserved,
@@ -117,6 +121,7 @@ pub enum Counter {
     Operations = offset_of!(c::counters, operations) as u8,
     PolledLeftOut = offset_of!(c::counters, polled_left_out) as u8,
     LiveTasks = offset_of!(c::counters, live_tasks) as u8,
+    LastSlices = offset_of!(c::counters, last_slices) as u8,
     Adopted = offset_of!(c::counters, adopted) as u8,
     Command = offset_of!(c::counters, command) as u8,
     SweepBefore = offset_of!(c::counters, sweep_before) as u8,

@@ -26,6 +26,8 @@ const TICK: Duration = Duration::from_millis(20);
 /// How often the slower checks are made.
 const ROUND: Duration = Duration::from_millis(100);
 const BLOCKED_AFTER: Duration = Duration::from_millis(200);
+/// How long the end of a trace waits for exiting tasks to tell their time on a CPU.
+const LAST_SLICE: Duration = Duration::from_millis(100);
 /// Room kept in a batch for the records that this thread adds.
 const OWN_RECORDS: usize = 512;
 
@@ -144,6 +146,7 @@ impl Drain {
     }
 
     fn wind_up(&mut self, outbox: &mut Outbox) -> Result<()> {
+        self.await_last_slices();
         // While calls are still traced, or a task's next call could pass for the one found at attach.
         if let Some(snapshot) = &self.snapshot
             && self.control.started.load(Ordering::Acquire)
@@ -173,6 +176,13 @@ impl Drain {
         }
         self.flush(outbox);
         Ok(())
+    }
+
+    fn await_last_slices(&self) {
+        let start = Instant::now();
+        while self.counters.get(Counter::LastSlices) != 0 && start.elapsed() < LAST_SLICE {
+            std::thread::sleep(Duration::from_micros(100));
+        }
     }
 
     fn sweep(&self, began_before: u64) -> Result<()> {

@@ -49,6 +49,7 @@ same_layout!(TracepointBody = tracepoint_record after Head { index, entry_size, 
 same_values!(record_kind {
     kind::TRACEPOINT => RECORD_TRACEPOINT,
     kind::RUN_TIME => RECORD_RUN_TIME,
+    kind::TOTAL_TIME => RECORD_TOTAL_TIME,
 });
 same_values!(fault_flag {
     fault_flag::MAJOR => FAULT_MAJOR,

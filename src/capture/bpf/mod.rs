@@ -23,6 +23,7 @@ mod startup;
 mod tracefs;
 mod tracer;
 pub mod twins;
+mod wakers;
 
 pub use attachment::Attachment;
 pub use events::{OpenTracepoints, attach_to_faults, check_tracepoints, describe_tracepoints};

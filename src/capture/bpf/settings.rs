@@ -81,6 +81,8 @@ impl Request {
             has_steps: (content.plans.memory || content.plans.paths).into(),
             describe_all: content.describe_all.into(),
             names_cgroups: content.cgroups.into(),
+            names_wakers: content.wakers.into(),
+            sends_total_times: content.total_times.into(),
             can_cast: kernel::cast_function(types).is_some().into(),
             leaves_running_children: self.strace.leaves_running_children.into(),
             reports_stops: self.strace.reports_stops.into(),

@@ -19,6 +19,10 @@ pub mod trial {
     include!(concat!(env!("OUT_DIR"), "/trial.skel.rs"));
 }
 
+pub mod wakers {
+    include!(concat!(env!("OUT_DIR"), "/wakers.skel.rs"));
+}
+
 pub mod why {
     include!(concat!(env!("OUT_DIR"), "/why.skel.rs"));
 }

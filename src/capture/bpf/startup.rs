@@ -136,6 +136,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                     open.maps.cpu_rings.reuse_fd(fd)?;
                 }
                 choose_programs(&mut open.progs, attaching, preemption);
+                open.progs.on_switch.set_autoload(content.total_times);
                 hooks.guard_against(preemption);
                 hooks.keep_programs(&mut open.progs);
                 if settings.everyone == 0 {

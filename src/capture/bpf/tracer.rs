@@ -17,6 +17,7 @@ use super::program::{Link, Program, TaskWalk};
 use super::ring::Rings;
 use super::shared_memory::Counters;
 use super::startup::{self, Loaded};
+use super::wakers;
 use crate::capture::spool::Spool;
 use crate::capture::{Companion, Names, Request, Source, Targets, clock, targets};
 use crate::notice::notice;
@@ -130,8 +131,12 @@ impl Tracer {
     /// Loads the programs, and attaches nothing yet.
     pub fn load(request: Request, child: Option<Arc<Child>>) -> Result<Tracer> {
         let (loaded, rings) = startup::load(&request)?;
+        let mut event_programs = events::load(&loaded.core, &request.content.events)?;
+        if request.content.wakers {
+            (event_programs.others.0).extend(wakers::load(&loaded.core)?.0);
+        }
         Ok(Tracer {
-            event_programs: events::load(&loaded.core, &request.content.events)?,
+            event_programs,
             counters: Arc::new(Counters::new(loaded.core.maps.counters.as_fd())?),
             spool: Arc::new(Spool::new(request.spool_limit)),
             control: Arc::default(),

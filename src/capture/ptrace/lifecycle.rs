@@ -3,7 +3,7 @@
 use bytemuck::bytes_of;
 
 use super::exec::{program_without_privilege, push_exec};
-use super::procfs::Status;
+use super::procfs::{Status, cpu_time};
 use super::registers::Interruption;
 use super::requests::{self, Resume};
 use super::task::{Inherited, Task};
@@ -186,6 +186,13 @@ impl Tracing {
         let task = self.tasks.get_mut(&tid)?;
         self.calls.read_name(task);
         self.calls.end_without_return(task, true);
+        if self.calls.content.total_times
+            && !task.inherited.is_muted
+            && let Some(nanos) = cpu_time(tid)
+        {
+            let head = task.head(kind::TOTAL_TIME, 0, clock::now());
+            self.calls.outbox.push(head, &[bytes_of(&nanos)]);
+        }
         // Under -t the other threads are not traced, and may go on for ever.
         let is_command = self.command.as_ref().is_some_and(|it| it.pid() == tid);
         if task.pid == tid && !task.inherited.shows_threads && !self.has_filter && !is_command {

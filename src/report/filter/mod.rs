@@ -46,6 +46,7 @@ pub fn needs(options: &Options) -> Needs {
             descriptor_tables: false,
             stacks: options.min_stack > 0,
             cgroups: false,
+            total_times: false,
             why: options.why.is_some(),
         }
 }

@@ -123,6 +123,9 @@ fn stream() -> Vec<u8> {
     stream.call(kind::CALL, 0, CLOSE, 0, [2 * MS, 3 * MS]);
     stream.process(8, 7, 3 * MS, b"cc\0-cut");
     stream.exit(8, 4 * MS, libc::SIGSEGV | 0x80);
+    for nanos in [MS / 2, MS / 4] {
+        stream.push(kind::TOTAL_TIME, 0, 8, 4 * MS, &[bytes_of(&nanos)]);
+    }
     stream.call(kind::PENDING, 0, CLOSE, 0, [4 * MS, 5 * MS]);
     stream.frames(2);
     stream.call(kind::CALL, 0, CLOSE, -9, [4 * MS, 7 * MS]);

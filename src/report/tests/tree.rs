@@ -9,8 +9,8 @@ fn the_tree() {
         ..Options::default()
     });
     let expected = [
-        r#"      0.000       8.000        7  9         sh "a b""#,
-        r#"      2.000       1.000        8  SIGSEGV     cc -cut..."#,
+        r#"      0.000       8.000           ?        7  9         sh "a b""#,
+        r#"      2.000       1.000       0.750        8  SIGSEGV     cc -cut..."#,
         r#"LOST 12 calls"#,
     ];
     assert_eq!(Vec::from_iter(text.lines().skip(2).take(3)), expected);
@@ -33,7 +33,7 @@ fn a_child_that_is_found_before_its_parent_still_hangs_under_it() {
             ..Options::default()
         },
     );
-    let rows: Vec<_> = text.lines().skip(2).map(|row| &row[29..]).collect();
+    let rows: Vec<_> = text.lines().skip(2).map(|row| &row[41..]).collect();
     assert_eq!(
         rows,
         [r"900  running   [a;\33]", r"  5  running     [a;\33]"]

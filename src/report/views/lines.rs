@@ -15,6 +15,7 @@ use crate::report::write::stack::Stack;
 use crate::report::write::status::Status;
 use crate::report::write::task_text::TaskText;
 use crate::report::write::text::Append;
+use crate::report::write::waker::write_waker;
 use crate::report::write::why::write_why_lines;
 use crate::report::{Format, Options};
 use crate::select::Selection;
@@ -146,6 +147,7 @@ impl Lines {
             write_result(&event.call, &self.style, out.pad_to(result).text("= "));
         }
         write_injection(event, out);
+        write_waker(event, &self.style, out);
         let result = (!event.in_progress).then_some((end, PERF_RESULT_COLUMN));
         self.end_line(Parts { line, name, result }, out);
         if let Some(stack) = Stack::of(event, self.options.stack_limit()) {

@@ -1,13 +1,18 @@
 //! Trace Event JSON, which Perfetto's viewer opens: a track for each thread, a slice for each call.
 
+mod processes;
+mod wakeups;
+
+use std::cell::Cell;
 use std::io;
 
 use rtrace_beauty::abi::Abi;
 use rtrace_beauty::json::{self, Object};
-use rtrace_beauty::{SpelledStyle, write_signal_on};
+use rtrace_beauty::{SpelledStyle, Style, write_signal_on};
 use rustc_hash::FxHashMap;
 
 use super::signals_and_exits::choose_for;
+use super::tree::Tree;
 use super::unfinished::Unfinished;
 use super::{View, ViewKind};
 use crate::report::needs::Needs;
@@ -24,7 +29,10 @@ use crate::wire::{Loss, StreamInfo};
 
 pub const VIEW: ViewKind = ViewKind {
     is_chosen: |options| options.format == Format::Perfetto,
-    needs: Needs::of_whole_calls,
+    needs: |options| Needs {
+        total_times: true,
+        ..Needs::of_whole_calls(options)
+    },
     start: |options, info, out| {
         let view = Perfetto::new(options, info, out);
         choose_for(Box::new(view), options)
@@ -51,6 +59,12 @@ pub struct Perfetto {
     names: FxHashMap<u32, Vec<u8>>,
     /// Slices of calls in progress.
     unfinished: Unfinished<()>,
+    /// `None` for a recording from before CPU times were taken, which prints as it always did.
+    processes: Option<Tree>,
+    /// How many have been drawn.
+    arrows: u64,
+    /// The start of the timeline can no longer move.
+    has_events: Cell<bool>,
 }
 
 impl Perfetto {
@@ -64,6 +78,9 @@ impl Perfetto {
             latest: 0,
             names: FxHashMap::default(),
             unfinished: Unfinished::default(),
+            processes: (info.content.total_times).then(|| Tree::new(Style::default(), false, info)),
+            arrows: 0,
+            has_events: Cell::new(false),
         }
     }
 
@@ -81,6 +98,7 @@ impl Perfetto {
         out: &mut Vec<u8>,
         write: impl FnOnce(&mut Object),
     ) {
+        self.has_events.set(true);
         json::line(out.text(","), |object| {
             object.member("ph").text(phase);
             object.member("pid").number(stamp.pid);
@@ -104,16 +122,20 @@ impl Perfetto {
             self.names.clear();
         }
         self.names.insert(stamp.tid, stamp.comm.to_vec());
-        let name = String::from_utf8_lossy(stamp.comm);
-        let process = (stamp.pid == stamp.tid).then_some("process_name");
-        for track in process.into_iter().chain(["thread_name"]) {
-            self.add("M", stamp, 0, out, |object| {
-                object.member("name").text(track);
-                object
-                    .member("args")
-                    .object(|args| args.member("name").text(&name));
-            });
+        if stamp.pid == stamp.tid {
+            self.name(stamp, "process_name", out);
         }
+        self.name(stamp, "thread_name", out);
+    }
+
+    fn name(&self, stamp: &Stamp, track: &str, out: &mut Vec<u8>) {
+        let name = String::from_utf8_lossy(stamp.comm);
+        self.add("M", stamp, 0, out, |object| {
+            object.member("name").text(track);
+            object
+                .member("args")
+                .object(|args| args.member("name").text(&name));
+        });
     }
 
     fn slice(&self, event: &CallEvent, out: &mut Vec<u8>) {
@@ -214,12 +236,16 @@ impl Perfetto {
             self.unfinished.keep(&event.stamp, &slice, ());
         } else {
             self.slice(event, out);
+            if let Some(wakeup) = event.wakeup {
+                self.wakeup(event, wakeup, out);
+            }
         }
     }
 }
 
 impl View for Perfetto {
     fn event(&mut self, event: &Event, out: &mut Vec<u8>) {
+        self.follow_processes(event);
         self.unfinished.update(event);
         match event {
             Event::Call(call) => self.call(call, out),
@@ -268,6 +294,9 @@ impl View for Perfetto {
     }
 
     fn pass_over(&mut self, event: &Event) {
+        if let Some(processes) = &mut self.processes {
+            processes.pass_over(event);
+        }
         self.unfinished.update(event);
         if let Event::Exit { stamp, .. } = event {
             self.names.remove(&stamp.tid);
@@ -275,11 +304,16 @@ impl View for Perfetto {
     }
 
     fn finish(&mut self, _: Loss, output: &mut Output) -> io::Result<()> {
+        let tasks = self.processes.as_ref().map_or(0, Tree::left_out);
+        self.write_processes(output)?;
         for (slice, ()) in self.unfinished.values() {
             output.buffer.extend_from_slice(slice);
             output.write_if_full()?;
         }
-        let loss = self.unfinished.loss();
+        let loss = Loss {
+            tasks,
+            ..self.unfinished.loss()
+        };
         if loss != Loss::default() {
             self.event(&Event::Lost(loss), &mut output.buffer);
         }

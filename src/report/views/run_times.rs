@@ -38,7 +38,12 @@ struct RunTimes {
 
 impl View for RunTimes {
     fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
-        let Event::RunTime { stamp, nanos } = event else {
+        let Event::RunTime {
+            stamp,
+            nanos,
+            is_of_total: false,
+        } = event
+        else {
             return;
         };
         let ids = (stamp.pid, stamp.tid);

@@ -6,6 +6,7 @@ use rtrace_beauty::{SpelledStyle, errno_name, write_call, write_result};
 
 use super::stack::Stack;
 use super::text::Append;
+use super::waker::{write_waker, write_wakeup_members};
 use super::why::write_why_member;
 use crate::report::Options;
 use crate::timeline::{CallEvent, Stamp, Via};
@@ -60,6 +61,7 @@ pub fn whole_call(event: &CallEvent, style: &SpelledStyle, out: &mut Vec<u8>) {
     write_call(&event.call, style, out);
     write_result(&event.call, style, out.text(" = "));
     write_injection(event, out);
+    write_waker(event, style, out);
 }
 
 /// What ends the line of a call that `--inject` chose, or of an operation on a registered file.
@@ -111,6 +113,9 @@ pub fn write_call_members(
         if event.in_progress {
             object.member("unfinished").boolean(true);
         }
+    }
+    if let Some(wakeup) = event.wakeup {
+        (object.member("woken_by")).object(|by| write_wakeup_members(wakeup, by));
     }
     if !call.abi.is_native() {
         object.member("abi").text(call.abi.name());

@@ -12,4 +12,5 @@ pub mod stack;
 pub mod status;
 pub mod task_text;
 pub mod text;
+pub mod waker;
 pub mod why;

@@ -5,6 +5,7 @@ mod cookbook;
 mod expressions;
 mod filters;
 mod formats;
+mod processes;
 mod summaries;
 mod terminal;
 mod windows;

@@ -3,7 +3,7 @@
 use rtrace_beauty::abi::Call;
 use rtrace_beauty::call::Exec;
 
-use super::KernelEvent;
+use super::{KernelEvent, Wakeup};
 use crate::wire::{Head, Loss, SignalInfo, until_nul};
 
 /// Who and when, with ids as rtrace's PID namespace has them.
@@ -45,6 +45,8 @@ pub struct CallEvent<'a> {
     pub frames: Option<&'a [u8]>,
     /// The failure mode's evidence.
     pub why: Option<&'a [u8]>,
+    /// What ended its wait, if it slept and the stream has wakers.
+    pub wakeup: Option<&'a Wakeup>,
     /// `None` for a syscall. An operation that is in progress is never seen to end.
     pub operation: Option<Operation>,
 }
@@ -88,6 +90,8 @@ pub enum Event<'a> {
     RunTime {
         stamp: Stamp<'a>,
         nanos: u64,
+        /// These come as the thread ends, and add up to its whole life. They repeat the others.
+        is_of_total: bool,
     },
     Signal {
         stamp: Stamp<'a>,

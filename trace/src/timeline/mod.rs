@@ -9,6 +9,7 @@ mod snapshot;
 mod thread;
 mod threads;
 mod title;
+mod waker;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ use snapshot::{FdSlots, Index, Indexed};
 use thread::{DoneExec, MAX_ARGUMENTS, Thread, Waiting};
 pub use threads::THREAD_MEMORY;
 use threads::Threads;
+pub use waker::{Waker, Wakeup, WakingTask};
 
 pub trait Emit: FnMut(&Event) -> Result<()> {}
 impl<F: FnMut(&Event) -> Result<()>> Emit for F {}
@@ -46,6 +48,7 @@ pub struct Timeline {
     joined_parts: Vec<u8>,
     operations: Operations,
     tracepoints: Arc<[Tracepoint]>,
+    has_wakers: bool,
     lost: Loss,
 }
 
@@ -53,6 +56,7 @@ impl Timeline {
     pub fn new(info: &StreamInfo) -> Timeline {
         Timeline {
             tracepoints: info.content.events.tracepoints.clone(),
+            has_wakers: info.content.wakers,
             ..Timeline::default()
         }
     }
@@ -108,10 +112,11 @@ impl Timeline {
             }
             kind::TRACEPOINT => return kernel_events::tracepoint(record, &self.tracepoints, emit),
             kind::PAGE_FAULT => return kernel_events::page_fault(record, emit),
-            kind::RUN_TIME => {
+            kind::RUN_TIME | kind::TOTAL_TIME => {
                 return emit(&Event::RunTime {
                     stamp: head.into(),
                     nanos: record.body().ok_or(Malformed)?.0,
+                    is_of_total: head.kind == kind::TOTAL_TIME,
                 });
             }
             kind::START => return emit(&Event::Start { time: head.time }),
@@ -224,6 +229,7 @@ impl Timeline {
                 bytes,
                 exec: done.map(|done| &done.exec),
             };
+            let wakeup = self.has_wakers.then(|| Wakeup::among(bytes)).flatten();
             let mut told = emit(&Event::Call(CallEvent {
                 stamp: head.into(),
                 entry_time: (!head.has(flag::NO_ENTRY)).then_some(body.entry_time),
@@ -244,6 +250,7 @@ impl Timeline {
                 is_delayed: head.has(flag::DELAYED),
                 frames: thread.frames.get(head.seq),
                 why: thread.why.get(head.seq),
+                wakeup: wakeup.as_ref(),
                 operation: None,
             }));
             if !in_progress {

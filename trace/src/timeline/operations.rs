@@ -318,6 +318,7 @@ impl Operations {
             is_delayed: false,
             frames: Some(&*submitted.frames).filter(|frames| !frames.is_empty()),
             why: None,
+            wakeup: None,
             operation: Some(Operation {
                 via,
                 id: head.seq,

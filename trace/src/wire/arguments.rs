@@ -22,6 +22,8 @@ pub mod source {
     pub const READ_ONLY: u8 = 6;
     /// A name in the path of the caller's cgroup. The innermost comes first, and the root's is empty.
     pub const CGROUP: u8 = 8;
+    /// A [`WakerDescription`](crate::wire::waker::WakerDescription).
+    pub const WAKER: u8 = 9;
     pub const OPERATION: u8 = 16;
 }
 

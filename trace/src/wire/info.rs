@@ -25,6 +25,10 @@ pub struct Content {
     pub events: KernelEvents,
     /// The cgroup of each call.
     pub cgroups: bool,
+    /// Who woke each call that slept.
+    pub wakers: bool,
+    /// Each thread's whole time on a CPU, when it ends.
+    pub total_times: bool,
     /// False under `--no-inherit`.
     pub children: bool,
 }

@@ -32,11 +32,14 @@ pub mod kind {
     pub const PAGE_FAULT: u16 = 25;
     /// The nanoseconds that the thread has run since its last such record, in 64 bits.
     pub const RUN_TIME: u16 = 26;
+    /// A part of the nanoseconds that an ending thread has run in all, in 64 bits. The last part
+    /// may follow its exit.
+    pub const TOTAL_TIME: u16 = 27;
 
     /// Those that a recording can hold.
-    pub const RECORDED: [u16; 17] = [
+    pub const RECORDED: [u16; 18] = [
         CALL, PART, PENDING, TASK, EXEC, EXIT, SIGNAL, SUBMIT, COMPLETE, START, LOST, FRAMES, WHY,
-        LATE_NAMES, TRACEPOINT, PAGE_FAULT, RUN_TIME,
+        LATE_NAMES, TRACEPOINT, PAGE_FAULT, RUN_TIME, TOTAL_TIME,
     ];
 }
 

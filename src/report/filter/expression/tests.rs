@@ -85,6 +85,7 @@ impl Case<'_> {
             is_delayed: false,
             frames: None,
             why: None,
+            wakeup: None,
             operation: None,
         })
     }

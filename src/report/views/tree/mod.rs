@@ -1,5 +1,6 @@
 //! The process tree, made from forks, execs and exits, so that no filter of calls changes it.
 
+mod lifetime;
 mod print;
 
 use std::io;
@@ -12,15 +13,19 @@ use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
 use crate::report::write::status::Status;
 use crate::timeline::{Event, Stamp};
-use crate::wire::Loss;
+use crate::wire::{Loss, StreamInfo};
 
 pub const VIEW: ViewKind = ViewKind {
     is_chosen: |options| options.tree,
-    needs: |_| Needs::default(),
+    needs: |_| Needs {
+        total_times: true,
+        ..Needs::default()
+    },
     start: |options, info, _| {
         Box::new(Tree::new(
             options.style(info).style,
             options.summary.is_none(),
+            info,
         ))
     },
 };
@@ -46,6 +51,8 @@ struct Process {
     /// `None` if it was found running.
     start: Option<u64>,
     end: Option<(u64, Status)>,
+    /// Of those of its threads that have ended.
+    total_time: Option<u64>,
     commands: Vec<Command>,
     /// When tracing ended.
     is_stopped: bool,
@@ -56,6 +63,7 @@ pub struct Tree {
     style: Style,
     /// Loss is told here if nothing else that is printed tells it.
     tells_loss: bool,
+    has_cpu_times: bool,
     processes: Vec<Process>,
     /// The last process that had each pid.
     by_pid: FxHashMap<u32, usize>,
@@ -66,10 +74,11 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(style: Style, tells_loss: bool) -> Tree {
+    pub fn new(style: Style, tells_loss: bool, info: &StreamInfo) -> Tree {
         Tree {
             style,
             tells_loss,
+            has_cpu_times: info.content.total_times,
             ..Tree::default()
         }
     }
@@ -191,6 +200,16 @@ impl View for Tree {
             } => {
                 if let Some(process) = self.process(stamp) {
                     process.end = Some((stamp.time, Status(*status)));
+                }
+            }
+            Event::RunTime {
+                stamp,
+                nanos,
+                is_of_total: true,
+            } => {
+                if let Some(&index) = self.by_pid.get(&stamp.pid) {
+                    let total = self.processes[index].total_time.get_or_insert(0);
+                    *total = total.saturating_add(*nanos);
                 }
             }
             _ => {}

@@ -11,7 +11,6 @@ use crate::report::write::loss::{loss_lines, loss_objects};
 use crate::report::write::text::Append;
 use crate::wire::Loss;
 
-const HEADING: &str = "\n start (ms)   wall (ms)      pid  status    command\n";
 const MAX_INDENT: usize = 64;
 
 impl Command {
@@ -25,13 +24,24 @@ impl Process {
     fn wall_time(&self) -> Option<u64> {
         Some(self.end?.0.saturating_sub(self.start?))
     }
+
+    /// Only a whole life is sure to have shown the end of every thread.
+    fn cpu_time(&self) -> Option<u64> {
+        self.wall_time().and(self.total_time)
+    }
 }
 
 impl Tree {
     pub(super) fn print(&self, loss: &Loss, output: &mut Output) -> io::Result<()> {
         let is_json = self.style.dialect == Dialect::Json;
         if !is_json {
-            output.buffer.text(HEADING);
+            let out = output.buffer.text("\n start (ms)   wall (ms)");
+            out.text(if self.has_cpu_times {
+                "    cpu (ms)"
+            } else {
+                ""
+            });
+            out.text("      pid  status    command\n");
         }
         for (depth, process) in self.walk() {
             if is_json {
@@ -65,7 +75,8 @@ impl Tree {
     }
 
     fn write_row(&self, depth: usize, process: &Process, out: &mut Vec<u8>) -> io::Result<()> {
-        for nanos in [self.start(process), process.wall_time()] {
+        let times = [self.start(process), process.wall_time()].into_iter();
+        for nanos in times.chain(self.has_cpu_times.then(|| process.cpu_time())) {
             match nanos {
                 Some(nanos) => out.millis(nanos, 11).text(" "),
                 None => out.spaces(10).text("? "),
@@ -88,7 +99,7 @@ impl Tree {
         writeln!(out)
     }
 
-    fn write_command(&self, command: &Command, out: &mut Vec<u8>) {
+    pub(super) fn write_command(&self, command: &Command, out: &mut Vec<u8>) {
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte);
         for (index, word) in command.words().enumerate() {
             let quote = if !word.is_empty() && word.iter().all(is_plain) {
@@ -119,6 +130,14 @@ impl Tree {
         object
             .member("duration_ns")
             .nullable(process.wall_time(), Value::number);
+        self.write_history(process, object);
+    }
+
+    /// The members that say what it ran, and how it ended.
+    pub(super) fn write_history(&self, process: &Process, object: &mut Object) {
+        if self.has_cpu_times {
+            (object.member("cpu_ns")).nullable(process.cpu_time(), Value::number);
+        }
         object.member("running").boolean(process.end.is_none());
         match process.end {
             Some((_, status)) => status.write_members(object),

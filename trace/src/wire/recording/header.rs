@@ -43,7 +43,7 @@ pub struct Capture {
 }
 
 /// In the order of their bits.
-fn switches(content: &mut Content) -> [&mut bool; 11] {
+fn switches(content: &mut Content) -> [&mut bool; 13] {
     [
         &mut content.plans.memory,
         &mut content.plans.paths,
@@ -56,6 +56,8 @@ fn switches(content: &mut Content) -> [&mut bool; 11] {
         &mut content.environment,
         &mut content.operations,
         &mut content.cgroups,
+        &mut content.wakers,
+        &mut content.total_times,
     ]
 }
 
@@ -97,6 +99,8 @@ impl Capture {
             operations: false,
             events: KernelEvents::default(),
             cgroups: false,
+            wakers: false,
+            total_times: false,
             children: false,
         };
         for (bit, switch) in switches(&mut content).into_iter().enumerate() {

@@ -24,6 +24,8 @@ fn info() -> StreamInfo {
             why: false,
             operations: true,
             cgroups: true,
+            wakers: true,
+            total_times: true,
             events: Default::default(),
             children: true,
         },
