@@ -125,7 +125,10 @@ fn a_cgroup_by_unit_or_container() {
                 sed -n 's/.*filename: "\(.*\)".*/\1/p'
         done
         rtrace -G ab true || rtrace -G we true || true"#;
-    let outcome = shell(&format!("group={:?}{script}", group.path())).success();
+    let outcome = shell(&format!("group={:?}{script}", group.path()));
+    // A `TempDir` would try to remove the cgroup's files first, and fail.
+    let _ = std::fs::remove_dir(&group);
+    let outcome = outcome.success();
     assert_eq!(outcome.stdout, "below\nbelow\ndocker-ab12\nlibpod-ab34\n");
     for line in [
         "'ab' matches 2 cgroups; `*`/libpod-ab34`0+`.scope, `*`/docker-ab12`0+`.scope",
