@@ -32,21 +32,23 @@ impl Request {
             .unwrap_or((*CPUS / CPUS_PER_RING).clamp(1, MOST_RINGS_BY_DEFAULT) as u32)
     }
 
+    fn has_companion(&self) -> bool {
+        self.content.stacks || self.content.why
+    }
+
+    /// A companion's records are large.
     fn ring_size(&self) -> usize {
-        self.ring_size.unwrap_or(if self.ring_count() == 1 {
-            16 << 20
-        } else {
-            8 << 20
-        })
+        let is_large = self.ring_count() == 1 && self.has_companion();
+        self.ring_size
+            .unwrap_or(if is_large { 16 << 20 } else { 8 << 20 })
     }
 
     /// 0 if there are none. A call that has a companion's records cannot use them, only a fine clock
     /// can order them, and a small `-m` asks for little memory.
     fn cpu_ring_size(&self) -> usize {
-        let has_companion = self.content.stacks || self.content.why;
         let shared = self.ring_count() as usize * self.ring_size();
         let size = CPU_RING_SIZE.min(shared / 2 / CPUS.next_power_of_two());
-        match size >= CPU_RING_SIZE / 8 && !has_companion && clock::is_fine() {
+        match size >= CPU_RING_SIZE / 8 && !self.has_companion() && clock::is_fine() {
             true => 1 << size.ilog2(),
             false => 0,
         }
