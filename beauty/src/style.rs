@@ -63,6 +63,8 @@ pub struct Spelling {
     /// Gives the strace dialect the name of the network interface with this index.
     pub interface_name: Option<InterfaceName>,
     pub fd_wording: FdWording,
+    /// The perf dialect describes sockets, even without [`Style::describe_fds`].
+    pub describes_sockets: bool,
 }
 
 impl Spelling {

@@ -199,6 +199,7 @@ fn styles(noise: &Noise) -> Vec<SpelledStyle> {
                 constants: Constants::Both,
                 unabridged: true,
                 environment: true,
+                describes_sockets: true,
                 interface_name: Some(|index| Some(index.to_le_bytes().into())),
                 fd_wording: rtrace_beauty::FdWording::Details,
             },

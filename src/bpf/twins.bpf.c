@@ -37,6 +37,8 @@ TWIN(struct, pid_description);
 TWIN(struct, task_record);
 TWIN(struct, exec_record);
 TWIN(struct, exit_record);
+TWIN(struct, tallies_record);
+TWIN(struct, tally);
 TWIN(struct, signal_record);
 TWIN(struct, plan);
 TWIN(struct, step);

@@ -15,6 +15,7 @@ enum wire_number {
 	X32_FIRST_NUMBER = 0x40000000,
 	X32_SLOTS = 548, /* they follow those of both ABIs */
 	MAX_SHORT_CALL = 512, /* the largest record in a CPU's own ring */
+	TALLY_BITS = 5, /* the durations in one tally differ only below this many leading bits */
 	MAX_STEPS = 16384,
 	MAX_RUN = 32768,
 	MAX_READ = 65536,
@@ -36,6 +37,7 @@ enum record_kind {
 	RECORD_TRACEPOINT = 24,
 	RECORD_RUN_TIME = 26,
 	RECORD_TOTAL_TIME = 27,
+	RECORD_TALLIES = 29,
 	RECORD_STACKS_FIRST = 32, /* sixteen kinds private to stacks */
 	RECORD_WHY_FIRST = 48,    /* sixteen kinds private to the failure mode */
 };
@@ -160,6 +162,21 @@ struct exit_record {
 	__s32 group_status; /* the process's, if a group exit decided it; else -1 */
 };
 
+/* Followed by the tallies. The head has the time and the task's name of the last call among them. */
+struct tallies_record {
+	struct record_head head;
+	__u64 calls; /* in all the tallies together */
+	__u32 count;
+	__u16 abi, reserved;
+};
+
+/* Calls of one syscall that ended alike, and took nearly the same time. */
+struct tally {
+	__u16 nr, errno;
+	__u32 calls, min, max;
+	__u64 total, squares;
+};
+
 struct signal_record {
 	struct record_head head;
 	__u8 info[48];
@@ -229,12 +246,13 @@ struct settings {
 	__u8 reports_stops;
 	__u8 measures_cpu_time;
 	__u8 completes_by_entry; /* how the tracepoint io_uring_complete passes the result */
+	__u8 counts_calls; /* see core/tally.h */
 	__u8 names_cgroups;
 	__u8 names_wakers;
 	__u8 sends_total_times;
 	__u8 has_cpus;
 	__u8 adopts_at_any_call; /* a task that comes into scope has events before it makes a selected call */
-	__u8 reserved[5];
+	__u8 reserved[4];
 };
 
 /* Followed by the records. The gaps keep what each side writes out of the other's cache lines. */

@@ -16,6 +16,8 @@ pub struct Request {
     /// Those of `-C`. Empty for all.
     pub cpus: Vec<u32>,
     pub content: Content,
+    /// The source may send tallies in place of calls.
+    pub may_count: bool,
     pub filtered_pids: Vec<u32>,
     /// Of each ring: a power of two, and at least a page.
     pub ring_size: Option<usize>,

@@ -170,6 +170,7 @@ fn live(flags: &Flags) -> Result<Live> {
             seccomp_filter: flags.other.seccomp_bpf && matches!(targets, Targets::Command),
             targets,
             content,
+            may_count: record.is_none() && report::counts_suffice(&report),
             filtered_pids: joined(&flags.target.filter_pids),
             ring_size: flags.other.mmap_pages,
             ring_count: flags.other.rings,

@@ -4,8 +4,8 @@
 #[rustfmt::skip]
 pub const LACKING: &[(&str, &str)] = &[
     ("--bitmask-list", "a mask is always shown as numbers"),
-    ("--bpf-summary", "a summary is made from every call, and captures no arguments"),
-    ("--no-bpf-summary", "a summary is never made in the kernel"),
+    ("--bpf-summary", "the kernel counts the calls whenever the report and its filters allow it"),
+    ("--no-bpf-summary", "the figures are the same whether or not the kernel counts the calls"),
     ("--comm", "each line always has its task's name"),
     ("--no-comm", "each line always has its task's name"),
     ("--force", "a recording is read whoever owns it"),

@@ -123,6 +123,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
             threads: Vec::new(),
         },
         content,
+        may_count: false,
         cpus: Vec::new(),
         filtered_pids: Vec::new(),
         ring_size: None,

@@ -26,7 +26,7 @@ use filter::Filter;
 pub use filter::{BadFilter, Expression};
 use late_names::LateNames;
 use needs::Needs;
-pub use needs::{content, content_for_recording};
+pub use needs::{content, content_for_recording, counts_suffice};
 pub use options::*;
 pub use recorded::options_for_recording;
 use views::View;

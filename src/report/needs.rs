@@ -11,16 +11,20 @@ use crate::wire::Content;
 use crate::wire::kernel_events::KernelEvents;
 
 /// Forks, execs, exits and signals always come, so nothing has to ask for them.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Needs {
     /// The selected calls, with their registers and results.
     pub calls: bool,
+    /// How many of them each thread made, with what errors and durations.
+    pub counts: bool,
     /// The memory that their arguments point to.
     pub arguments: bool,
     /// All that it takes to tell which files a call touches.
     pub paths: bool,
     /// Descriptions of sockets, pipes and the like, and not only of files.
     pub all_descriptors: bool,
+    /// The same, but only where a descriptor is an argument or a result by itself.
+    pub sockets: bool,
     /// Every call that changes a table of descriptors, selected or not.
     pub descriptor_tables: bool,
     pub stacks: bool,
@@ -37,10 +41,12 @@ impl BitOr for Needs {
     fn bitor(self, other: Needs) -> Needs {
         Needs {
             calls: self.calls | other.calls,
+            counts: self.counts | other.counts,
             arguments: self.arguments | other.arguments,
             paths: self.paths | other.paths,
             all_descriptors: self.all_descriptors | other.all_descriptors,
             descriptor_tables: self.descriptor_tables | other.descriptor_tables,
+            sockets: self.sockets | other.sockets,
             stacks: self.stacks | other.stacks,
             cgroups: self.cgroups | other.cgroups,
             total_times: self.total_times | other.total_times,
@@ -68,8 +74,9 @@ impl Needs {
     }
 
     fn content(self, options: &Options) -> Content {
+        let has_calls = self.calls || self.counts;
         Content {
-            selection: if self.calls {
+            selection: if has_calls {
                 options.selection.clone()
             } else {
                 Selection::NONE
@@ -87,7 +94,7 @@ impl Needs {
                 cwd: self.paths || self.all_descriptors,
                 fd_arrays: self.all_descriptors,
             },
-            describe_all: self.all_descriptors,
+            describe_all: self.sockets || self.all_descriptors,
             environment: self.arguments && options.spelling.environment,
             stacks: self.stacks,
             cgroups: self.cgroups,
@@ -95,7 +102,7 @@ impl Needs {
             total_times: self.total_times,
             why: self.why,
             operations: self.descriptor_tables
-                || (self.calls && !self.why && options.shows_operations()),
+                || (has_calls && !self.why && options.shows_operations()),
             // Only the running kernel can describe the tracepoints, so the caller adds those.
             events: KernelEvents {
                 faults: options.events.faults.unwrap_or_default(),
@@ -121,6 +128,20 @@ pub fn content(options: &Options) -> Content {
         content.plans.strsize = content.plans.strsize.saturating_add(1);
     }
     content
+}
+
+/// Whether no view and no filter has to see the calls one by one.
+pub fn counts_suffice(options: &Options) -> bool {
+    let needs = Needs::of(options);
+    let counts = Needs {
+        counts: true,
+        total_times: needs.total_times,
+        ..Needs::default()
+    };
+    // These need nothing more captured, but they decide about each call.
+    let picks_calls =
+        options.expression.is_some() || options.window.is_some() || options.last.is_some();
+    needs == counts && !picks_calls
 }
 
 /// Enough for any later filter or view of the selected calls. Stacks, cgroups and failure reports

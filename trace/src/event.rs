@@ -131,6 +131,7 @@ impl<'a> Event<'a> {
                 maybe_more: Loss { calls: 0, ..*loss } != Loss::default(),
             },
             timeline::Event::Start { .. }
+            | timeline::Event::Tally { .. }
             | timeline::Event::RunTime { .. }
             | timeline::Event::Stopped(_)
             | timeline::Event::StoppedBy { .. } => return None,

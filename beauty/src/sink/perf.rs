@@ -89,7 +89,11 @@ impl<'a> PerfSink<'a> {
         }
         let all = self.style.describe_fds;
         if let Some(found) = descriptor::find(self.snapshot, fd, role, all)
-            && (all || matches!(found, Descriptor::File(_)))
+            && match found {
+                Descriptor::File(_) => true,
+                Descriptor::Socket(_) => all || self.style.spelling.describes_sockets,
+                _ => all,
+            }
         {
             let found = Worded::new(self.snapshot, fd, found, self.style.spelling.fd_wording);
             self.paint(DESCRIPTOR_COLOR, |out| {

@@ -170,7 +170,7 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	return 0;
 }
 
-/* Shows calls that were seen to enter and have not returned. */
+/* Shows calls that were seen to enter and have not returned. The last sweep also collects the tallies. */
 SEC("iter/task")
 int sweep_calls(struct bpf_iter__task *ctx)
 {
@@ -182,8 +182,12 @@ int sweep_calls(struct bpf_iter__task *ctx)
 
 	if (!task || !totals || !(own = find_state(task)))
 		return 0;
-	if (totals->sweep_before == LAST_SWEEP)
+	if (totals->sweep_before == LAST_SWEEP) {
+		/* For a result of 1, the kernel comes to this task again. */
+		if (!collect_tallies(own, (void *)ctx))
+			return 1;
 		report_if_stopped(own, task);
+	}
 	seq = *(volatile __u32 *)&own->call.head.seq;
 	barrier();
 	if (!own->in_call || own->call.entry_time > totals->sweep_before)

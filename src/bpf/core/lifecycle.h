@@ -21,6 +21,7 @@ static __always_inline void drop_stale_state(struct task_struct *child)
 		return;
 	if (stop_task(state)) {
 		/* Its exit was skipped too. */
+		close_tallies(state);
 		COUNT(lost_events);
 		count_task_gone();
 	}
@@ -80,7 +81,7 @@ static __always_inline void send_exit(const struct task_state *state, struct tas
 	send_event(&record.head, sizeof(record), urgent);
 }
 
-static __always_inline void announce_end(const struct task_state *state, struct task_struct *task,
+static __always_inline void announce_end(struct task_state *state, struct task_struct *task,
 					 struct counters *totals)
 {
 	__u16 flags = 0;
@@ -90,6 +91,7 @@ static __always_inline void announce_end(const struct task_state *state, struct 
 		flags |= FLAG_LAST_THREAD;
 	if (!state->call.head.seq && !in_scope(state->task))
 		flags |= FLAG_UNSEEN;
+	close_tallies(state);
 	/* Sent before the count falls, so a reader that sees no task left has every record. */
 	send_exit(state, task, state->call.head.tid, flags, totals->live_tasks == 1);
 	count_task_gone();

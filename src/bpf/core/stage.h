@@ -6,6 +6,7 @@
 #include "../scope.h"
 #include "cpu_ring.h"
 #include "cpu_time.h"
+#include "tally.h"
 #include "waker.h"
 
 #define CHUNK 4096
@@ -157,7 +158,8 @@ static __always_inline void deliver_call(struct task_state *state, struct task_s
 		add_waker(state);
 	state->call.head.time = now;
 	copy_comm(&state->call.head, task);
-	delivered = !state->broken && send_call(state, may_use_cpu_ring);
+	delivered = !state->broken &&
+		    ((settings.counts_calls && tally_call(state)) || send_call(state, may_use_cpu_ring));
 	if (!delivered)
 		COUNT(lost_calls);
 	end_call(state, delivered);

@@ -64,12 +64,13 @@ pub struct Settings {
     pub reports_stops: u8,
     pub measures_cpu_time: u8,
     pub completes_by_entry: u8,
+    pub counts_calls: u8,
     pub names_cgroups: u8,
     pub names_wakers: u8,
     pub sends_total_times: u8,
     pub has_cpus: u8,
     pub adopts_at_any_call: u8,
-    pub reserved: [u8; 5],
+    pub reserved: [u8; 4],
 }
 
 same_layout!(
@@ -94,6 +95,7 @@ same_layout!(
         reports_stops,
         measures_cpu_time,
         completes_by_entry,
+        counts_calls,
         names_cgroups,
         names_wakers,
         sends_total_times,

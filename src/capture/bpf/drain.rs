@@ -19,7 +19,7 @@ use super::shared_memory::Counters;
 use crate::capture::clock;
 use crate::capture::spool::{BATCH, Spool};
 use crate::process::{Child, signals};
-use crate::wire::{Head, Loss, kind, push_record};
+use crate::wire::{Head, Loss, kind, push_record, records};
 
 /// How long a quiet trace waits to be read.
 const TICK: Duration = Duration::from_millis(20);
@@ -160,7 +160,10 @@ impl Drain {
         if self.counters.get(Counter::LiveTasks) != 0 && !self.is_abandoned() {
             // Lets programs that were already running finish their calls.
             std::thread::sleep(Duration::from_millis(1));
-            self.sweep(LAST_SWEEP)?;
+            let tallies = self.sweep(LAST_SWEEP)?;
+            for record in records(&tallies) {
+                self.add(record?.bytes, outbox);
+            }
         }
         outbox.skipped_runs = skipped_runs(&self.programs);
         self.flush(outbox);
@@ -169,10 +172,7 @@ impl Drain {
             return Ok(());
         }
         for record in list_pending(&self.pending_operations) {
-            outbox.batch.extend(record);
-            if outbox.batch.len() > BATCH - OWN_RECORDS {
-                self.flush(outbox);
-            }
+            self.add(&record, outbox);
         }
         self.flush(outbox);
         Ok(())
@@ -185,9 +185,18 @@ impl Drain {
         }
     }
 
-    fn sweep(&self, began_before: u64) -> Result<()> {
+    /// Sends a record that has not come through a ring.
+    fn add(&mut self, record: &[u8], outbox: &mut Outbox) {
+        if outbox.batch.len() + record.len() > BATCH - OWN_RECORDS {
+            self.flush(outbox);
+        }
+        outbox.batch.extend_from_slice(record);
+    }
+
+    /// The last sweep returns the tallies of the tasks that still run.
+    fn sweep(&self, began_before: u64) -> Result<Vec<u8>> {
         self.counters.set(Counter::SweepBefore, began_before);
-        self.sweep.run().map(drop)
+        self.sweep.run()
     }
 
     fn flush(&mut self, outbox: &mut Outbox) {

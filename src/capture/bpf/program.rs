@@ -175,10 +175,13 @@ impl TaskWalk {
             Vec::new(),
         );
         loop {
-            // The kernel pauses a walk that has written nothing for long.
+            // The kernel pauses a walk that has written nothing for long, and one whose program waits
+            // for a task. That task may need this thread's CPU.
             match walk.read_to_end(&mut written) {
                 Ok(_) => return Ok(written),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    std::thread::sleep(std::time::Duration::from_micros(100))
+                }
                 Err(error) => bail!("cannot walk the tasks: {error}"),
             }
         }

@@ -15,6 +15,7 @@ use crate::capture::cgroups::cgroup_id;
 use crate::capture::{Request, Targets, clock};
 use crate::select::Outcome;
 
+const SMALLEST_RING_FOR_TALLIES: usize = 64 << 10;
 const CPUS_PER_RING: usize = 4;
 const MOST_RINGS_BY_DEFAULT: usize = 8;
 /// Small enough to stay in a cache. What does not fit goes to a shared ring.
@@ -54,6 +55,14 @@ impl Request {
         }
     }
 
+    /// The tallies take the place of a call's arguments, and their records need room in the ring.
+    fn counts_calls(&self) -> bool {
+        let content = &self.content;
+        let has_arguments =
+            content.plans.memory || content.plans.paths || content.cgroups || content.wakers;
+        self.may_count && !has_arguments && self.ring_size() >= SMALLEST_RING_FOR_TALLIES
+    }
+
     pub(super) fn make_rings(&self) -> Result<Rings> {
         let of_cpus = match self.cpu_ring_size() {
             0 => None,
@@ -82,6 +91,7 @@ impl Request {
             },
             has_steps: (content.plans.memory || content.plans.paths).into(),
             describe_all: content.describe_all.into(),
+            counts_calls: self.counts_calls().into(),
             names_cgroups: content.cgroups.into(),
             names_wakers: content.wakers.into(),
             sends_total_times: content.total_times.into(),

@@ -9,6 +9,7 @@ use crate::wire::arguments::{self, ArgumentHead, PidDescription, source};
 use crate::wire::descriptor::{
     self, Endpoint, FdDescription, FdDetail, SocketDescription, detail_kind, fd_kind,
 };
+use crate::wire::tally::{TALLY_BITS, TalliesBody, Tally};
 use crate::wire::{CallBody, ExecBody, ExitBody, Head, InnerIds, SignalInfo, TaskBody, flag, kind};
 
 /// The size of the field that `field` selects.
@@ -75,6 +76,18 @@ same_layout!(TaskBody = task_record after Head { inner, parent_pid, parent_tid }
 same_layout!(ExecBody = exec_record after Head { old_tid, argc, envc, filename_size, argv_size });
 same_layout!(ExitBody = exit_record after Head { inner, status, group_status });
 const _: () = assert!(size_of::<Head>() + size_of::<SignalInfo>() == size_of::<c::signal_record>());
+same_layout!(TalliesBody = tallies_record after Head { calls, count, abi, reserved });
+same_layout!(
+    Tally = tally {
+        nr,
+        errno,
+        calls,
+        min,
+        max,
+        total,
+        squares
+    }
+);
 same_layout!(ArgumentHead = augmented_arg { source, size, err });
 same_layout!(
     PidDescription = pid_description {
@@ -127,6 +140,7 @@ same_values!(record_kind {
     kind::SUBMIT => RECORD_SUBMIT,
     kind::COMPLETE => RECORD_COMPLETE,
     kind::PART => RECORD_PART,
+    kind::TALLIES => RECORD_TALLIES,
     kind::PENDING => RECORD_PENDING,
     kind::TASK => RECORD_TASK,
     kind::EXEC => RECORD_EXEC,
@@ -185,6 +199,7 @@ same_values!(wire_number {
     crate::select::PLAN_SLOTS => PLAN_SLOTS,
     rtrace_beauty::x32::FIRST_NUMBER => X32_FIRST_NUMBER,
     rtrace_beauty::x32::NUMBERS => X32_SLOTS,
+    TALLY_BITS => TALLY_BITS,
     plan::MAX_STEPS => MAX_STEPS,
     plan::MAX_RUN => MAX_RUN,
     plan::MAX_READ => MAX_READ,

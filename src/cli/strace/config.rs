@@ -357,6 +357,7 @@ impl Settings {
             },
             targets: self.targets(has_command)?,
             content: report::content(report),
+            may_count: false,
             strace: StraceModes {
                 takes_either_backend: true,
                 leaves_new_threads: !self.follows(),

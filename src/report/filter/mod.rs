@@ -40,9 +40,11 @@ pub fn needs(options: &Options) -> Needs {
     of_expression.unwrap_or_default()
         | Needs {
             calls: options.max_events.is_some() || options.until.is_some(),
+            counts: false,
             arguments: is_by_text || is_by_descriptor,
             paths: !options.paths.is_empty(),
             all_descriptors: (is_by_text && options.describe_fds) || is_by_descriptor,
+            sockets: false,
             descriptor_tables: false,
             stacks: options.min_stack > 0,
             cgroups: false,

@@ -6,6 +6,7 @@ mod late_names;
 mod lines;
 mod perfetto;
 mod summaries;
+mod tallies;
 mod terminal;
 mod tree;
 mod unfinished;

@@ -94,6 +94,7 @@ impl View for JsonLines {
             Event::Lost(loss) => loss_objects(loss, out),
             Event::Task { .. }
             | Event::Exec { .. }
+            | Event::Tally { .. }
             | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}

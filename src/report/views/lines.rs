@@ -10,7 +10,7 @@ use crate::report::write::call::{write_injection, write_via};
 use crate::report::write::clock::{Clock, Millis, duration};
 use crate::report::write::kernel_event::{stack_of, write_event};
 use crate::report::write::loss::loss_lines;
-use crate::report::write::screen::{Parts, Screen};
+use crate::report::write::screen::{Parts, Screen, TerminalWidth};
 use crate::report::write::stack::Stack;
 use crate::report::write::status::Status;
 use crate::report::write::task_text::TaskText;
@@ -28,7 +28,10 @@ pub const VIEW: ViewKind = ViewKind {
             && options.strace.is_none()
             && matches!(options.format, Format::Perf | Format::Strace)
     },
-    needs: Needs::of_whole_calls,
+    needs: |options| Needs {
+        sockets: terminal(options).is_some(),
+        ..Needs::of_whole_calls(options)
+    },
     start: |options, info, _| {
         let lines = Lines::new(options, info);
         choose_for(sorted::if_asked(Box::new(lines), options), options)
@@ -41,6 +44,11 @@ const PERF_RESULT_COLUMN: usize = 70;
 const STRACE_RESULT_COLUMN: usize = 40;
 const PERF_FRAME_INDENT: &str = "            ";
 
+/// The strace format is the same everywhere.
+fn terminal(options: &Options) -> Option<TerminalWidth> {
+    options.terminal.filter(|_| options.format == Format::Perf)
+}
+
 pub struct Lines {
     style: SpelledStyle,
     clock: Clock,
@@ -48,7 +56,6 @@ pub struct Lines {
     options: Options,
     /// False in a trace of tracepoints alone, as in perf.
     has_durations: bool,
-    /// Only for the perf format on a terminal.
     screen: Option<Screen>,
     last_task: TaskText,
     start: Millis<10>,
@@ -57,15 +64,17 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(options: &Options, info: &StreamInfo) -> Lines {
+        let mut style = options.style(info);
+        style.spelling.describes_sockets = terminal(options).is_some();
         Lines {
-            style: options.style(info),
+            style,
             clock: Clock::new(info.clock_offset),
             machine: info.signal_abi(),
             options: options.clone(),
             has_durations: options.selection != Selection::NONE
                 || options.events.faults.is_some_and(|faults| faults.any())
                 || info.content.events.tracepoints.is_empty(),
-            screen: (options.terminal.filter(|_| options.format == Format::Perf)).map(Screen::new),
+            screen: terminal(options).map(Screen::new),
             last_task: TaskText::default(),
             start: Millis::new(),
             duration: Millis::new(),
@@ -192,6 +201,7 @@ impl View for Lines {
             Event::Exit { .. }
             | Event::Task { .. }
             | Event::Exec { .. }
+            | Event::Tally { .. }
             | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}

@@ -287,6 +287,7 @@ impl View for Perfetto {
             }
             Event::Task { .. }
             | Event::Exec { .. }
+            | Event::Tally { .. }
             | Event::RunTime { .. }
             | Event::Stopped(_)
             | Event::StoppedBy { .. } => {}

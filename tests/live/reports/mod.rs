@@ -7,6 +7,7 @@ mod filters;
 mod formats;
 mod processes;
 mod summaries;
+mod tallies;
 mod terminal;
 mod windows;
 

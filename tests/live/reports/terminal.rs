@@ -21,8 +21,8 @@ fn widest(text: &str) -> usize {
     text.lines().map(str::len).max().unwrap()
 }
 
-under_both!(lines_fit_only_on_a_terminal);
-fn lines_fit_only_on_a_terminal() {
+under_both!(lines_fit_and_name_sockets_only_on_a_terminal);
+fn lines_fit_and_name_sockets_only_on_a_terminal() {
     let mut terminal = terminal_of(80);
     let mut trace = |flags: &str, end: &str| {
         let command = format!(r#""$RTRACE" {flags} -e listen,close,mmap {SOCKET} {end}"#);
@@ -30,6 +30,8 @@ fn lines_fit_only_on_a_terminal() {
     };
     let fitted = trace("", "");
     assert!(widest(&fitted) <= 80, "{fitted}");
+    assert!(fitted.contains("fd: 3<TCP:["), "{fitted}");
+    assert!(!fitted.contains("pipe:["), "{fitted}");
     let continues = format!(",\n{:24}flags: PRIVATE", "");
     assert!(fitted.contains(&continues), "{fitted}");
 

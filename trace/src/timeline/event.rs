@@ -4,6 +4,7 @@ use rtrace_beauty::abi::Call;
 use rtrace_beauty::call::Exec;
 
 use super::{KernelEvent, Wakeup};
+use crate::wire::tally::Tally;
 use crate::wire::{Head, Loss, SignalInfo, until_nul};
 
 /// Who and when, with ids as rtrace's PID namespace has them.
@@ -84,6 +85,13 @@ pub enum Event<'a> {
         time: u64,
     },
     Call(CallEvent<'a>),
+    /// Calls that the source has counted, after it applied the selection, outcome and duration. Only
+    /// a live trace that asks for them has these.
+    Tally {
+        /// What the calls have in common. It has no arguments and no entry time.
+        like: CallEvent<'a>,
+        tally: Tally,
+    },
     /// A tracepoint or a page fault.
     Kernel(KernelEvent<'a>),
     /// The thread has been on a CPU for this much longer.
@@ -141,6 +149,7 @@ impl Event<'_> {
             | Event::Exit { stamp, .. }
             | Event::StoppedBy { stamp, .. } => Some(stamp),
             Event::Start { .. }
+            | Event::Tally { .. }
             | Event::RunTime { .. }
             | Event::Task { .. }
             | Event::Stopped(_)

@@ -6,6 +6,7 @@ mod exited_names;
 mod kernel_events;
 mod operations;
 mod snapshot;
+mod tallies;
 mod thread;
 mod threads;
 mod title;
@@ -119,6 +120,7 @@ impl Timeline {
                     is_of_total: head.kind == kind::TOTAL_TIME,
                 });
             }
+            kind::TALLIES => return tallies::tallies(record, emit),
             kind::START => return emit(&Event::Start { time: head.time }),
             kind::SIGNAL if head.has(flag::STOPPED) => {
                 return emit(&Event::StoppedBy {

@@ -9,6 +9,7 @@ pub mod kernel_events;
 pub mod operation;
 pub mod recording;
 mod records;
+pub mod tally;
 pub mod waker;
 
 pub use info::*;

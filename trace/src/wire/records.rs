@@ -35,6 +35,8 @@ pub mod kind {
     /// A part of the nanoseconds that an ending thread has run in all, in 64 bits. The last part
     /// may follow its exit.
     pub const TOTAL_TIME: u16 = 27;
+    /// A [`TalliesBody`](crate::wire::tally::TalliesBody). It is never recorded.
+    pub const TALLIES: u16 = 29;
 
     /// Those that a recording can hold.
     pub const RECORDED: [u16; 18] = [

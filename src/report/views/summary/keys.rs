@@ -12,6 +12,7 @@ use crate::select::paths::{Resolver, file};
 use crate::timeline::CallEvent;
 use crate::timeline::KernelEvent;
 use crate::wire::frames::Frame;
+use crate::wire::tally::Tally;
 use crate::wire::{split_pod, until_nul};
 
 const NOT_A_FILE: &[u8] = b"(not a file)";
@@ -103,7 +104,8 @@ impl Keys {
         }
     }
 
-    pub fn count(&mut self, event: &CallEvent, table: &mut Table) {
+    /// With a `tally`, `event` stands for all the calls in it.
+    pub fn count(&mut self, event: &CallEvent, tally: Option<&Tally>, table: &mut Table) {
         let (call, key) = (&event.call, &mut self.key);
         key.clear();
         match self.by {
@@ -128,7 +130,10 @@ impl Keys {
                 push_frames(Stack::of(event, Some(self.max_stack)), key);
             }
         }
-        table.add(key, event);
+        match tally {
+            Some(tally) => table.add_tally(key, tally),
+            None => table.add(key, event),
+        }
     }
 
     /// Returns whether it has a row. It has no path, errno or cgroup.

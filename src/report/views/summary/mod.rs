@@ -21,7 +21,8 @@ use crate::report::needs::Needs;
 use crate::report::write::buffer::Output;
 use crate::report::write::screen::TerminalWidth;
 use crate::report::{Frames, GroupBy, Options, SummaryOptions};
-use crate::timeline::{Event, KernelEvent, KernelEventKind, Stamp};
+use crate::timeline::{CallEvent, Event, KernelEvent, KernelEventKind, Stamp};
+use crate::wire::tally::Tally;
 use crate::wire::{Loss, until_nul};
 use keys::{Keys, Label, Section};
 use stats::Stats;
@@ -30,7 +31,7 @@ pub(super) use table::Table;
 pub const VIEW: ViewKind = ViewKind {
     is_chosen: |options| options.summary.is_some(),
     needs: |options| Needs {
-        calls: true,
+        counts: true,
         paths: options.groups_by(GroupBy::Path),
         all_descriptors: options.describe_fds && options.groups_by(GroupBy::Path),
         stacks: options.groups_by(GroupBy::Stack),
@@ -66,9 +67,18 @@ pub struct Summary {
 struct Thread {
     /// Its latest.
     comm: Vec<u8>,
+    /// When it had that name.
+    named_at: u64,
     calls: u64,
     /// Tracepoints and page faults.
     events: u64,
+}
+
+impl Thread {
+    fn name(&mut self, stamp: &Stamp) {
+        stamp.comm.clone_into(&mut self.comm);
+        self.named_at = stamp.time;
+    }
 }
 
 type Row<'a> = (Label<'a>, &'a Stats);
@@ -97,10 +107,20 @@ impl Summary {
         self.unfinished.values().len() + self.unfinished_operations
     }
 
-    fn count_for_thread(&mut self, stamp: &Stamp) {
-        let thread = self.threads.entry((stamp.pid, stamp.tid)).or_default();
-        thread.calls += 1;
-        stamp.comm.clone_into(&mut thread.comm);
+    fn count_calls(&mut self, event: &CallEvent, tally: Option<&Tally>) {
+        let (calls, stamp) = (tally.map_or(1, |it| it.calls.into()), &event.stamp);
+        self.calls += calls;
+        self.errors += event.call.errno().map_or(0, |_| calls);
+        let overflow = self.table.overflow.calls;
+        self.keys.count(event, tally, &mut self.table);
+        if self.options.by == GroupBy::Thread && self.table.overflow.calls == overflow {
+            let thread = self.threads.entry((stamp.pid, stamp.tid)).or_default();
+            thread.calls += calls;
+            // A tally may come after calls that were made later.
+            if stamp.time >= thread.named_at {
+                thread.name(stamp);
+            }
+        }
     }
 
     fn calls_by_cgroup(&self) -> FxHashMap<&[u8], u64> {
@@ -129,7 +149,7 @@ impl Summary {
                 .entry((event.stamp.pid, event.stamp.tid))
                 .or_default();
             thread.events += 1;
-            event.stamp.comm.clone_into(&mut thread.comm);
+            thread.name(&event.stamp);
         }
     }
 
@@ -171,10 +191,12 @@ impl Summary {
 impl View for Summary {
     fn event(&mut self, event: &Event, _: &mut Vec<u8>) {
         self.unfinished.update(event);
-        if let Event::Kernel(event) = event {
-            return self.count_kernel_event(event);
-        }
-        let Event::Call(event) = event else { return };
+        let event = match event {
+            Event::Call(event) => event,
+            Event::Tally { like, tally } => return self.count_calls(like, Some(tally)),
+            Event::Kernel(event) => return self.count_kernel_event(event),
+            _ => return,
+        };
         if event.in_progress && event.operation.is_some() {
             self.unfinished_operations += 1;
             return;
@@ -182,13 +204,7 @@ impl View for Summary {
         if event.in_progress {
             return self.unfinished.keep(&event.stamp, &[], ());
         }
-        self.calls += 1;
-        self.errors += u64::from(event.call.errno().is_some());
-        let overflow = self.table.overflow.calls;
-        self.keys.count(event, &mut self.table);
-        if self.options.by == GroupBy::Thread && self.table.overflow.calls == overflow {
-            self.count_for_thread(&event.stamp);
-        }
+        self.count_calls(event, None);
     }
 
     fn pass_over(&mut self, event: &Event) {

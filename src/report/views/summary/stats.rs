@@ -2,10 +2,11 @@
 
 use crate::report::write::clock::duration;
 use crate::timeline::CallEvent;
+use crate::wire::tally::{TALLY_BITS, Tally};
 
 /// Each power of two is split into `1 << SPLIT_BITS` buckets, so a bucket's middle is within about
-/// 3% of all in it, and there are fewer than a thousand buckets.
-const SPLIT_BITS: u32 = 4;
+/// 3% of all in it, and there are fewer than a thousand buckets. A tally lies within one.
+const SPLIT_BITS: u32 = TALLY_BITS - 1;
 
 /// Of all the rows of a table together. Each takes 16 bytes, and as much again in spare capacity.
 const MAX_COUNTS: usize = 4_000_000;
@@ -31,10 +32,10 @@ pub struct Counts(pub Vec<(u16, u64)>);
 
 impl Counts {
     /// Leaves out a new key for which there is no room.
-    fn add(&mut self, key: u16, room: &mut Room) {
+    fn add(&mut self, key: u16, count: u64, room: &mut Room) {
         match self.0.binary_search_by_key(&key, |entry| entry.0) {
-            Ok(found) => self.0[found].1 += 1,
-            Err(place) if room.take() => self.0.insert(place, (key, 1)),
+            Ok(found) => self.0[found].1 += count,
+            Err(place) if room.take() => self.0.insert(place, (key, count)),
             Err(_) => {}
         }
     }
@@ -68,11 +69,30 @@ impl Stats {
         self.calls += 1;
         if let Some(errno) = event.call.errno() {
             self.errors += 1;
-            self.errnos.add(errno, room);
+            self.errnos.add(errno, 1, room);
         }
         if let Some(nanos) = duration(event) {
             self.times.add(nanos, room);
         }
+    }
+
+    pub fn add_tally(&mut self, tally: &Tally, room: &mut Room) {
+        let calls = u64::from(tally.calls);
+        self.calls += calls;
+        if tally.errno != 0 {
+            self.errors += calls;
+            self.errnos.add(tally.errno, calls, room);
+        }
+        self.times.merge(Times {
+            total: tally.total,
+            count: calls,
+            min: tally.min.into(),
+            max: tally.max.into(),
+            squares: tally.squares.into(),
+            histogram: Counts::default(),
+        });
+        let bucket = bucket(tally.min.into());
+        self.times.histogram.add(bucket, calls, room);
     }
 
     /// Counts a call by the time that it is known to have taken, which may be only a part. Only
@@ -123,7 +143,7 @@ impl Times {
         self.count += 1;
         self.total = self.total.saturating_add(nanos);
         self.squares = self.squares.saturating_add(u128::from(nanos).pow(2));
-        self.histogram.add(bucket(nanos), room);
+        self.histogram.add(bucket(nanos), 1, room);
     }
 
     fn merge(&mut self, other: Times) {

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::stats::{Room, Stats};
 use crate::timeline::CallEvent;
+use crate::wire::tally::Tally;
 
 const MAX_ROWS: usize = 200_000;
 const MAX_KEY_BYTES: usize = 64 << 20;
@@ -24,6 +25,11 @@ impl Table {
     pub fn add(&mut self, key: &[u8], event: &CallEvent) {
         let (row, room) = self.row_and_room(key);
         row.add(event, room);
+    }
+
+    pub fn add_tally(&mut self, key: &[u8], tally: &Tally) {
+        let (row, room) = self.row_and_room(key);
+        row.add_tally(tally, room);
     }
 
     pub fn row(&mut self, key: &[u8]) -> &mut Stats {
