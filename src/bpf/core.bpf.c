@@ -3,5 +3,5 @@
 
 #include "core/iterators.h"
 #include "core/signals.h"
+#include "follower_programs.h"
 #include "operations/connect.h"
-#include "operations/uring_programs.h"

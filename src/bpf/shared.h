@@ -35,6 +35,8 @@ struct task_state {
 	__u8 skipped;  /* the step flags that this run skips */
 	__u8 fresh_fds; /* this call filled slots, which are valid only if it is delivered */
 	__u8 launching; /* the command has yet to exec, so its other calls are rtrace's own */
+	__u8 work_left;  /* what the follower has to do for this call: an enum work_left */
+	__u16 entry_plan, exit_plan;
 	__u64 task;
 	__u64 exit_time; /* set early by a companion, so that all agree on a duration */
 	__u64 blocked_since; /* if its first call was found in progress: when tracing began */

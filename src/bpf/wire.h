@@ -247,12 +247,13 @@ struct settings {
 	__u8 measures_cpu_time;
 	__u8 completes_by_entry; /* how the tracepoint io_uring_complete passes the result */
 	__u8 counts_calls; /* see core/tally.h */
+	__u8 follows_requests;
 	__u8 names_cgroups;
 	__u8 names_wakers;
 	__u8 sends_total_times;
 	__u8 has_cpus;
 	__u8 adopts_at_any_call; /* a task that comes into scope has events before it makes a selected call */
-	__u8 reserved[4];
+	__u8 reserved[3];
 };
 
 /* Followed by the records. The gaps keep what each side writes out of the other's cache lines. */

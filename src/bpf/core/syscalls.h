@@ -4,9 +4,34 @@
 
 #include "../outcome.h"
 #include "exec.h"
+#include "follower.h"
 #include "targets.h"
 
-static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_regs *regs, long nr)
+enum work_left { WORK_AT_ENTRY, WORK_AT_EXIT, WORK_AFTER_COMPANION, WORK_WITHOUT_RETURN };
+
+static __always_inline bool leave_work(struct task_state *state, enum work_left work, __u16 entry, __u16 exit)
+{
+	state->work_left = work;
+	state->entry_plan = entry;
+	state->exit_plan = exit;
+	return true;
+}
+
+/* The call's time starts once its arguments have been captured. */
+static __always_inline void open_call(struct task_state *state)
+{
+	struct counters *totals = get_counters();
+
+	state->call.entry_time = bpf_ktime_get_ns();
+	if (totals && !totals->first_entry)
+		__sync_val_compare_and_swap(&totals->first_entry, 0, state->call.entry_time);
+	/* A sweep on another CPU may read the call from here on. */
+	barrier();
+	state->in_call = true;
+}
+
+/* Returns whether follow_call has work left. So does `leave`. */
+static __always_inline bool enter(struct pt_regs *regs, long nr)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	bool compat = in_compat_call(task);
@@ -15,10 +40,10 @@ static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_r
 	struct counters *totals;
 
 	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED)))
-		return;
+		return false;
 	state = current_state(task, plan->flags & PLAN_WATCHED);
 	if (!state || state->mode != TASK_TRACED || !(totals = get_counters()) || !totals->tracing)
-		return;
+		return false;
 	if (state->in_call) {
 		/* The kernel skipped the exit program. */
 		state->in_call = false;
@@ -26,25 +51,21 @@ static __always_inline void enter(void *ctx __attribute__((unused)), struct pt_r
 		end_call(state, false);
 	}
 	if (!(plan->flags & PLAN_SELECTED))
-		return;
+		return false;
 	if (!in_scope(state->task) || (state->launching && !(plan->flags & PLAN_WATCHED))) {
 		/* If this call brings the task into scope, its exit is no call of ours. */
 		state->skip_exit = true;
-		return;
+		return false;
 	}
 
 	begin_call(state, regs, compat, nr, 0);
 	if (plan->flags & PLAN_TAKES_STACK)
 		state->regs[0] = state->call.args[0] = stack_register(regs, compat);
-	run_plan(state, plan->entry, 0, 0);
-	state->call.entry_time = bpf_ktime_get_ns();
-	if (!totals->first_entry)
-		__sync_val_compare_and_swap(&totals->first_entry, 0, state->call.entry_time);
-	/* A sweep on another CPU may read the call from here on. */
-	barrier();
-	state->in_call = true;
+	if (settings.has_steps && plan->entry)
+		return leave_work(state, WORK_AT_ENTRY, plan->entry, 0);
+	open_call(state);
+	return false;
 }
-SYSCALL_PROGRAM(sys_enter, enter)
 
 static __always_inline bool is_pending(__u64 task, int signal)
 {
@@ -87,26 +108,7 @@ GLOBAL int end_without_return(struct task_state *state, __u64 now)
 	return 0;
 }
 
-GLOBAL int capture_at_exit(struct task_state *state, __u32 entry, __u32 exit)
-{
-	if (!state)
-		return 0;
-	state->regs[REG_RET] = state->call.ret;
-	if (state->faulted) {
-		/* The call has since faulted its inputs in. What the entry run loaded must last. */
-		__u64 temporaries[8];
-
-		__builtin_memcpy(temporaries, &state->regs[8], sizeof(temporaries));
-		run_plan(state, entry, 0, STEP_OVERWRITTEN);
-		if (!(state->call.head.flags & FLAG_NO_ENTRY))
-			for (int i = 0; i < 8; i++)
-				state->regs[8 + i] = state->regs[8 + i] ?: temporaries[i];
-	}
-	run_plan(state, exit, SOURCE_AT_EXIT, is_error(state->call.ret) ? STEP_IF_OK : 0);
-	return 0;
-}
-
-static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_regs *regs, long ret)
+static __always_inline bool leave(struct pt_regs *regs, long ret)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	bool compat = in_compat_call(task);
@@ -119,11 +121,11 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED))) {
 		if (settings.adopts_at_any_call)
 			current_state(task, false);
-		return;
+		return false;
 	}
 	state = current_state(task, false);
 	if (!state || state->mode != TASK_TRACED || !tracing())
-		return;
+		return false;
 	/* A companion's record is stamped after the call's end, and only a shared ring keeps it first. */
 	has_companion = state->exit_time;
 	now = state->exit_time ?: bpf_ktime_get_ns();
@@ -141,30 +143,89 @@ static __always_inline void leave(void *ctx __attribute__((unused)), struct pt_r
 
 		state->skip_exit = false;
 		if (!is_call)
-			return;
+			return false;
 		begin_call(state, regs, compat, nr, FLAG_NO_ENTRY);
 		state->call.entry_time = known_start(state, now);
 		state->faulted = true;
 		if (ret == widen_result(rolled_back_result(regs), compat) && is_pending(state->task, SIGSYS)) {
 			state->skip_exit = killed_by_seccomp(state->task);
-			capture_at_exit(state, plan->entry, 0);
-			end_without_return(state, now);
-			return;
+			state->call.head.time = now;
+			return leave_work(state, WORK_WITHOUT_RETURN, plan->entry, 0);
 		}
 	}
 	if (killed_in_call(state, ret)) {
 		end_without_return(state, now);
-		return;
+		return false;
 	}
 	if (!outcome_passes(ret) || !duration_passes(state->call.entry_time, now)) {
 		end_call(state, false);
-		return;
+		return false;
 	}
 	state->call.ret = ret;
 	/* After an exec or a sigreturn the number has changed, and the old memory says nothing. */
 	if (settings.has_steps && nr == state->call.nr && call_abi(compat) == state->call.abi &&
-	    (state->faulted || plan->exit))
-		capture_at_exit(state, plan->entry, plan->exit);
+	    (state->faulted || plan->exit)) {
+		state->call.head.time = now;
+		return leave_work(state, has_companion ? WORK_AFTER_COMPANION : WORK_AT_EXIT, plan->entry, plan->exit);
+	}
 	deliver_call(state, task, now, !has_companion);
+	return false;
 }
-SYSCALL_PROGRAM(sys_exit, leave)
+
+static __always_inline void capture_at_exit(struct task_state *state)
+{
+	state->regs[REG_RET] = state->call.ret;
+	if (state->faulted) {
+		/* The call has since faulted its inputs in. What the entry run loaded must last. */
+		__u64 temporaries[8];
+
+		__builtin_memcpy(temporaries, &state->regs[8], sizeof(temporaries));
+		run_plan(state, state->entry_plan, 0, STEP_OVERWRITTEN);
+		if (!(state->call.head.flags & FLAG_NO_ENTRY))
+			for (int i = 0; i < 8; i++)
+				state->regs[8 + i] = state->regs[8 + i] ?: temporaries[i];
+	}
+	run_plan(state, state->exit_plan, SOURCE_AT_EXIT, is_error(state->call.ret) ? STEP_IF_OK : 0);
+}
+
+/* Runs the plan of the current task's call, and goes on where `enter` or `leave` stopped. */
+static __always_inline void follow_call(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct task_state *state = find_state(task);
+
+	if (!state)
+		return;
+	if (state->work_left == WORK_AT_ENTRY) {
+		run_plan(state, state->entry_plan, 0, 0);
+		open_call(state);
+		return;
+	}
+	capture_at_exit(state);
+	if (state->work_left == WORK_WITHOUT_RETURN)
+		end_without_return(state, state->call.head.time);
+	else
+		deliver_call(state, task, state->call.head.time, state->work_left == WORK_AT_EXIT);
+}
+
+/*
+ * As SYSCALL_PROGRAM, for a `body` that may leave work to the follower. The tracepoint is a raw one, as
+ * the follower's type asks. A tail call returns only if there is no follower.
+ */
+#define FOLLOWED_PROGRAM(point, body)                                                     \
+	FOLLOWED_FORM("raw_tp/" #point, body, raw, __u64, ctx[1], 0)                      \
+	FOLLOWED_FORM("tracepoint/raw_syscalls/" #point, body, classic,                   \
+		      struct trace_event_raw_##point, ctx->CLASSIC_VALUE_##point, 1)
+#define FOLLOWED_FORM(section, body, form, context, value, result)                        \
+	SEC(section)                                                                      \
+	int body##_##form(context *ctx)                                                   \
+	{                                                                                 \
+		if (body((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()), value)) { \
+			bpf_tail_call(ctx, &form##_follower, FOLLOWER);                   \
+			COUNT(lost_calls);                                                \
+		}                                                                         \
+		return result;                                                            \
+	}
+
+FOLLOWED_PROGRAM(sys_enter, enter)
+FOLLOWED_PROGRAM(sys_exit, leave)

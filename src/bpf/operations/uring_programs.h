@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/*
- * The programs on io_uring's tracepoints. Start-up pays the verifier for each program that runs plans,
- * so these only hand their arguments over to one that does, by a tail call.
- */
+/* The programs on io_uring's tracepoints, which only hand their arguments over to the follower. */
 #pragma once
 
+#include "../core/follower.h"
 #include "uring.h"
-
-#define BPF_MAP_TYPE_PROG_ARRAY 3
 
 struct handover {
 	__u64 task; /* that is handing over now, or 0 */
@@ -23,15 +19,8 @@ struct {
 	__type(value, struct handover);
 } handovers SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u32);
-} request_follower SEC(".maps");
-
-static __always_inline void hand_over(void *ctx, __u32 lane, __u64 ring, __u64 request,
-				      const struct completion_entry *entry)
+static __always_inline void hand_over(void *ctx, struct follower_map *to, __u32 lane, __u64 ring,
+				      __u64 request, const struct completion_entry *entry)
 {
 	struct handover *handover = bpf_map_lookup_elem(&handovers, &lane);
 
@@ -42,7 +31,7 @@ static __always_inline void hand_over(void *ctx, __u32 lane, __u64 ring, __u64 r
 	if (entry)
 		handover->entry = *entry;
 	handover->task = bpf_get_current_task();
-	bpf_tail_call(ctx, &request_follower, 0);
+	bpf_tail_call(ctx, to, FOLLOWER);
 }
 
 static __always_inline struct handover *take_over(__u32 lane, __u64 task)
@@ -55,8 +44,11 @@ static __always_inline struct handover *take_over(__u32 lane, __u64 task)
 	return handover;
 }
 
-/* A completion is looked for first, since it alone could have interrupted another in the same task. */
-static __always_inline void follow_request(void)
+/*
+ * False if nothing was handed over. A completion is looked for first, since it alone could have
+ * interrupted another program in the same task.
+ */
+static __always_inline bool follow_request(void)
 {
 	__u64 task = bpf_get_current_task();
 	struct handover *handover;
@@ -67,34 +59,20 @@ static __always_inline void follow_request(void)
 		submit(handover->request);
 	else if ((handover = take_over(LANE_REFUSE, task)))
 		refuse(handover->request);
-}
-
-/* These two are attached to nothing. A tail call needs a program of its own type. */
-SEC("raw_tp/io_uring_follower")
-int follower_raw(void *ctx __attribute__((unused)))
-{
-	follow_request();
-	return 0;
-}
-
-SEC("tracepoint/io_uring/follower")
-int follower_classic(void *ctx __attribute__((unused)))
-{
-	follow_request();
-	return 1;
+	return handover;
 }
 
 SEC("raw_tp/io_uring_submit_req")
 int submit_raw(__u64 *ctx)
 {
-	hand_over(ctx, LANE_SUBMIT, 0, ctx[0], NULL);
+	hand_over(ctx, &raw_follower, LANE_SUBMIT, 0, ctx[0], NULL);
 	return 0;
 }
 
 SEC("tracepoint/io_uring/io_uring_submit_req")
 int submit_classic(struct trace_event_raw_io_uring_complete *ctx)
 {
-	hand_over(ctx, LANE_SUBMIT, 0, (__u64)ctx->req, NULL);
+	hand_over(ctx, &classic_follower, LANE_SUBMIT, 0, (__u64)ctx->req, NULL);
 	return 1;
 }
 
@@ -110,7 +88,7 @@ int complete_raw(__u64 *ctx)
 	} else {
 		entry = (struct completion_entry){ ctx[2], ctx[3], ctx[4] };
 	}
-	hand_over(ctx, LANE_COMPLETE, ctx[0], ctx[1], &entry);
+	hand_over(ctx, &raw_follower, LANE_COMPLETE, ctx[0], ctx[1], &entry);
 	return 0;
 }
 
@@ -119,14 +97,14 @@ int complete_classic(struct trace_event_raw_io_uring_complete *ctx)
 {
 	struct completion_entry entry = { ctx->user_data, ctx->res, ctx->cflags };
 
-	hand_over(ctx, LANE_COMPLETE, (__u64)ctx->ctx, (__u64)ctx->req, &entry);
+	hand_over(ctx, &classic_follower, LANE_COMPLETE, (__u64)ctx->ctx, (__u64)ctx->req, &entry);
 	return 1;
 }
 
 SEC("raw_tp/io_uring_req_failed")
 int refuse_raw(__u64 *ctx)
 {
-	hand_over(ctx, LANE_REFUSE, 0, ctx[1], NULL);
+	hand_over(ctx, &raw_follower, LANE_REFUSE, 0, ctx[1], NULL);
 	return 0;
 }
 

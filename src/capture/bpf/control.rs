@@ -65,12 +65,13 @@ pub struct Settings {
     pub measures_cpu_time: u8,
     pub completes_by_entry: u8,
     pub counts_calls: u8,
+    pub follows_requests: u8,
     pub names_cgroups: u8,
     pub names_wakers: u8,
     pub sends_total_times: u8,
     pub has_cpus: u8,
     pub adopts_at_any_call: u8,
-    pub reserved: [u8; 4],
+    pub reserved: [u8; 3],
 }
 
 same_layout!(
@@ -96,6 +97,7 @@ same_layout!(
         measures_cpu_time,
         completes_by_entry,
         counts_calls,
+        follows_requests,
         names_cgroups,
         names_wakers,
         sends_total_times,

@@ -6,6 +6,7 @@ mod control;
 mod cpu_rings;
 mod drain;
 mod events;
+mod follower;
 pub mod kernel;
 mod layouts;
 mod object;

@@ -1,7 +1,5 @@
 //! The programs that follow operations: which of them run, their plans, and what is left at the end.
 
-use std::os::fd::{AsFd, AsRawFd};
-
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable, bytes_of};
 use libbpf_rs::{MapCore, MapFlags, MapHandle, OpenProgramMut};
@@ -11,8 +9,7 @@ use rtrace_beauty::plan;
 use super::Attachment;
 use super::btf::{Btf, kind};
 use super::kernel::Preemption;
-use super::object::{Programs, set_word};
-use super::skeletons::core::{CoreSkel, OpenCoreMaps, OpenCoreProgs};
+use super::skeletons::core::{OpenCoreMaps, OpenCoreProgs};
 use super::twins::{c, same_layout, same_values};
 use crate::arch;
 use crate::capture::clock;
@@ -206,7 +203,6 @@ impl Hooks {
         self.choose_form(&mut progs.submit_raw, &mut progs.submit_classic);
         self.choose_form(&mut progs.complete_raw, &mut progs.complete_classic);
         self.choose_form(&mut progs.refuse_raw, &mut progs.refuse_beside_classic);
-        self.choose_form(&mut progs.follower_raw, &mut progs.follower_classic);
         for (program, is_kept) in [
             (&mut progs.on_overflow, self.requests),
             (&mut progs.on_tcp_state, self.connects),
@@ -223,22 +219,12 @@ impl Hooks {
         }
     }
 
-    /// Sets the program that those on io_uring's tracepoints call. The kernel forgets it when the
-    /// returned map is closed.
-    pub(super) fn set_follower(
-        self,
-        skeleton: &CoreSkel,
-        programs: &mut Programs,
-    ) -> Result<MapHandle> {
-        let map = MapHandle::try_from(&skeleton.maps.request_follower)?;
-        if self.requests {
-            let follower = programs.take(match self.is_classic {
-                true => &skeleton.progs.follower_classic,
-                false => &skeleton.progs.follower_raw,
-            })?;
-            set_word(&map, 0, follower.as_fd().as_raw_fd() as u32)?;
-        }
-        Ok(map)
+    /// The form of the programs for requests, if there are any.
+    pub(super) fn form(self) -> Option<Attachment> {
+        self.requests.then_some(match self.is_classic {
+            true => Attachment::Classic,
+            false => Attachment::Btf,
+        })
     }
 
     /// A map that no program uses need not be large.

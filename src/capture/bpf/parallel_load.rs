@@ -19,8 +19,8 @@ use crate::capture::bpf::btf::{Btf, kind};
 use crate::capture::bpf::twins::c;
 use crate::worker::Worker;
 
-/// Three programs take most of the time, and the rest together take about as long as one of those.
-const MOST_THREADS: usize = 4;
+/// The follower takes nearly half of the time, so more would not help.
+const MOST_THREADS: usize = 3;
 const CAST_PLACEHOLDER: i32 = c::wire_number::CAST_PLACEHOLDER.0 as i32;
 
 #[derive(Debug, thiserror::Error)]

@@ -129,10 +129,10 @@ pub(super) fn keep_one_form(object: &mut OpenObject, attachment: Attachment) {
 
 /// The attachment that a section is for, if it names a syscall's entry or exit.
 fn syscall_point(section: &str) -> Option<Attachment> {
-    let form = if section.starts_with("tp_btf/") {
-        Attachment::Btf
-    } else {
+    let form = if section.starts_with("tracepoint/") {
         Attachment::Classic
+    } else {
+        Attachment::Btf
     };
     (section.ends_with("sys_enter") || section.ends_with("sys_exit")).then_some(form)
 }

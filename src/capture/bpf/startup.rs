@@ -19,7 +19,7 @@ use super::ring::Rings;
 use super::shared::{Core, SharedMaps, keep_one_form};
 use super::shared_memory::fill_mapped_array;
 use super::skeletons::core::{CoreSkelBuilder, OpenCoreProgs};
-use super::{Attachment, layouts};
+use super::{Attachment, follower, layouts};
 use crate::capture::plans::Plans;
 use crate::capture::{Request, Targets};
 use crate::notice::notice;
@@ -35,7 +35,7 @@ pub struct Loaded {
     pub pids_filtered: MapHandle,
     pub attach_roots: MapHandle,
     pub pending_operations: Vec<MapHandle>,
-    _request_follower: MapHandle,
+    _followers: Vec<MapHandle>,
     pub sweep_calls: Program,
     /// A launched command alone does not need these.
     pub for_running_tasks: Option<RunningTaskPrograms>,
@@ -85,7 +85,9 @@ pub fn load(request: &Request) -> Result<(Loaded, Rings)> {
 
 /// The programs for operations read io_uring's own structs, which a new kernel is free to change.
 fn refuses_operations(error: &anyhow::Error) -> bool {
-    (error.downcast_ref::<Refused>()).is_some_and(|program| operations::owns(&program.section))
+    (error.downcast_ref::<Refused>()).is_some_and(|Refused { section, .. }| {
+        operations::owns(section) || follower::has_section(section)
+    })
 }
 
 fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Rings)> {
@@ -97,12 +99,13 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
     thread::scope(|scope| {
         let rings = Worker::start(scope, || request.make_rings())?;
         let trial = Worker::start(scope, Preemption::seems_possible)?;
-        let settings = request.settings(&types)?;
+        let mut settings = request.settings(&types)?;
         let content = &request.content;
         let mut hooks = match with_operations {
             true => Hooks::choose(content, &types),
             false => Hooks::default(),
         };
+        settings.follows_requests = hooks.requests.into();
         let kernel_types = &types;
         let plans = Worker::start(scope, move || {
             let layouts = if content.plans.memory {
@@ -139,6 +142,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 open.progs.on_switch.set_autoload(content.total_times);
                 hooks.guard_against(preemption);
                 hooks.keep_programs(&mut open.progs);
+                follower::keep(&mut open.progs, [Some(attachment), hooks.form()]);
                 if settings.everyone == 0 {
                     open.maps
                         .pids_to_trace
@@ -150,7 +154,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 Ok(())
             })
             .map_err(|error| {
-                if error.is::<NoRings>() || refuses_operations(&error) {
+                if error.is::<NoRings>() || with_operations && refuses_operations(&error) {
                     return error;
                 }
                 unavailable(anyhow!(
@@ -200,7 +204,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 MapHandle::try_from(&maps.pending_requests)?,
                 MapHandle::try_from(&maps.pending_connects)?,
             ],
-            _request_follower: hooks.set_follower(&skeleton, &mut programs)?,
+            _followers: follower::install(&skeleton, &mut programs)?,
             sweep_calls: programs.take(&progs.sweep_calls)?,
             for_running_tasks,
             programs,
