@@ -27,7 +27,7 @@ const TICK: Duration = Duration::from_millis(20);
 const ROUND: Duration = Duration::from_millis(100);
 const BLOCKED_AFTER: Duration = Duration::from_millis(200);
 /// How long the end of a trace waits for exiting tasks to tell their time on a CPU.
-const LAST_SLICE: Duration = Duration::from_millis(100);
+const LAST_SLICE: Duration = Duration::from_millis(500);
 /// Room kept in a batch for the records that this thread adds.
 const OWN_RECORDS: usize = 512;
 
@@ -146,7 +146,7 @@ impl Drain {
     }
 
     fn wind_up(&mut self, outbox: &mut Outbox) -> Result<()> {
-        self.await_last_slices();
+        self.await_last_slices(outbox);
         // While calls are still traced, or a task's next call could pass for the one found at attach.
         if let Some(snapshot) = &self.snapshot
             && self.control.started.load(Ordering::Acquire)
@@ -178,9 +178,14 @@ impl Drain {
         Ok(())
     }
 
-    fn await_last_slices(&self) {
+    /// Other tasks may still make calls meanwhile, which would fill a ring that nobody reads.
+    fn await_last_slices(&mut self, outbox: &mut Outbox) {
         let start = Instant::now();
-        while self.counters.get(Counter::LastSlices) != 0 && start.elapsed() < LAST_SLICE {
+        while self.counters.get(Counter::LastSlices) != 0
+            && start.elapsed() < LAST_SLICE
+            && !self.is_abandoned()
+        {
+            self.pass(outbox);
             std::thread::sleep(Duration::from_micros(100));
         }
     }

@@ -152,7 +152,8 @@ impl<'a, W: Write> Text<'a, W> {
             format!("{file}: ")
         };
         if wait.holders.is_empty() {
-            return match wording::without_holder(wait) {
+            let is_polled = self.chain.last().is_some_and(|it| it.blocked.is_polling);
+            return match wording::without_holder(wait, is_polled) {
                 Some(words) => self.line(depth, &(lead + &words)),
                 None if file.is_empty() => Ok(()),
                 None => self.line(depth, file),

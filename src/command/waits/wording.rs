@@ -172,8 +172,15 @@ pub fn before_holder(wait: &Wait) -> String {
 }
 
 /// What there is to say of a wait that has no holder.
-pub fn without_holder(wait: &Wait) -> Option<String> {
+pub fn without_holder(wait: &Wait, is_polled: bool) -> Option<String> {
     Some(match &wait.object {
+        // A read or write would have ended without a holder, but a poll may go on.
+        Object::Pipe(direction) if is_polled => {
+            format!(
+                "rtrace sees no process that has the {} end",
+                other_end(*direction)
+            )
+        }
         Object::Fifo(direction) => {
             format!("nobody has opened the FIFO's {} end", other_end(*direction))
         }

@@ -97,12 +97,17 @@ fn targets_by_cgroup_less_those_that_are_filtered() {
 
 #[test]
 fn the_time_asleep_is_a_lower_bound() {
-    let script = r#"SECONDS=0; sleep 3000 &
-        for _ in {1..200}; do rtrace --waits -p $! | grep -q 'has been in clock_nanosleep for over' && break; sleep 0.3; done
-        rtrace --waits --json -p $!; echo $SECONDS"#;
+    // The scheduler forgets the time of a thread that it moves to another CPU, so each round adds a sleeper.
+    let script = r#"SECONDS=0 sleepers=()
+        for _ in {1..200}; do
+            sleep 3000 & sleepers+=($!); sleep 0.3
+            [[ $(rtrace --waits -p "${sleepers[*]}") == *'has been in clock_nanosleep for over'* ]] && break
+        done
+        rtrace --waits --json -p "${sleepers[*]}"; echo $SECONDS"#;
     let lines = json_lines(&shell(script).success().stdout);
-    let (asleep, at_most) = (lines[0]["seconds"].as_u64(), lines[1].as_u64().unwrap() + 1);
-    assert!((1..=at_most).contains(&asleep.unwrap()), "{lines:?}");
+    let at_most = lines.last().unwrap().as_u64().unwrap() + 1;
+    let times = lines.iter().filter_map(|line| line["seconds"].as_u64());
+    assert!((1..=at_most).contains(&times.max().unwrap()), "{lines:?}");
 }
 
 #[test]

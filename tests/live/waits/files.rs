@@ -30,6 +30,20 @@ fn full_pipes_fifos_and_stopped_holders() {
 }
 
 #[test]
+fn a_polled_fifo_that_nobody_writes_to_has_no_holder() {
+    let text = look(
+        r#"mkfifo unopened; scene "
+fifo = os.open('unopened', os.O_RDONLY | os.O_NONBLOCK)
+ready(); select.select([fifo], [], [])"
+        rtrace --waits -p $!"#,
+    );
+    assert_line(
+        &text,
+        "/unopened>: rtrace sees no process that has the write end",
+    );
+}
+
+#[test]
 fn a_flock_is_held_by_those_who_share_the_open_file() {
     // The process that took the lock has ended, and the one that merely has the file open is no holder.
     let text = look(
