@@ -62,8 +62,8 @@ impl Names {
                 "there are no braces in these globs; list the names, as in nginx,redis*"
             );
             ensure!(
-                !glob.starts_with(['/', '~']) && !glob.starts_with("./"),
-                "give the program's name without its directory"
+                !glob.contains('/'),
+                "give the program's name without its directory; ? matches a slash in a name"
             );
             let (mut state, mut rest) = (next_state()?, glob.as_bytes());
             names.first |= state;

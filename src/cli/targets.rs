@@ -14,7 +14,10 @@ use crate::select::unpadded;
 
 pub(super) fn targets(flags: &TargetFlags) -> Result<Targets> {
     if !flags.name.is_empty() {
-        let globs = flags.name.iter().flat_map(|list| list.split(','));
+        let globs = flags
+            .name
+            .iter()
+            .flat_map(|list| unpadded(list).split([',', '\n']));
         let names = Names::new(&globs.map(unpadded).collect::<Vec<_>>());
         return Ok(Targets::Named(Box::new(names.context("bad --name")?)));
     }

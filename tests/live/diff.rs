@@ -11,7 +11,7 @@ use crate::support::{
 /// `same CMD` records the command several times, after `before`, and compares each with the first.
 /// `differ` prints the differences of `a` and `b`, and requires some.
 const FUNCTIONS: &str = r#"
-export HOME=$PWD; unset MAKEFLAGS
+export HOME=$PWD; unset MAKEFLAGS XDG_CONFIG_HOME "${!GIT_@}" "${!PYTHON@}"
 before() { :; }
 same() {
     before; rtrace --record a "$@" >/dev/null
@@ -59,6 +59,7 @@ fn python_twice_and_with_a_module_missing() {
     // Python lists the directory, so the run that fails never asks for the file.
     let script = r#"echo 'import json, tempfile; tempfile.TemporaryDirectory().cleanup()' >mine.py
         before() { rm -rf __pycache__; }
+        /usr/bin/python3 -c 'import mine' # The library may not have been compiled yet.
         same /usr/bin/python3 -c 'import mine'
         before; rm mine.py; ! rtrace --record b /usr/bin/python3 -c 'import mine' 2>/dev/null
         differ a b >ab; differ b a >ba; head -qn1 ab ba"#;

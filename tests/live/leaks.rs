@@ -86,6 +86,12 @@ fn what_ptrace_cannot_see_is_a_doubt() {
 }
 
 #[test]
+fn a_window_is_a_doubt() {
+    let text = trace(&["--leaks", "--last", "1h"], &["true"]).text;
+    assert_line(&text, "WARNING: `*` may be wrong: --last leaves out `*`");
+}
+
+#[test]
 fn loss_is_a_doubt() {
     // rtrace is stopped while the calls are made, so they cannot fit.
     let script = format!(

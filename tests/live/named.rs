@@ -12,7 +12,7 @@ fn present_and_future_processes_with_their_children() {
             printf '#!/bin/sh\necho >$0.up; [ $1 = future ] || read line <go; "$MARK" ${0#./}.$1; exit' >$name
             chmod +x $name; ./$name present & wait_for '' $name.up; all+=" $!"
         done
-        start_tracing --name ' serv[a-f]?, a-name-of-over-15-bytes' -e chdir
+        start_tracing --name $' serv[a-f]?, none\na-name-of-over-15-bytes\n' -e chdir
         printf '\n\n\n\n' >&3; wait $all
         for name in server other a-name-of-over-15-bytes a-name-of-over-15-too; do ./$name future; done
         stop_tracing"#;
@@ -46,7 +46,10 @@ fn no_call_after_the_exec_is_missed() {
 
 #[test]
 fn neither_rtrace_nor_its_reader_is_taken() {
-    let script = r#"rtrace --name '*' -o - "$MARK" seen | cat"#;
+    // rtrace looks for its readers once, so the reader has to be there by then.
+    let script = r#"
+        mkfifo up
+        { read <up; rtrace --name '*' -o - "$MARK" seen; } | { echo >up; exec cat; }"#;
     let trace = shell(script).success().stdout;
     assert_eq!(marks(&trace), ["seen"]);
     assert!(
@@ -90,6 +93,7 @@ fn bad_names_are_refused() {
         ("--name 'a['", "has no ]"),
         ("--name '{a,b}'", "braces"),
         ("--name /bin/sh", "without its directory"),
+        ("--name target/debug/app", "without its directory"),
         ("--name a -p 1", "--pid"),
         ("--name a --backend ptrace", "--name needs BPF"),
     ] {

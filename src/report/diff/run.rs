@@ -55,6 +55,8 @@ pub struct Run {
     selection: Selection,
     takes_requests: bool,
     processes: FxHashMap<u32, Process>,
+    /// How many connections were begun and not seen to end.
+    connecting: usize,
     learnt_ports: FxHashSet<u16>,
     comm: Rc<[u8]>,
     path: Vec<u8>,
@@ -75,6 +77,7 @@ impl Run {
             selection,
             takes_requests,
             processes: FxHashMap::default(),
+            connecting: 0,
             learnt_ports: FxHashSet::default(),
             comm: Rc::default(),
             path: Vec::new(),
@@ -87,6 +90,7 @@ impl Run {
         self.places.bytes
             + self.facts.len() * size_of::<Fact>()
             + self.processes.capacity() * size_of::<Process>()
+            + self.connecting * 2 * size_of::<(i32, PlaceId)>()
     }
 
     pub fn take(&mut self, event: &Event) {
@@ -244,15 +248,17 @@ impl Run {
             self.note(stamp, id, name, Role::Named, outcome);
             if outcome == Outcome::failed(libc::EINPROGRESS) {
                 let process = self.processes.entry(stamp.pid).or_default();
-                process.connecting.insert(fd, id);
+                self.connecting += usize::from(process.connecting.insert(fd, id).is_none());
             }
         } else if let Some(process) = self.processes.get_mut(&stamp.pid)
             && !process.connecting.is_empty()
             && let Some(end) = end_of_connecting(call, name)
             && let Some(id) = process.connecting.remove(&fd)
-            && let Some(outcome) = end
         {
-            self.note(stamp, id, "connect", Role::Named, outcome);
+            self.connecting -= 1;
+            if let Some(outcome) = end {
+                self.note(stamp, id, "connect", Role::Named, outcome);
+            }
         }
     }
 

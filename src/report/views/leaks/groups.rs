@@ -29,7 +29,7 @@ pub struct Opener {
     pub pid: u32,
     pub comm: Box<[u8]>,
     /// What the descriptor referred to when it was opened. Empty if that is not known.
-    pub target: Box<[u8]>,
+    pub target: Rc<Vec<u8>>,
 }
 
 pub struct Example {

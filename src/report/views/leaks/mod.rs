@@ -3,13 +3,12 @@
 //! The tables follow every call. The filters only choose which openings can be reported.
 
 mod groups;
+mod pool;
 mod print;
 
 use std::io;
-use std::rc::Rc;
 
 use rtrace_beauty::{FdChange, When, write_descriptor};
-use rustc_hash::FxHashSet;
 
 use super::{View, ViewKind};
 use crate::report::Options;
@@ -21,6 +20,7 @@ use crate::timeline::descriptors::{DescriptorTables, MOST_DESCRIPTORS};
 use crate::timeline::{CallEvent, Event, Via};
 use crate::wire::{Loss, StreamInfo};
 use groups::{Groups, Opener, Site};
+use pool::Pool;
 use print::Printer;
 
 pub const VIEW: ViewKind = ViewKind {
@@ -35,16 +35,13 @@ pub const VIEW: ViewKind = ViewKind {
     start: |options, info, _| Box::new(Leaks::new(options, info)),
 };
 
-/// The sites that nothing refers to are dropped when there are this many, or twice as many as before.
-const FEWEST_SITES_SWEPT: usize = 4096;
-
 struct Leaks {
     options: Options,
     info: StreamInfo,
     tables: DescriptorTables<Opener>,
     groups: Groups,
-    sites: FxHashSet<Rc<Site>>,
-    sweep_at: usize,
+    sites: Pool<Site>,
+    targets: Pool<Vec<u8>>,
     has_used_io_uring: bool,
 }
 
@@ -55,8 +52,8 @@ impl Leaks {
             info: info.clone(),
             tables: DescriptorTables::default(),
             groups: Groups::new(options.verbose),
-            sites: FxHashSet::default(),
-            sweep_at: FEWEST_SITES_SWEPT,
+            sites: Pool::new(|site| site.frames.len()),
+            targets: Pool::new(Vec::capacity),
             has_used_io_uring: false,
         }
     }
@@ -80,27 +77,18 @@ impl Leaks {
                     .unwrap_or_default()
                     .into(),
             };
-            let site = self.sites.get(&site).cloned().unwrap_or_else(|| {
-                let site = Rc::new(site);
-                self.sites.insert(site.clone());
-                site
-            });
             let mut target = Vec::new();
             if let Some(descriptor) = call.call.snapshot.descriptor(When::Exit, fd as i32) {
                 write_descriptor(descriptor, &mut target);
             }
             Some(Opener {
-                site,
+                site: self.sites.share(site)?,
                 pid: call.stamp.pid,
                 comm: call.stamp.comm.into(),
-                target: target.into(),
+                target: self.targets.share(target)?,
             })
         };
         (self.tables).follow(event, &mut label, &mut |leak| self.groups.add(&leak));
-        if self.sites.len() >= self.sweep_at {
-            self.sites.retain(|site| Rc::strong_count(site) > 1);
-            self.sweep_at = FEWEST_SITES_SWEPT.max(2 * self.sites.len());
-        }
     }
 
     /// The reasons why the answer may be wrong.
@@ -122,7 +110,14 @@ impl Leaks {
                 "the requests of io_uring were not captured".into(),
             ),
             (
-                self.tables.has_overflowed() || self.groups.has_overflowed,
+                self.options.last.is_some(),
+                "--last leaves out what was opened before its window".into(),
+            ),
+            (
+                self.tables.has_overflowed()
+                    || self.groups.has_overflowed
+                    || self.sites.has_overflowed
+                    || self.targets.has_overflowed,
                 format!(
                     "descriptors were left out, past the limit of {MOST_DESCRIPTORS} or of memory"
                 ),

@@ -136,7 +136,7 @@ fn write_example(
     object.member("pid").number(opener.pid);
     object.member("comm").bytes(&opener.comm);
     object.member("fd").number(*fd);
-    let target = Some(&*opener.target).filter(|target| !target.is_empty());
+    let target = Some(&opener.target[..]).filter(|target| !target.is_empty());
     object.member("target").nullable(target, Value::bytes);
     if let Some((pid, comm)) = heir {
         object.member("held_by").object(|object| {

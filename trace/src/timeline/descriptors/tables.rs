@@ -219,6 +219,14 @@ impl<Label> Tables<Label> {
         let Some(table) = self.id_of(task).and_then(|id| self.tables.get_mut(&id)) else {
             return;
         };
+        // The calls of different threads may come out of order, and the number's last owner counts.
+        if table
+            .slots
+            .get(&fd)
+            .is_some_and(|it| it.opening.time > time)
+        {
+            return;
+        }
         self.descriptors -= usize::from(table.slots.remove(&fd).is_some());
         let Some(label) = label else { return };
         if self.descriptors >= MOST_DESCRIPTORS {
@@ -365,6 +373,15 @@ mod tests {
         let (mut tables, thread) = (Tables::default(), |tid| TaskId { pid: 1, tid });
         tables.open(thread(1), 10, 3, false, Some("first"));
         tables.open(thread(2), 30, 3, false, Some("second"));
+        tables.change(thread(1), 20, CLOSE);
+        assert_eq!(left_open(tables), [("second", None)]);
+    }
+
+    #[test]
+    fn an_opening_that_comes_late_spares_the_next_owner_of_its_number() {
+        let (mut tables, thread) = (Tables::default(), |tid| TaskId { pid: 1, tid });
+        tables.open(thread(2), 30, 3, false, Some("second"));
+        tables.open(thread(1), 10, 3, false, Some("first"));
         tables.change(thread(1), 20, CLOSE);
         assert_eq!(left_open(tables), [("second", None)]);
     }
