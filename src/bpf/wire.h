@@ -216,7 +216,6 @@ struct step {
 enum follow { FOLLOW_THREADS = 1, FOLLOW_PROCESSES = 2 };
 enum outcome { OUTCOME_ANY, OUTCOME_FAILURE, OUTCOME_SUCCESS, OUTCOME_ERRNOS };
 
-/* Read-only once loaded, so the verifier removes the code of whatever is not asked for. */
 /* The globs of --name, which src/capture/names.rs describes. Without that flag, all is 0. */
 struct names {
 	__u64 first;
@@ -225,6 +224,7 @@ struct names {
 	__u64 steps[256];
 };
 
+/* Read-only once loaded, so the loader removes the code of whatever is not asked for. */
 struct settings {
 	__u64 min_duration;
 	__u64 cgroup; /* 0 for any */
