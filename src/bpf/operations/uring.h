@@ -238,7 +238,7 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 		return false;
 	end_unseen(request, lane);
 	if (!(owner = submitting_task(task))) {
-		if (task->flags & PF_IO_WORKER && has_chosen_thread(task))
+		if (task->flags & PF_IO_WORKER && has_chosen_thread(task) && selected_plan(PEEK(io_kiocb, request, opcode)))
 			__sync_fetch_and_add(&totals->polled_left_out, 1);
 		return false;
 	}

@@ -6,6 +6,7 @@
 use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use libbpf_rs::libbpf_sys::bpf_map_create_opts;
@@ -21,6 +22,8 @@ use crate::wire::Head;
 const PREFIX: u64 = 8;
 const BUSY: u32 = 1 << 31;
 const DISCARDED: u32 = 1 << 30;
+/// How long a pass waits for a program that was preempted in the middle of its record.
+const UNFINISHED_RECORD: Duration = Duration::from_millis(200);
 
 pub fn page_size() -> usize {
     nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)
@@ -46,6 +49,14 @@ enum Front {
     Record {
         size: usize,
     },
+}
+
+/// Why a merge has stopped.
+#[derive(PartialEq)]
+enum Stop {
+    EndOfPass,
+    NoRoom,
+    UnfinishedRecord,
 }
 
 impl Ring {
@@ -192,25 +203,40 @@ impl Rings {
     }
 
     /// Appends records up to `limit` bytes. Returns whether it stopped for lack of room.
+    ///
+    /// An unfinished record holds back all rings, since its time is unknown. This waits for it, or a
+    /// trace's last pass would leave out what they hold.
     pub fn fill(&mut self, out: &mut Vec<u8>, limit: usize) -> bool {
-        let full = self.merge(out, limit);
+        let start = Instant::now();
+        loop {
+            let stop = self.merge(out, limit);
+            self.release();
+            if stop != Stop::UnfinishedRecord || start.elapsed() >= UNFINISHED_RECORD {
+                return stop == Stop::NoRoom;
+            }
+            // Its program may need this very CPU.
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+
+    /// Gives the room of what has been taken back to the programs.
+    fn release(&self) {
         for ring in &self.rings {
             ring.consumer
                 .word(0)
                 .store(ring.position, Ordering::Release);
         }
         self.of_cpus.iter().for_each(CpuRings::release);
-        full
     }
 
-    fn merge(&mut self, out: &mut Vec<u8>, limit: usize) -> bool {
+    fn merge(&mut self, out: &mut Vec<u8>, limit: usize) -> Stop {
         let is_alone = self.rings.len() == 1 && self.of_cpus.is_none();
         loop {
             let (mut earliest, mut next) = (self.pass_start, None);
             for ring in &mut self.rings {
                 match ring.front() {
                     Front::Empty => {}
-                    Front::Busy => return false,
+                    Front::Busy => return Stop::UnfinishedRecord,
                     Front::Record { size } if is_alone => next = Some((ring, size)),
                     Front::Record { size } => {
                         let time = ring.front_time();
@@ -223,13 +249,13 @@ impl Rings {
             if let Some(of_cpus) = &mut self.of_cpus
                 && of_cpus.take_before(earliest, out, limit)
             {
-                return true;
+                return Stop::NoRoom;
             }
             let Some((ring, size)) = next else {
-                return false;
+                return Stop::EndOfPass;
             };
             if !ring.take(size, out, limit) {
-                return true;
+                return Stop::NoRoom;
             }
         }
     }

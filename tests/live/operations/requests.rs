@@ -211,15 +211,18 @@ fn a_ring_that_is_older_than_the_trace_is_followed() {
 
 #[test]
 fn a_trace_of_one_thread_says_that_it_leaves_a_polling_thread_out() {
-    let (directory, mut command) = (scratch(), Command::new(fixture("operations")));
-    let mut target = Running::start(command.arg("polled_on_input").current_dir(&directory));
-    target.wait_for("ready");
-    let tracer = Tracer::attach(&["-t", &target.pid().to_string()]);
-    target.finish().success();
-    let trace = tracer.finish();
-    assert_operations(&trace.text, &[]);
-    let notice = "-t left out 3 of io_uring's requests";
-    assert!(trace.outcome.stderr.contains(notice), "{}", trace.outcome);
+    for (selection, is_selected) in [("read", true), ("openat", false)] {
+        let (directory, mut command) = (scratch(), Command::new(fixture("operations")));
+        let mut target = Running::start(command.arg("polled_on_input").current_dir(&directory));
+        target.wait_for("ready");
+        let tracer = Tracer::attach(&["-e", selection, "-t", &target.pid().to_string()]);
+        target.finish().success();
+        let trace = tracer.finish();
+        assert_operations(&trace.text, &[]);
+        let notice = "-t left out 3 of io_uring's requests";
+        let is_told = trace.outcome.stderr.contains(notice);
+        assert_eq!(is_told, is_selected, "{}", trace.outcome);
+    }
 }
 
 #[test]
