@@ -105,6 +105,11 @@ impl Syscall {
         self.signature.name
     }
 
+    /// The kernel's function for it, without `sys_`, as in `newstat`. Empty if it has none.
+    pub fn entry_point(&self) -> &'static str {
+        self.signature.entry_point
+    }
+
     pub fn in_class(&self, class: Class) -> bool {
         self.row.classes & class.bit() != 0
     }

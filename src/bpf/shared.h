@@ -55,6 +55,7 @@ struct task_state {
 	__u64 named_pid, named_upid; /* where the last id that it named was found; they may dangle */
 	__u64 connected_at;  /* the entry time of the last connect that became an operation */
 	__u64 has_submitted; /* for stacks: this io_uring_enter has sent the stack of its requests */
+	__u64 is_probed;     /* any call that it is in began under the probes */
 	__u64 exec_id;       /* the kernel's number for the last exec that is accounted for */
 	__u32 entry_switches, entry_system_time; /* see cpu_time.h */
 	__u64 sent_time, is_in_last_slice; /* see total_time.h */

@@ -26,6 +26,7 @@ TWIN(enum, step_op);
 TWIN(enum, step_flag);
 TWIN(enum, follow);
 TWIN(enum, outcome);
+TWIN(enum, probe_kind);
 TWIN(enum, root_flag);
 TWIN(enum, filter_flag);
 TWIN(struct, call_record);

@@ -11,6 +11,7 @@ enum wire_number {
 	OUTSIDE_ROOT_BIT = 32, /* beside a descriptor's number: its path did not meet the task's root */
 	FD_SLOTS = 16,
 	CAST_PLACEHOLDER = 0x7fff0001, /* a number that no helper has */
+	RETURN_PLACEHOLDER = 0x7fff0002,
 	PLAN_SLOTS = 1024, /* per ABI; the last stands for every number beyond it */
 	X32_FIRST_NUMBER = 0x40000000,
 	X32_SLOTS = 548, /* they follow those of both ABIs */
@@ -281,12 +282,17 @@ struct counters {
 	__u64 live_tasks;
 	__u64 last_slices;  /* tasks that have exited, and have yet to send the rest of their time */
 	__u64 adopted;      /* tasks that the attach iterator has taken in */
+	__u64 probes_fire;  /* set by every probed call, so that rtrace can try the probes */
+	__u64 unprobed_calls; /* in progress since before tracing began */
 	__u64 command;      /* the id of a launched command, until its execve */
 	__u64 sweep_before; /* the sweep shows calls that began before this time, or LAST_SWEEP */
 	__u64 reserve_used; /* some task's state has been put in reserve_states */
 };
 
 #define LAST_SWEEP (~0ULL)
+
+/* The cookie of a probed function. Seccomp's check denies a call by an error, or else by false. */
+enum probe_kind { PROBE_SYSCALL, PROBE_SECCOMP_ERROR, PROBE_SECCOMP_PERMIT };
 
 /* Values of attach_roots. */
 enum root_flag { ROOT_PROCESS = 1, ROOT_THREAD = 2, ROOT_FOUND = 4 };

@@ -1,6 +1,6 @@
 //! What a live trace is asked to do.
 
-use super::bpf::Attachment;
+use super::bpf::AttachmentChoice;
 use super::ptrace::Rule;
 use super::{Backend, Targets};
 use crate::wire::Content;
@@ -23,8 +23,7 @@ pub struct Request {
     pub ring_size: Option<usize>,
     pub ring_count: Option<u32>,
     pub spool_limit: u64,
-    /// `None` chooses by kernel.
-    pub attachment: Option<Attachment>,
+    pub attachment: AttachmentChoice,
     pub strace: StraceModes,
 }
 

@@ -2,9 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::flags::{AttachmentChoice, Flags};
+use super::flags::Flags;
 use super::kernel_events;
-use crate::capture::bpf::Attachment;
 use crate::capture::{Backend, Targets};
 use crate::notice::notice;
 use crate::report;
@@ -49,12 +48,4 @@ pub(super) fn backend(
         );
     }
     Ok(Backend::Ptrace)
-}
-
-pub(super) fn attachment(flags: &Flags) -> Option<Attachment> {
-    match flags.other.attachment? {
-        AttachmentChoice::Btf => Some(Attachment::Btf),
-        AttachmentChoice::Classic => Some(Attachment::Classic),
-        AttachmentChoice::Auto => None,
-    }
 }

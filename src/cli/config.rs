@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 
-use super::backend::{attachment, backend};
+use super::backend::backend;
 use super::diff::{self, Diff};
 use super::excerpt::{self, LiveExcerpt};
 use super::flags::{CallGraph, Flags};
@@ -18,7 +18,7 @@ use super::strace_hints::{STRSIZE_HINT, is_number};
 use super::targets::{identity, targets};
 use super::values::joined;
 use super::waits::{self, Waits};
-use crate::capture::bpf::Attachment;
+use crate::capture::bpf::AttachmentChoice;
 use crate::capture::{Backend, Request, Targets};
 use crate::notice::notice;
 use crate::output::Destination;
@@ -46,7 +46,8 @@ pub enum Action {
     /// With a recording, the syscalls are those of the machine that made it.
     List(Box<(Selection, TracepointPatterns)>, Option<PathBuf>),
     Waits(Box<Waits>),
-    Check(Backend, Option<Attachment>),
+    /// With the syscalls of `-e`, if that is given.
+    Check(Backend, AttachmentChoice, Option<Box<Selection>>),
     Print(Vec<u8>),
 }
 
@@ -91,7 +92,13 @@ impl TryFrom<Flags> for Config {
         } else if flags.report.waits {
             Action::Waits(Box::new(waits::of(&flags)?))
         } else if flags.other.check {
-            Action::Check(flags.other.backend.unwrap_or_default(), attachment(&flags))
+            let (other, lists) = (&flags.other, &flags.filter.event);
+            let selection = Box::new(parse_events(&flags, lists)?.syscalls);
+            Action::Check(
+                other.backend.unwrap_or_default(),
+                other.attachment.unwrap_or_default(),
+                Some(selection).filter(|_| !lists.is_empty()),
+            )
         } else if let Some(list) = &flags.other.list {
             let lists = if unpadded(list).eq_ignore_ascii_case("all") {
                 &flags.filter.event
@@ -175,7 +182,7 @@ fn live(flags: &Flags) -> Result<Live> {
             ring_size: flags.other.mmap_pages,
             ring_count: flags.other.rings,
             spool_limit: flags.other.spool_limit.unwrap_or(DEFAULT_SPOOL_LIMIT),
-            attachment: attachment(flags),
+            attachment: flags.other.attachment.unwrap_or_default(),
             strace: Default::default(),
         },
         command: (!argv.is_empty()).then(|| Command {

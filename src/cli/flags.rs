@@ -8,6 +8,7 @@ use clap::{Args, Parser, ValueEnum, ValueHint};
 
 use super::values::{self, List, Tidy, choice};
 use crate::capture::Backend;
+use crate::capture::bpf::AttachmentChoice;
 use crate::report::{Format, Frames, GroupBy};
 use crate::why::Engine;
 
@@ -320,13 +321,6 @@ pub struct CauseFlags {
     pub branches: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum AttachmentChoice {
-    Auto,
-    Btf,
-    Classic,
-}
-
 #[derive(Debug, Args)]
 pub struct OtherFlags {
     /// auto (default), bpf, or ptrace, which needs no privilege
@@ -347,7 +341,7 @@ pub struct OtherFlags {
     /// How many rings (default: one for four CPUs)
     #[arg(long, hide = true, value_name = "N", value_parser = Tidy(clap::value_parser!(u32).range(1..=64)))]
     pub rings: Option<u32>,
-    /// Which tracepoints: auto, btf or classic
+    /// Where BPF attaches: auto, probes, tracepoints, btf or classic
     #[arg(long, hide = true, env = "RTRACE_ATTACHMENT", value_name = "KIND", value_parser = choice::<AttachmentChoice>())]
     pub attachment: Option<AttachmentChoice>,
     /// List the syscalls, or tracepoints such as 'sched:*'

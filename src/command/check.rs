@@ -7,13 +7,17 @@ use nix::sys::utsname::uname;
 
 use crate::capture::bpf::btf::{Btf, BtfFile, KERNEL};
 use crate::capture::bpf::kernel::{self, Preemption};
-use crate::capture::bpf::{Attachment, Tracer};
+use crate::capture::bpf::{Attachment, AttachmentChoice, Tracer, probes};
 use crate::capture::{Backend, Request, Targets, ptrace};
 use crate::select::{Outcome, Selection};
 use crate::wire::Content;
 
 /// The findings, and whether tracing works.
-pub fn check(backend: Backend, chosen: Option<Attachment>) -> Result<(String, bool)> {
+pub fn check(
+    backend: Backend,
+    chosen: AttachmentChoice,
+    selection: Option<&Selection>,
+) -> Result<(String, bool)> {
     // First, since it forks, which takes a process with one thread.
     let by_ptrace = ptrace::check();
     let file = kernel::check_btf().and_then(|_| BtfFile::open(KERNEL));
@@ -38,11 +42,15 @@ pub fn check(backend: Backend, chosen: Option<Attachment>) -> Result<(String, bo
     }
     findings.push((
         "BPF programs",
-        load(chosen).map(|()| "they load".to_owned()),
+        load(chosen.tracepoints()).map(|()| "they load".to_owned()),
     ));
-    let has_bpf = findings.iter().all(|(_, finding)| finding.is_ok());
+    let mut has_bpf = findings.iter().all(|(_, finding)| finding.is_ok());
     if let Some(types) = types.filter(|_| is_allowed) {
-        findings.push(("attachment", attachment(&types, chosen)));
+        let preemption = Preemption::new(Preemption::seems_possible(), &types);
+        findings.push(("attachment", attachment(preemption, chosen.tracepoints())));
+        let by_probes = try_probes(&types, preemption, chosen, selection);
+        has_bpf &= by_probes.is_ok() || chosen != AttachmentChoice::Probes;
+        findings.push(("probes", by_probes));
     }
     findings.push(("priority", priority()));
     let used = used_backend(backend, has_bpf, by_ptrace.is_ok());
@@ -89,7 +97,7 @@ fn features(types: &Btf) -> Result<String> {
     Ok(format!("Linux {}", names.release().display()))
 }
 
-fn load(chosen: Option<Attachment>) -> Result<()> {
+fn request(selection: Selection, attachment: AttachmentChoice) -> Request {
     let plans = rtrace_beauty::plan::Options {
         strsize: 32,
         memory: true,
@@ -98,7 +106,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         fd_arrays: true,
     };
     let content = Content {
-        selection: Selection::ALL,
+        selection,
         outcome: Outcome::Any,
         min_duration: 0,
         plans,
@@ -113,7 +121,7 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         events: Default::default(),
         children: true,
     };
-    let request = Request {
+    Request {
         strace: Default::default(),
         rules: Vec::new(),
         backend: Backend::Bpf,
@@ -129,13 +137,53 @@ fn load(chosen: Option<Attachment>) -> Result<()> {
         ring_size: None,
         ring_count: None,
         spool_limit: 0,
-        attachment: chosen.or(Some(Attachment::Btf)),
-    };
-    Tracer::load(request, None).map(drop)
+        attachment,
+    }
 }
 
-fn attachment(types: &Btf, chosen: Option<Attachment>) -> Result<String> {
-    let safest = Attachment::safest(Preemption::new(Preemption::seems_possible(), types));
+fn load(chosen: Option<Attachment>) -> Result<()> {
+    let attachment = match chosen {
+        Some(Attachment::Classic) => AttachmentChoice::Classic,
+        _ => AttachmentChoice::Btf,
+    };
+    Tracer::load(request(Selection::ALL, attachment), None).map(drop)
+}
+
+/// Whether probes would take the place of the tracepoints for `selection`, or else for a narrow one.
+fn try_probes(
+    types: &Btf,
+    preemption: Preemption,
+    chosen: AttachmentChoice,
+    selection: Option<&Selection>,
+) -> Result<String> {
+    anyhow::ensure!(
+        matches!(chosen, AttachmentChoice::Auto | AttachmentChoice::Probes),
+        "the tracepoints are chosen"
+    );
+    let (selection, which) = match selection {
+        Some(selection) => (selection.clone(), "this selection".into()),
+        None => (
+            Selection::parse(&["connect".into()])?,
+            format!("a selection of up to {} syscalls", probes::MOST_SYSCALLS),
+        ),
+    };
+    let mut request = request(selection, chosen);
+    if chosen == AttachmentChoice::Auto {
+        let for_command = Request {
+            targets: Targets::Command,
+            ..request.clone()
+        };
+        probes::find(&for_command, types, preemption)?;
+    }
+    request.attachment = AttachmentChoice::Probes;
+    Tracer::load(request, None)?;
+    Ok(format!(
+        "used for {which}; they miss x32 numbers that the kernel refuses"
+    ))
+}
+
+fn attachment(preemption: Preemption, chosen: Option<Attachment>) -> Result<String> {
+    let safest = Attachment::safest(preemption);
     let used = chosen.unwrap_or(safest);
     used.check().context(if chosen.is_some() {
         "as chosen"

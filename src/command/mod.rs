@@ -37,8 +37,8 @@ pub fn run(config: Config, whole_process: Option<WholeProcess>) -> Result<u8> {
         Action::Diff(diff) => return diff::run(&diff),
         Action::Waits(request) => waits::run(&request)?,
         Action::Print(text) => print(&text)?,
-        Action::Check(backend, attachment) => {
-            let (findings, works) = check::check(backend, attachment)?;
+        Action::Check(backend, attachment, selection) => {
+            let (findings, works) = check::check(backend, attachment, selection.as_deref())?;
             print(findings.as_bytes())?;
             return Ok(if works { 0 } else { OWN_FAILURE });
         }

@@ -46,24 +46,24 @@ fn count(text: &str, part: &str) -> usize {
     text.matches(part).count()
 }
 
-fn assert_thread_storms_are_exact() {
-    for _ in 0..ROUNDS {
-        let text = trace_storm(&[], "threads", 10_000);
+pub fn assert_thread_storms_are_exact(attachment: &str, rounds: usize) {
+    for _ in 0..rounds {
+        let text = trace_storm(&["--attachment", attachment], "threads", 10_000);
         assert_eq!(count(&text, "getppid()"), WORKERS * 10_000);
     }
 }
 
-fn assert_fork_storms_are_exact() {
-    for _ in 0..ROUNDS {
-        let text = trace_storm(&[], "forks", 150);
+pub fn assert_fork_storms_are_exact(attachment: &str, rounds: usize) {
+    for _ in 0..rounds {
+        let text = trace_storm(&["--attachment", attachment], "forks", 150);
         assert_eq!(count(&text, "getppid()"), WORKERS * 150);
         assert_eq!(count(&text, "+++ exited with 0"), 1 + WORKERS * 151);
     }
 }
 
-fn assert_exec_storms_are_exact() {
-    for _ in 0..ROUNDS {
-        let text = trace_storm(&[], "execs", 25);
+pub fn assert_exec_storms_are_exact(attachment: &str, rounds: usize) {
+    for _ in 0..rounds {
+        let text = trace_storm(&["--attachment", attachment], "execs", 25);
         assert_eq!(count(&text, "getppid()"), WORKERS * 25);
         assert_eq!(count(&text, r#"["storm", "child", "1"]"#), WORKERS * 25);
         assert_eq!(count(&text, "+++ exited with 0"), 1 + WORKERS * 26);
@@ -72,17 +72,17 @@ fn assert_exec_storms_are_exact() {
 
 #[test]
 fn a_storm_of_threads_loses_nothing() {
-    assert_thread_storms_are_exact();
+    assert_thread_storms_are_exact("tracepoints", ROUNDS);
 }
 
 #[test]
 fn a_storm_of_forks_loses_nothing() {
-    assert_fork_storms_are_exact();
+    assert_fork_storms_are_exact("tracepoints", ROUNDS);
 }
 
 #[test]
 fn a_storm_of_execs_loses_nothing() {
-    assert_exec_storms_are_exact();
+    assert_exec_storms_are_exact("tracepoints", ROUNDS);
 }
 
 #[test]
@@ -159,7 +159,7 @@ mod booted {
         if in_guest("7.3", &["--append", "preempt=none"]) {
             let command_line = fs::read_to_string("/proc/cmdline").unwrap();
             assert!(command_line.contains("preempt=none"), "{command_line}");
-            assert_thread_storms_are_exact();
+            assert_thread_storms_are_exact("tracepoints", ROUNDS);
         }
     }
 
@@ -167,8 +167,8 @@ mod booted {
     fn full_preemption_loses_nothing() {
         storm();
         if in_guest("6.1", &["--append", "preempt=full"]) {
-            assert_fork_storms_are_exact();
-            assert_exec_storms_are_exact();
+            assert_fork_storms_are_exact("tracepoints", ROUNDS);
+            assert_exec_storms_are_exact("tracepoints", ROUNDS);
         }
     }
 }

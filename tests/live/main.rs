@@ -29,6 +29,8 @@ mod named;
 mod odd_arguments;
 mod operations;
 mod privileges;
+#[cfg(target_arch = "x86_64")]
+mod probed;
 mod ptrace;
 mod recording;
 mod reports;

@@ -1,4 +1,4 @@
-//! The two ways to attach to syscall entry and exit.
+//! The two kinds of tracepoint for syscall entry and exit, and the choice between them and probes.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,6 +10,27 @@ use super::kernel::Preemption;
 use super::program::{Link, Program};
 use super::tracefs::Tracefs;
 use crate::raw_fd::own_fd;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum AttachmentChoice {
+    #[default]
+    Auto,
+    Probes,
+    Tracepoints,
+    Btf,
+    Classic,
+}
+
+impl AttachmentChoice {
+    /// The kind of tracepoint that it forces.
+    pub fn tracepoints(self) -> Option<Attachment> {
+        match self {
+            Self::Btf => Some(Attachment::Btf),
+            Self::Classic => Some(Attachment::Classic),
+            Self::Auto | Self::Probes | Self::Tracepoints => None,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attachment {

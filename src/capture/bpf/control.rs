@@ -127,6 +127,8 @@ pub enum Counter {
     LiveTasks = offset_of!(c::counters, live_tasks) as u8,
     LastSlices = offset_of!(c::counters, last_slices) as u8,
     Adopted = offset_of!(c::counters, adopted) as u8,
+    ProbesFire = offset_of!(c::counters, probes_fire) as u8,
+    UnprobedCalls = offset_of!(c::counters, unprobed_calls) as u8,
     Command = offset_of!(c::counters, command) as u8,
     SweepBefore = offset_of!(c::counters, sweep_before) as u8,
 }

@@ -13,6 +13,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
 use super::control::{Counter, LAST_SWEEP};
 use super::operations::list_pending;
+use super::probes::Probes;
 use super::program::{TaskWalk, skipped_runs};
 use super::ring::Rings;
 use super::shared_memory::Counters;
@@ -63,6 +64,7 @@ pub struct Drain {
     pub show_blocked: bool,
     pub pending_operations: Vec<MapHandle>,
     pub programs: Vec<OwnedFd>,
+    pub probes: Option<Arc<Probes>>,
 }
 
 /// What is on its way to the spool.
@@ -110,7 +112,7 @@ impl Drain {
             }
             if last_round.elapsed() >= ROUND {
                 last_round = Instant::now();
-                outbox.skipped_runs = skipped_runs(&self.programs);
+                outbox.skipped_runs = self.skipped_runs(Probes::missed);
                 // A round late, so that children that end with the command go unmentioned.
                 self.control
                     .only_descendants_left
@@ -122,6 +124,10 @@ impl Drain {
             }
         }
         Ok(())
+    }
+
+    fn skipped_runs(&self, of_probes: fn(&Probes) -> u64) -> u64 {
+        skipped_runs(&self.programs) + self.probes.as_deref().map_or(0, of_probes)
     }
 
     fn has_ended(&self) -> bool {
@@ -165,7 +171,7 @@ impl Drain {
                 self.add(record?.bytes, outbox);
             }
         }
-        outbox.skipped_runs = skipped_runs(&self.programs);
+        outbox.skipped_runs = self.skipped_runs(Probes::missed_in_all);
         self.flush(outbox);
         // Even an empty map takes a while to search.
         if self.counters.get(Counter::Operations) == 0 {

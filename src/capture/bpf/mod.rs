@@ -12,6 +12,7 @@ mod layouts;
 mod object;
 mod operations;
 mod parallel_load;
+pub mod probes;
 mod program;
 mod reduced_btf;
 mod ring;
@@ -26,7 +27,7 @@ mod tracer;
 pub mod twins;
 mod wakers;
 
-pub use attachment::Attachment;
+pub use attachment::{Attachment, AttachmentChoice};
 pub use events::{OpenTracepoints, attach_to_faults, check_tracepoints, describe_tracepoints};
 pub use layouts::layouts_of_running_kernel;
 pub use object::{Programs, get_value, set_verbose, set_word};

@@ -13,6 +13,7 @@ use libbpf_rs::{AsRawLibbpf, OpenObject, OpenProgram, PrintLevel, ProgramType};
 
 use super::kernel::cast_function;
 use super::operations::submission_point;
+use super::probes::return_function;
 use super::program::{LoadOptions, Program, load_code, verifier_log};
 use super::specialise::{FrozenMap, specialise};
 use crate::capture::bpf::btf::{Btf, kind};
@@ -22,6 +23,7 @@ use crate::worker::Worker;
 /// The follower takes nearly half of the time, so more would not help.
 const MOST_THREADS: usize = 3;
 const CAST_PLACEHOLDER: i32 = c::wire_number::CAST_PLACEHOLDER.0 as i32;
+const RETURN_PLACEHOLDER: i32 = c::wire_number::RETURN_PLACEHOLDER.0 as i32;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the kernel refuses {name}")]
@@ -134,7 +136,10 @@ impl Prepared {
     }
 
     fn load(mut self, types: BorrowedFd, kernel: &Btf, settings: &[FrozenMap]) -> Result<Program> {
-        link_casts(&mut self.code, kernel);
+        link_calls(&mut self.code, CAST_PLACEHOLDER, || cast_function(kernel));
+        link_calls(&mut self.code, RETURN_PLACEHOLDER, || {
+            return_function(kernel)
+        });
         const SUBMISSION: &str = "io_uring_submit_req";
         if self.section.ends_with(SUBMISSION) {
             self.section = self.section.replace(SUBMISSION, submission_point(kernel));
@@ -174,15 +179,14 @@ impl Prepared {
     }
 }
 
-/// Turns the placeholders of `peek.h` into calls of `bpf_rdonly_cast`. On a kernel without it they
-/// are never reached.
-fn link_casts(code: &mut [bpf_insn], kernel: &Btf) {
-    let Some(function) = cast_function(kernel) else {
-        return;
-    };
-    let placeholder = ((sys::BPF_JMP | sys::BPF_CALL) as u8, 0, CAST_PLACEHOLDER);
+/// Turns the calls of a placeholder into calls of one of the kernel's functions. On a kernel without
+/// it they are never reached.
+fn link_calls(code: &mut [bpf_insn], placeholder: i32, function: impl Fn() -> Option<u32>) {
+    let placeholder = ((sys::BPF_JMP | sys::BPF_CALL) as u8, 0, placeholder);
     for call in code {
-        if (call.code, call.src_reg(), call.imm) == placeholder {
+        if (call.code, call.src_reg(), call.imm) == placeholder
+            && let Some(function) = function()
+        {
             call.set_src_reg(sys::BPF_PSEUDO_KFUNC_CALL as u8);
             call.imm = function as i32;
         }

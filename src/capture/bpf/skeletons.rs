@@ -15,6 +15,10 @@ pub mod stacks {
     include!(concat!(env!("OUT_DIR"), "/stacks.skel.rs"));
 }
 
+pub mod symbols {
+    include!(concat!(env!("OUT_DIR"), "/symbols.skel.rs"));
+}
+
 pub mod trial {
     include!(concat!(env!("OUT_DIR"), "/trial.skel.rs"));
 }

@@ -1,7 +1,8 @@
 //! Loading the core's BPF object, with its rings and plans.
 
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
@@ -14,12 +15,13 @@ use super::kernel::{self, Preemption};
 use super::object::{self, Programs, fill_array};
 use super::operations::{self, Hooks};
 use super::parallel_load::Refused;
+use super::probes::{self, Probes};
 use super::program::Program;
 use super::ring::Rings;
 use super::shared::{Core, SharedMaps, keep_one_form};
 use super::shared_memory::fill_mapped_array;
 use super::skeletons::core::{CoreSkelBuilder, OpenCoreProgs};
-use super::{Attachment, follower, layouts};
+use super::{Attachment, AttachmentChoice, follower, layouts};
 use crate::capture::plans::Plans;
 use crate::capture::{Request, Targets};
 use crate::notice::notice;
@@ -39,6 +41,8 @@ pub struct Loaded {
     pub sweep_calls: Program,
     /// A launched command alone does not need these.
     pub for_running_tasks: Option<RunningTaskPrograms>,
+    /// They are attached already, since only that tells whether they work.
+    pub probes: Option<Arc<Probes>>,
     /// Those that attach to tracepoints.
     pub programs: Programs,
     pub layouts: Layouts,
@@ -47,6 +51,8 @@ pub struct Loaded {
 pub struct RunningTaskPrograms {
     pub adopt_targets: Program,
     pub snapshot_targets: Program,
+    /// Only beside probes.
+    pub count_unprobed: Option<Program>,
 }
 
 /// This user or this kernel cannot run the programs, for the reason that it holds.
@@ -77,6 +83,14 @@ pub fn load(request: &Request) -> Result<(Loaded, Rings)> {
             ))
         })
     });
+    if request.attachment == AttachmentChoice::Auto
+        && loaded.as_ref().is_err_and(probes::are_refused)
+    {
+        return load(&Request {
+            attachment: AttachmentChoice::Tracepoints,
+            ..request.clone()
+        });
+    }
     loaded.map_err(|error| {
         let obstacle = kernel::check_privilege().and_then(|()| kernel::check_lockdown());
         obstacle.map_or_else(unavailable, |()| error)
@@ -120,14 +134,17 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
         })?;
         let attaching = !matches!(request.targets, Targets::Command);
 
+        let mut functions = None;
         let (mut storage, mut prepared) = (MaybeUninit::uninit(), None);
         let (skeleton, mut programs) =
             object::load(CoreSkelBuilder::default(), &mut storage, &types, |open| {
                 // As late as can be, since the object is opened meanwhile.
                 let rings = rings.join().map_err(NoRings)?;
                 let preemption = Preemption::new(trial.join(), &types);
+                functions = probes::choose(request, &types, preemption)?;
                 let attachment = request
                     .attachment
+                    .tracepoints()
                     .unwrap_or_else(|| usable_attachment(preemption));
                 open.maps
                     .rodata_settings
@@ -140,9 +157,11 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 }
                 choose_programs(&mut open.progs, attaching, preemption);
                 open.progs.on_switch.set_autoload(content.total_times);
+                probes::keep_programs(&mut open.progs, functions.is_some(), attaching);
                 hooks.guard_against(preemption);
                 hooks.keep_programs(&mut open.progs);
-                follower::keep(&mut open.progs, [Some(attachment), hooks.form()]);
+                let for_syscalls = (functions.is_none() || attaching).then_some(attachment);
+                follower::keep(&mut open.progs, [for_syscalls, hooks.form()]);
                 if settings.everyone == 0 {
                     open.maps
                         .pids_to_trace
@@ -154,7 +173,10 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 Ok(())
             })
             .map_err(|error| {
-                if error.is::<NoRings>() || with_operations && refuses_operations(&error) {
+                if error.is::<NoRings>()
+                    || with_operations && refuses_operations(&error)
+                    || probes::are_refused(&error)
+                {
                     return error;
                 }
                 unavailable(anyhow!(
@@ -174,10 +196,15 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
         fill_mapped_array(&maps.beauty_map, &plans.slots)?;
         fill_mapped_array(&maps.plan_steps, &plans.steps)?;
 
+        let probes = functions.map(|functions| {
+            let program = programs.take(&progs.on_probe)?;
+            Probes::attach(program, &functions, maps.counters.as_fd()).map(Arc::new)
+        });
         let for_running_tasks = if attaching {
             Some(RunningTaskPrograms {
                 adopt_targets: programs.take(&progs.adopt_targets)?,
                 snapshot_targets: programs.take(&progs.snapshot_targets)?,
+                count_unprobed: programs.take(&progs.count_unprobed).ok(),
             })
         } else {
             None
@@ -207,6 +234,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
             _followers: follower::install(&skeleton, &mut programs)?,
             sweep_calls: programs.take(&progs.sweep_calls)?,
             for_running_tasks,
+            probes: probes.transpose()?,
             programs,
             layouts: plans.layouts,
         };

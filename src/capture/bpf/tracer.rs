@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::control::*;
 use super::drain::{Control, Drain, Lifetime};
 use super::events::{self, EventPrograms, OpenTracepoints};
 use super::object::{get_value, set_word};
 use super::operations::CONNECT_SECTION;
+use super::probes::Handover;
 use super::program::{Link, Program, TaskWalk};
 use super::ring::Rings;
 use super::shared_memory::Counters;
@@ -35,6 +36,8 @@ pub struct Tracer {
     /// Until the drain thread takes them.
     rings: Option<Rings>,
     syscall_links: Vec<Link>,
+    /// Beside probes, it takes those links over.
+    handover: Option<Handover>,
     /// These outlast a companion's: the kernel waits for a grace period to remove the first of two
     /// programs from a tracepoint, but not the second.
     lifecycle_links: Vec<Link>,
@@ -49,6 +52,11 @@ impl Source for Tracer {
         show_blocked: bool,
         companions: &mut [Box<dyn Companion>],
     ) -> Result<()> {
+        // Their programs have to run before the core's.
+        ensure!(
+            companions.is_empty() || self.loaded.probes.is_none(),
+            "these options need --attachment tracepoints"
+        );
         self.fill_filter(output)?;
         self.start_drain(show_blocked)?;
         if let Some(child) = &self.child {
@@ -97,9 +105,17 @@ impl Source for Tracer {
     }
 
     fn start(&mut self) -> Result<()> {
+        self.loaded.probes.iter().for_each(|probes| probes.start());
         self.counters.set(Counter::Tracing, clock::now());
         if let Some(programs) = &self.loaded.for_running_tasks {
             programs.snapshot_targets.task_walk()?.run()?;
+            if let Some(count) = &programs.count_unprobed {
+                let (links, counters) = (
+                    std::mem::take(&mut self.syscall_links),
+                    self.counters.clone(),
+                );
+                self.handover = Some(Handover::start(links, count.task_walk()?, counters)?);
+            }
         }
         self.control.started.store(true, Ordering::Release);
         self.child.iter().for_each(|child| child.release());
@@ -119,6 +135,7 @@ impl Source for Tracer {
         self.control.abandoned.store(true, Ordering::Release);
         self.syscall_links.clear();
         self.mention_polled_requests();
+        self.handover = None;
         self.drain.take().map_or(Ok(Loss::default()), |drain| {
             drain
                 .join()
@@ -142,6 +159,7 @@ impl Tracer {
             control: Arc::default(),
             rings: Some(rings),
             syscall_links: Vec::new(),
+            handover: None,
             lifecycle_links: Vec::new(),
             drain: None,
             request,
@@ -265,6 +283,7 @@ impl Tracer {
             show_blocked,
             pending_operations: std::mem::take(&mut self.loaded.pending_operations),
             programs: self.unguarded_programs()?,
+            probes: self.loaded.probes.clone(),
         };
         self.drain = Some(
             thread::Builder::new()

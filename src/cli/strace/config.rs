@@ -376,7 +376,7 @@ impl Settings {
             ring_size: None,
             ring_count: None,
             spool_limit: DEFAULT_SPOOL_LIMIT,
-            attachment: None,
+            attachment: Default::default(),
         })
     }
 

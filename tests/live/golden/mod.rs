@@ -47,6 +47,31 @@ fn cases_print_the_same_under_the_classic_attachment() {
     );
 }
 
+#[cfg(target_arch = "x86_64")]
+mod probed {
+    use super::*;
+
+    /// A call that the kernel does not implement may pass no probe. `auto` does not probe for one.
+    #[test]
+    #[ignore = "needs probes"]
+    fn the_cases_print_the_same() {
+        let (mut cases, flags) = (Case::selected(), ["--attachment", "probes"]);
+        // Some kernels implement none of their calls.
+        cases.retain(|case| !["fchroot", "x32"].contains(&&*case.name));
+        let may_be_unimplemented =
+            |line: &str| line.contains("ENOSYS") || line.starts_with("- [?]");
+        for_each_file(&cases, &[Format::Perf], &flags, |file, actual| {
+            let mut differences = expected::differences(file, actual);
+            differences.retain(|line| !(line.starts_with('-') && may_be_unimplemented(line)));
+            assert!(
+                differences.is_empty(),
+                "{}: {differences:#?}",
+                file.display()
+            );
+        });
+    }
+}
+
 /// The cases that themselves need more than the root of a user namespace has.
 const NEED_REAL_ROOT: &[&str] = &[
     // They take, or give files to, other users and groups.
