@@ -144,6 +144,7 @@ struct task_struct {
 	struct css_set *cgroups;
 	__u64 self_exec_id, stime;
 	unsigned long nvcsw, nivcsw;
+	unsigned long *ret_stack;
 };
 struct trace_event_raw_sys_enter { long id; };
 struct trace_event_raw_sys_exit { long ret; };

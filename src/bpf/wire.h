@@ -190,6 +190,7 @@ enum plan_flag {
 	PLAN_WATCHED = 2, /* matters even when not selected: other calls can exit under this number */
 	PLAN_FORKS = 4,   /* returns in a child that never entered it */
 	PLAN_TAKES_STACK = 8, /* its argument is the signal frame, so the stack pointer stands as the first */
+	PLAN_EXITS_AS_EXECVE = 16, /* if it succeeds; so its return is probed even when it is not selected */
 	PLAN_CONNECTS = 256,
 };
 
@@ -254,7 +255,8 @@ struct settings {
 	__u8 sends_total_times;
 	__u8 has_cpus;
 	__u8 adopts_at_any_call; /* a task that comes into scope has events before it makes a selected call */
-	__u8 reserved[3];
+	__u8 needs_return_stack; /* the probes fire only in a task that has one */
+	__u8 reserved[2];
 };
 
 /* Followed by the records. The gaps keep what each side writes out of the other's cache lines. */

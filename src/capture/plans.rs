@@ -18,6 +18,8 @@ pub mod plan_flag {
     pub const FORKS: u32 = 4;
     /// Its argument is the signal frame, so the stack pointer stands as the first.
     pub const TAKES_STACK: u32 = 8;
+    /// If it succeeds it exits as `execve`, so its return is probed even when it is not selected.
+    pub const EXITS_AS_EXECVE: u32 = 16;
     /// It may start a connection whose outcome comes later.
     pub const CONNECTS: u32 = 256;
 }
@@ -77,6 +79,7 @@ impl Plans {
             let syscall = syscall(abi, nr);
             let flags = match syscall.map(|syscall| syscall.name()) {
                 Some("execve") => plan_flag::WATCHED,
+                Some("execveat") => plan_flag::EXITS_AS_EXECVE,
                 Some("connect" | "socketcall") if content.operations => plan_flag::CONNECTS,
                 Some("clone" | "clone3" | "fork" | "vfork") => plan_flag::FORKS,
                 Some("sigreturn" | "rt_sigreturn") => plan_flag::TAKES_STACK,

@@ -67,9 +67,29 @@ fn asking_for_them_beside_stacks_is_an_error() {
 }
 
 #[test]
+fn the_variable_holds_for_the_command_line_of_strace() {
+    let refusal = |value: &str| {
+        let variables = format!("RTRACE_BACKEND=bpf RTRACE_ATTACHMENT='{value}'");
+        shell(&format!("{variables} rtrace --strace -k -e chdir true"))
+            .exits_with(1)
+            .stderr
+    };
+    assert_line(&refusal(" Probes "), "cannot use probes: -k, `*`");
+    assert_line(
+        &refusal("nope"),
+        "RTRACE_ATTACHMENT is 'nope', and must be auto, `*`",
+    );
+}
+
+#[test]
+#[ignore = "needs probes"]
+fn auto_picks_them_for_a_narrow_selection() {
+    assert!(uses_probes(&["-e", "connect,openat"]));
+}
+
+#[test]
 #[ignore = "needs probes"]
 fn the_tracepoints_serve_where_probes_would_miss_calls_or_cost_more() {
-    assert!(uses_probes(&["-e", "connect,openat"]));
     assert!(!uses_probes(&["-e", "connect,700"]));
     assert!(!uses_probes(&["-e", "!connect"]));
     let mut filtered = Command::new(fixture("sandbox"));

@@ -26,8 +26,10 @@ static __always_inline int at_probed_entry(void *ctx, struct task_struct *task, 
 	struct counters *totals;
 	bool is_syscall;
 
+	if (!plan || !(matters(plan) || plan->flags & PLAN_EXITS_AS_EXECVE))
+		return LEAVE_RETURN;
 	/* The emulation of the vsyscall page calls these functions too, with -1 as the number. */
-	if (!matters(plan) || nr == -1 || !(totals = get_counters()))
+	if (nr == -1 || !(totals = get_counters()))
 		return LEAVE_RETURN;
 	if (!totals->probes_fire)
 		totals->probes_fire = true;

@@ -22,6 +22,17 @@ static __always_inline __u32 filter_of(__u32 id)
 }
 
 /*
+ * From Linux 6.14 a probe needs a stack for return addresses in the task. A fork gives none if it spans
+ * the attaching or finds no memory, and the kernel then skips the task's probes without counting.
+ * The probes are attached before any task is taken in, so every other task has its stack by now.
+ */
+static __always_inline bool evades_probes(__u64 task)
+{
+	return settings.needs_return_stack && bpf_core_field_exists(struct task_struct, ret_stack) &&
+	       !PEEK(task_struct, task, ret_stack);
+}
+
+/*
  * Moves a new state to TASK_TRACED or TASK_MUTED, and announces the task. False if another program
  * got there first. `parent` is the task that made it, or 0 if it was found running.
  */
@@ -39,6 +50,8 @@ GLOBAL int start_task(struct task_state *state, __u64 task, __u64 parent)
 	if (state->filter)
 		return true;
 	COUNT(live_tasks);
+	if (evades_probes(task))
+		COUNT(lost_tasks);
 
 	record.head.kind = RECORD_TASK;
 	record.head.flags = parent ? 0 : FLAG_SNAPSHOT;

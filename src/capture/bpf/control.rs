@@ -32,6 +32,7 @@ same_layout!(PlanSlot = plan { entry, exit, flags });
 same_values!(plan_flag {
     plan_flag::SELECTED => PLAN_SELECTED,
     plan_flag::WATCHED => PLAN_WATCHED,
+    plan_flag::EXITS_AS_EXECVE => PLAN_EXITS_AS_EXECVE,
     plan_flag::CONNECTS => PLAN_CONNECTS,
     plan_flag::FORKS => PLAN_FORKS,
     plan_flag::TAKES_STACK => PLAN_TAKES_STACK,
@@ -71,7 +72,8 @@ pub struct Settings {
     pub sends_total_times: u8,
     pub has_cpus: u8,
     pub adopts_at_any_call: u8,
-    pub reserved: [u8; 3],
+    pub needs_return_stack: u8,
+    pub reserved: [u8; 2],
 }
 
 same_layout!(
@@ -103,6 +105,7 @@ same_layout!(
         sends_total_times,
         has_cpus,
         adopts_at_any_call,
+        needs_return_stack,
         reserved,
     }
 );

@@ -41,7 +41,8 @@ pub struct Loaded {
     pub sweep_calls: Program,
     /// A launched command alone does not need these.
     pub for_running_tasks: Option<RunningTaskPrograms>,
-    /// They are attached already, since only that tells whether they work.
+    /// They are attached already, since only that tells whether they work. `evades_probes` in
+    /// `targets.h` also relies on their coming before any target.
     pub probes: Option<Arc<Probes>>,
     /// Those that attach to tracepoints.
     pub programs: Programs,
@@ -142,6 +143,8 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 let rings = rings.join().map_err(NoRings)?;
                 let preemption = Preemption::new(trial.join(), &types);
                 functions = probes::choose(request, &types, preemption)?;
+                settings.needs_return_stack =
+                    functions.as_ref().is_some_and(|it| !it.has_pool).into();
                 let attachment = request
                     .attachment
                     .tracepoints()

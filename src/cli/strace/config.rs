@@ -16,6 +16,7 @@ use rtrace_beauty::{FdWording, Spelling};
 use super::settings::{Counted, Settings};
 use super::table::Meaning;
 use super::{usage, values};
+use crate::capture::bpf::AttachmentChoice;
 use crate::capture::{Backend, Request, StraceModes, Targets};
 use crate::cli::config::DEFAULT_SPOOL_LIMIT;
 use crate::cli::report_options::DEFAULT_MAX_STACK;
@@ -353,7 +354,7 @@ impl Settings {
             backend: if needs_ptrace {
                 Backend::Ptrace
             } else {
-                chosen_backend()?
+                chosen::<Backend>("RTRACE_BACKEND", "auto, bpf or ptrace")?
             },
             targets: self.targets(has_command)?,
             content: report::content(report),
@@ -376,7 +377,10 @@ impl Settings {
             ring_size: None,
             ring_count: None,
             spool_limit: DEFAULT_SPOOL_LIMIT,
-            attachment: Default::default(),
+            attachment: chosen::<AttachmentChoice>(
+                "RTRACE_ATTACHMENT",
+                "auto, probes, tracepoints, btf or classic",
+            )?,
         })
     }
 
@@ -435,10 +439,10 @@ fn timestamps_of_letters(count: u8) -> Option<Timestamps> {
     Some(Timestamps { format, precision })
 }
 
-fn chosen_backend() -> Result<Backend> {
-    match unpadded(&env::var("RTRACE_BACKEND").unwrap_or_default()) {
-        "" => Ok(Backend::Auto),
-        name => Backend::from_str(name, true)
-            .map_err(|_| anyhow!("RTRACE_BACKEND is '{name}', and must be auto, bpf or ptrace")),
+fn chosen<T: ValueEnum + Default>(variable: &str, choices: &str) -> Result<T> {
+    match unpadded(&env::var(variable).unwrap_or_default()) {
+        "" => Ok(T::default()),
+        name => T::from_str(name, true)
+            .map_err(|_| anyhow!("{variable} is '{name}', and must be {choices}")),
     }
 }

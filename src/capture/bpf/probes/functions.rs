@@ -25,8 +25,10 @@ pub struct Functions {
     /// By address, since a function can have several names and must be probed once.
     pub(super) kinds: BTreeMap<u64, u32>,
     /// The kernel follows the returns with a pool of a fixed size, as Linux did before 6.14.
-    pub(super) has_pool: bool,
-    sees_unimplemented: bool,
+    pub has_pool: bool,
+    /// The address of `UNIMPLEMENTED`, if that is among the functions.
+    unimplemented: Option<u64>,
+    needs_unimplemented: bool,
     /// The selected calls that may pass no probe.
     unseen: Vec<String>,
 }
@@ -38,15 +40,20 @@ impl Functions {
                 has_pool,
                 ..Functions::default()
             };
-            // The kernels with a pool compile it so that it cannot be probed.
+            // The kernels with a pool compile it so that it cannot be probed, and so does Linux 6.14.
             if let Some(address) = lookup(UNIMPLEMENTED)?.filter(|_| !has_pool) {
-                functions.sees_unimplemented = true;
+                functions.unimplemented = Some(address);
                 functions.kinds.insert(address, probe_kind::PROBE_SYSCALL.0);
             }
             functions.add_seccomp(lookup)?;
             functions.add_selection(selection, lookup)?;
             Ok(functions)
         })
+    }
+
+    /// A function that the kernel may refuse, and that no selected call relies on.
+    pub(super) fn dispensable(&self) -> Option<u64> {
+        self.unimplemented.filter(|_| !self.needs_unimplemented)
     }
 
     pub fn check_complete(&self) -> Result<()> {
@@ -77,7 +84,9 @@ impl Functions {
             for nr in (0..PLAN_SLOTS as i32).filter(|_| abi == Abi::X86_64 || has_i386) {
                 match syscall(abi, nr) {
                     Some(call) if !is_wanted(call, abi) => {}
-                    Some(call) if call.entry_point().is_empty() && self.sees_unimplemented => {}
+                    Some(call) if call.entry_point().is_empty() && self.unimplemented.is_some() => {
+                        self.needs_unimplemented = true
+                    }
                     Some(call) => self.add_call(call.name(), &names_of(call, abi), lookup)?,
                     // A newer kernel may have a call there.
                     None if selection.contains(abi, nr) => {

@@ -17,6 +17,7 @@ use crate::raw_fd::own_fd;
 
 /// How many probed calls of targets can be in progress, on a kernel that has a pool for them.
 pub const POOL: usize = 16 * 1024;
+const TRIES_TO_FIRE: usize = 5;
 
 pub struct Probes {
     link: OwnedFd,
@@ -40,8 +41,13 @@ impl Probes {
                 let wanted = POOL.div_ceil(2 * libbpf_rs::num_possible_cpus()?);
                 probes.extend(repeat_n(probes[0], wanted.saturating_sub(probes.len())));
             }
+            let linked = link(program.as_fd(), &probes).or_else(|error| {
+                let dispensable = functions.dispensable().ok_or(error)?;
+                probes.retain(|&(address, _)| address != dispensable);
+                link(program.as_fd(), &probes)
+            });
             let probes = Probes {
-                link: link(program.as_fd(), &probes).context("the kernel refuses them")?,
+                link: linked.context("the kernel refuses them")?,
                 program: [program.fd],
                 counters: Counters::new(counters)?,
                 missed_before: AtomicU64::new(u64::MAX),
@@ -67,11 +73,13 @@ impl Probes {
 
     /// The same at the end of the trace. The kernel counts nothing while function tracing is off.
     pub fn missed_in_all(&self) -> u64 {
+        // First, since a skipped trial is no loss.
+        let missed = self.missed();
         if self.fire() {
-            return self.missed();
+            return missed;
         }
         notice("possible loss: the probes no longer fire; is kernel.ftrace_enabled 0?");
-        self.missed().max(1)
+        missed.max(1)
     }
 
     fn all_missed(&self) -> u64 {
@@ -85,12 +93,16 @@ impl Probes {
         by_link + skipped_runs(&self.program)
     }
 
-    /// Makes a call that is always probed, and sees whether the program ran.
+    /// Makes a call that is always probed, and sees whether the program ran. The kernel may skip a run,
+    /// but it counts a miss only for a probe that fires.
     fn fire(&self) -> bool {
         self.counters.set(Counter::ProbesFire, 0);
-        // SAFETY: an exec without a path fails at once, and touches no memory.
-        unsafe { libc::syscall(libc::SYS_execve, 0usize, 0usize, 0usize) };
-        self.counters.get(Counter::ProbesFire) != 0
+        let missed = self.all_missed();
+        (0..TRIES_TO_FIRE).any(|_| {
+            // SAFETY: an exec without a path fails at once, and touches no memory.
+            unsafe { libc::syscall(libc::SYS_execve, 0usize, 0usize, 0usize) };
+            self.counters.get(Counter::ProbesFire) != 0 || self.all_missed() > missed
+        })
     }
 }
 

@@ -99,7 +99,20 @@ fn check_coverage(request: &Request, functions: &Functions) -> Result<()> {
         !matches!(request.targets, Targets::Named(_)),
         "probes may miss the exec that gives a process the name of --name"
     );
+    check_compiler(&fs::read_to_string("/proc/version").context("cannot read /proc/version")?)?;
     functions.check_complete()
+}
+
+/// Clang's link-time optimisation may inline a syscall's function, or seccomp's check, into its caller
+/// and still keep the symbol. It decides for each function, so a trial would have to make every
+/// selected call in every ABI, and have one denied. Only Clang builds Linux in that way, and the
+/// kernel's configuration is often not at hand, so the compiler is the sign.
+fn check_compiler(version: &str) -> Result<()> {
+    ensure!(
+        !version.contains("clang version"),
+        "probes may miss calls, since Clang built this kernel and may have inlined their functions"
+    );
+    Ok(())
 }
 
 /// The id of the function that tells a session's return from its entry.
@@ -145,5 +158,19 @@ pub fn keep_programs(progs: &mut OpenCoreProgs, has_probes: bool, attaching: boo
         progs.enter_classic.set_autoload(false);
         progs.leave_raw.set_autoload(false);
         progs.leave_classic.set_autoload(false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_kernel_that_clang_built_is_doubted() {
+        let check =
+            |tools| check_compiler(&format!("Linux version 6.18.1 (me@clang) ({tools}) #1 SMP"));
+        check("gcc (Debian 14.2.0-19) 14.2.0, GNU ld (GNU Binutils for Debian) 2.44").unwrap();
+        check("clang version 21.1.6, LLD 21.1.6").unwrap_err();
+        check("Debian clang version 19.1.7 (3), Debian LLD 19.1.7").unwrap_err();
     }
 }
