@@ -37,8 +37,8 @@ fn descriptors(text: &str) -> Vec<u64> {
     fds
 }
 
-under_both!(the_table_is_the_kernels);
-fn the_table_is_the_kernels() {
+under_both!(the_table_equals_that_of_the_kernel);
+fn the_table_equals_that_of_the_kernel() {
     let seeds = std::env::var("RTRACE_LEAK_SEEDS").map_or(3, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let (command, flags) = (leaky(&seed.to_string()), ["--leaks", "-v", "--json"]);
