@@ -1,6 +1,7 @@
 """Runs the same work untraced and under each tracer in turn, and prints medians and their ratios."""
 
 import argparse
+import mmap
 import os
 import platform
 import tempfile
@@ -16,6 +17,8 @@ TRACERS = ["floor", "rtrace", "ptrace", "perf", "strace"]
 SETTLING_SECONDS = 0.1
 # With fewer, start-up would hide what a call costs.
 MANY_CALLS = 100_000
+# More than any run needs for its output and its spool.
+WARM_BYTES = 640 << 20
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -44,9 +47,15 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def warm_memory() -> None:
+    """A virtual machine gives free memory back to its host, and getting it again can cost a run a second."""
+    mmap.mmap(-1, WARM_BYTES, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+
+
 def measure_once(row: Row, tracer: Tracer, share: float) -> tuple[float, int | None]:
     """The row's figure, as for the full work, and the calls shown."""
     Path(OUTPUT).unlink(missing_ok=True)
+    warm_memory()
     time.sleep(SETTLING_SECONDS)
     figure = row.measure(tracer, row.job, share)
     shown = tracer.calls_shown(row.job)
