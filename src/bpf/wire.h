@@ -238,6 +238,7 @@ struct settings {
 	__u32 pid_ns;
 	__u32 uid; /* all ones for any */
 	__u32 ring_count;
+	__u32 registers_type; /* the kernel's id of struct pt_regs, or 0 if it cannot cast */
 	__u8 outcome;
 	__u8 everyone; /* -a, -u or -G */
 	__u8 follow;
@@ -256,7 +257,7 @@ struct settings {
 	__u8 has_cpus;
 	__u8 adopts_at_any_call; /* a task that comes into scope has events before it makes a selected call */
 	__u8 needs_return_stack; /* the probes fire only in a task that has one */
-	__u8 reserved[2];
+	__u8 reserved[6];
 };
 
 /* Followed by the records. The gaps keep what each side writes out of the other's cache lines. */

@@ -208,19 +208,32 @@ static __always_inline void follow_call(void)
 		deliver_call(state, task, state->call.head.time, state->work_left == WORK_AT_EXIT);
 }
 
+static __always_inline struct pt_regs *own_registers(void)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+/* Every syscall on the machine comes here, and the cast saves it a helper's call. */
+static __always_inline struct pt_regs *registers_at(__u64 address)
+{
+	__u32 type = settings.registers_type;
+
+	return type ? cast_to_struct((void *)address, type) : own_registers();
+}
+
 /*
  * As SYSCALL_PROGRAM, for a `body` that may leave work to the follower. The tracepoint is a raw one, as
  * the follower's type asks. A tail call returns only if there is no follower.
  */
 #define FOLLOWED_PROGRAM(point, body)                                                     \
-	FOLLOWED_FORM("raw_tp/" #point, body, raw, __u64, ctx[1], 0)                      \
+	FOLLOWED_FORM("raw_tp/" #point, body, raw, __u64, registers_at(ctx[0]), ctx[1], 0) \
 	FOLLOWED_FORM("tracepoint/raw_syscalls/" #point, body, classic,                   \
-		      struct trace_event_raw_##point, ctx->CLASSIC_VALUE_##point, 1)
-#define FOLLOWED_FORM(section, body, form, context, value, result)                        \
+		      struct trace_event_raw_##point, own_registers(), ctx->CLASSIC_VALUE_##point, 1)
+#define FOLLOWED_FORM(section, body, form, context, regs, value, result)                  \
 	SEC(section)                                                                      \
 	int body##_##form(context *ctx)                                                   \
 	{                                                                                 \
-		if (body((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()), value)) { \
+		if (body(regs, value)) {                                                  \
 			bpf_tail_call(ctx, &form##_follower, FOLLOWER);                   \
 			COUNT(lost_calls);                                                \
 		}                                                                         \

@@ -11,6 +11,7 @@
 #define TCP_CLOSE 7
 #define O_NONBLOCK 04000
 #define PROTOCOL_TCP 6
+#define MAX_PENDING_CONNECTS (16 * 1024)
 /* Room for a socket's description and an address. */
 #define MAX_CONNECT_ARGUMENTS 1024
 
@@ -25,7 +26,7 @@ struct pending_connect {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_PENDING);
+	__uint(max_entries, MAX_PENDING_CONNECTS);
 	__type(key, __u64);
 	__type(value, struct pending_connect);
 } pending_connects SEC(".maps");

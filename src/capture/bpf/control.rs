@@ -55,6 +55,7 @@ pub struct Settings {
     pub pid_ns: u32,
     pub uid: u32,
     pub ring_count: u32,
+    pub registers_type: u32,
     pub outcome: u8,
     pub everyone: u8,
     pub follow: u8,
@@ -73,7 +74,7 @@ pub struct Settings {
     pub has_cpus: u8,
     pub adopts_at_any_call: u8,
     pub needs_return_stack: u8,
-    pub reserved: [u8; 2],
+    pub reserved: [u8; 6],
 }
 
 same_layout!(
@@ -88,6 +89,7 @@ same_layout!(
         pid_ns,
         uid,
         ring_count,
+        registers_type,
         outcome,
         everyone,
         follow,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bytemuck::Zeroable;
 use nix::unistd::{SysconfVar, sysconf};
 
-use super::btf::Btf;
+use super::btf::{Btf, kind};
 use super::control::*;
 use super::cpu_rings::CpuRings;
 use super::ring::Rings;
@@ -95,6 +95,9 @@ impl Request {
             names_cgroups: content.cgroups.into(),
             names_wakers: content.wakers.into(),
             sends_total_times: content.total_times.into(),
+            registers_type: kernel::cast_function(types)
+                .and_then(|_| types.find(kind::STRUCT, "pt_regs"))
+                .unwrap_or(0),
             can_cast: kernel::cast_function(types).is_some().into(),
             leaves_running_children: self.strace.leaves_running_children.into(),
             reports_stops: self.strace.reports_stops.into(),

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
+use std::sync::OnceLock;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
@@ -108,23 +109,23 @@ fn refuses_operations(error: &anyhow::Error) -> bool {
 fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Rings)> {
     kernel::check_btf().map_err(unavailable)?;
     let file = BtfFile::open(KERNEL)?;
-    let types = file.parse(None)?;
-    kernel::check_features(&types).map_err(unavailable)?;
-    // The rings, the trial and the plans take a while, and nothing needs them at first.
+    let parsed = OnceLock::new();
+    // The rings and the trial take a while, and nothing needs them at first.
     thread::scope(|scope| {
         let rings = Worker::start(scope, || request.make_rings())?;
         let trial = Worker::start(scope, Preemption::seems_possible)?;
-        let mut settings = request.settings(&types)?;
+        let types = file.parse(None).map(|types| parsed.get_or_init(|| types))?;
+        kernel::check_features(types).map_err(unavailable)?;
+        let mut settings = request.settings(types)?;
         let content = &request.content;
         let mut hooks = match with_operations {
-            true => Hooks::choose(content, &types),
+            true => Hooks::choose(content, types),
             false => Hooks::default(),
         };
         settings.follows_requests = hooks.requests.into();
-        let kernel_types = &types;
-        let plans = Worker::start(scope, move || {
+        let compile = move || {
             let layouts = if content.plans.memory {
-                layouts::from_kernel(kernel_types)
+                layouts::from_kernel(types)
             } else {
                 Layouts::default()
             };
@@ -132,17 +133,19 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
             Plans::compile_with(content, layouts, |plans| {
                 hooks.requests.then(|| opcodes(plans))
             })
-        })?;
+        };
         let attaching = !matches!(request.targets, Targets::Command);
 
         let mut functions = None;
         let (mut storage, mut prepared) = (MaybeUninit::uninit(), None);
         let (skeleton, mut programs) =
-            object::load(CoreSkelBuilder::default(), &mut storage, &types, |open| {
+            object::load(CoreSkelBuilder::default(), &mut storage, types, |open| {
                 // As late as can be, since the object is opened meanwhile.
                 let rings = rings.join().map_err(NoRings)?;
-                let preemption = Preemption::new(trial.join(), &types);
-                functions = probes::choose(request, &types, preemption)?;
+                let preemption = Preemption::new(trial.join(), types);
+                // Not sooner, or it would hold up the trial, whose threads cannot move to another CPU.
+                let plans = Worker::start(scope, compile)?;
+                functions = probes::choose(request, types, preemption)?;
                 settings.needs_return_stack =
                     functions.as_ref().is_some_and(|it| !it.has_pool).into();
                 let attachment = request
@@ -172,7 +175,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 }
                 hooks.size_maps(&mut open.maps)?;
                 keep_one_form(open.open_object_mut(), attachment);
-                prepared = Some((rings, preemption, attachment));
+                prepared = Some((rings, plans, preemption, attachment));
                 Ok(())
             })
             .map_err(|error| {
@@ -186,7 +189,8 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                     "{error:#}. Run with -v for the kernel's reason, or see `rtrace --check`"
                 ))
             })?;
-        let (rings, preemption, attachment) = prepared.context("the object was not prepared")?;
+        let (rings, plans, preemption, attachment) =
+            prepared.context("the object was not prepared")?;
         let (maps, progs) = (&skeleton.maps, &skeleton.progs);
         if settings.ring_count > 1 {
             let fds: Vec<_> = rings.fds().map(|fd| fd.as_raw_fd()).collect();
