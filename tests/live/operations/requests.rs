@@ -138,7 +138,7 @@ fn a_skipped_completion_has_no_result_unless_it_fails() {
     assert_operations(
         &lines.join("\n"),
         &[
-            r#"write(fd: 4<DIR/f>, buf: "quiet", count: 5) = ?"#,
+            r#"write(fd: 5, buf: "quiet", count: 5) = ?"#,
             r#"write(fd: 99, buf: "loud", count: 4) = -1 EBADF (Bad file descriptor)"#,
         ],
     );
