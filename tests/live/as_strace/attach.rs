@@ -7,7 +7,7 @@ use crate::support::under_both;
 const TARGET: &str = r#"
     start() { rm -f in said log; mkfifo in; ./scene blocked <in >said & pid=$!; exec 3>in; wait_for ready said; asleep; }
     asleep() { wait_for '(scene) S' /proc/$pid/stat; }
-    attach() { env --default-signal strace "$@" 2>log 3>&- & tracer=$!; wait_for attached log; }
+    attach() { rm -f log; env --default-signal strace "$@" 2>log 3>&- & tracer=$!; wait_for attached log; }
 "#;
 
 under_both!(a_process_is_traced_to_its_end);

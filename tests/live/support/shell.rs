@@ -9,7 +9,7 @@ set -eu -o pipefail
 rtrace() { "$RTRACE" "$@"; }
 mark() { "$MARK" "$1"; }
 wait_for() { for _ in {1..1200}; do grep -qs "$1" "$2" && return; sleep 0.05; done; cat "$2" >&2; return 1; }
-start_tracing() { env --default-signal "$RTRACE" -v "$@" 2>log & tracer=$!; wait_for 'rtrace: tracing' log; }
+start_tracing() { rm -f log; env --default-signal "$RTRACE" -v "$@" 2>log & tracer=$!; wait_for 'rtrace: tracing' log; }
 stop_tracing() { kill -INT $tracer; wait $tracer || [ $? = 130 ]; }
 as_nobody() { setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }
 "#;
