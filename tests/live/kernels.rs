@@ -22,9 +22,7 @@ fn storm() -> PathBuf {
 /// Traces a storm in the strace format. It must end, lose nothing and leave the kernel content.
 #[track_caller]
 fn trace_storm(flags: &[&str], kind: &str, size: usize) -> String {
-    // The ring holds a whole storm. An emulator can stall the drain thread's CPU while the other one runs it.
-    let common = ["--format", "strace", "-e", "getppid,execve", "-m", "16M"];
-    let flags = [&common, flags].concat();
+    let flags = [&["--format", "strace", "-e", "getppid,execve"], flags].concat();
     let storm = storm();
     let traced = trace(&flags, &[storm.to_str().unwrap(), kind, &size.to_string()]);
     assert_eq!(traced.outcome.stderr, "");

@@ -37,11 +37,11 @@ impl Request {
         self.content.stacks || self.content.why
     }
 
-    /// A companion's records are large.
+    /// A burst has to fit while the drain thread waits for a CPU, and long calls use no CPU's own ring.
     fn ring_size(&self) -> usize {
-        let is_large = self.ring_count() == 1 && self.has_companion();
+        let is_alone = self.ring_count() == 1;
         self.ring_size
-            .unwrap_or(if is_large { 16 << 20 } else { 8 << 20 })
+            .unwrap_or(if is_alone { 16 << 20 } else { 8 << 20 })
     }
 
     /// 0 if there are none. A call that has a companion's records cannot use them, only a fine clock
