@@ -54,7 +54,7 @@ static __always_inline void read_ids(struct task_state *state)
 
 static __always_inline __u64 task_of_pid(__u64 pid)
 {
-	__u64 link = peek(FIELD_AT(pid, pid, tasks));
+	__u64 link = peek_inline(FIELD_AT(pid, pid, tasks));
 
 	return link ? link - bpf_core_field_offset(struct task_struct, pid_links) : 0;
 }
@@ -89,13 +89,14 @@ static __always_inline __u64 search_task(struct task_state *state, __u32 id)
  * A task often names the same id again. The pid that it found may have been freed since, or used
  * for another id, so it counts only if it has this id in this namespace and its task points back.
  */
-static __always_inline __u64 task_by_id(struct task_state *state, __u32 id)
+static __always_inline __u64 last_named_task(const struct task_state *state, __u32 id)
 {
 	__u64 pid = state->named_pid, upid = state->named_upid, task;
 
-	if (pid && PEEK(upid, upid, nr) == id && ns_of_upid(upid) == state->inner.pid_ns &&
-	    PEEK(pid, pid, level) == (upid - upid_at(pid, 0)) / UPID_SIZE && (task = task_of_pid(pid)) &&
-	    PEEK(task_struct, task, thread_pid) == pid)
+	if (pid && PEEK_INLINE(upid, upid, nr) == id &&
+	    PEEK_INLINE(pid_namespace, PEEK_INLINE(upid, upid, ns), ns.inum) == state->inner.pid_ns &&
+	    PEEK_INLINE(pid, pid, level) == (upid - upid_at(pid, 0)) / UPID_SIZE && (task = task_of_pid(pid)) &&
+	    PEEK_INLINE(task_struct, task, thread_pid) == pid)
 		return task;
-	return search_task(state, id);
+	return 0;
 }

@@ -40,13 +40,12 @@ static __always_inline __u64 wake_flag(void *to, __u64 size)
 /* Sends `size` bytes, a multiple of 8, from a filled head on. False if the ring is full. */
 static __always_inline bool send_record(struct record_head *head, __u64 size, bool urgent)
 {
-	struct counters *totals = get_counters();
 	void *to = this_ring();
 
-	if (!totals || !to)
+	if (!to)
 		return false;
 	head->size = size;
-	head->lost_calls = totals->lost_calls;
+	head->lost_calls = totals.lost_calls;
 	return !bpf_ringbuf_output(to, head, size, urgent ? BPF_RB_FORCE_WAKEUP : wake_flag(to, size));
 }
 

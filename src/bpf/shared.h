@@ -100,33 +100,14 @@ struct {
 	__type(value, struct plan);
 } beauty_map SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct counters);
-} counters SEC(".maps");
+/* A section of its own makes this a map that all objects can share, and that needs no look-up. */
+struct counters totals SEC(".data.totals") = {};
 
-static __always_inline struct counters *get_counters(void)
-{
-	__u32 zero = 0;
-
-	return bpf_map_lookup_elem(&counters, &zero);
-}
-
-#define COUNT(counter)                                            \
-	do {                                                      \
-		struct counters *totals_ = get_counters();        \
-		if (totals_)                                      \
-			__sync_fetch_and_add(&totals_->counter, 1); \
-	} while (0)
+#define COUNT(counter) ((void)__sync_fetch_and_add(&totals.counter, 1))
 
 static __always_inline bool tracing(void)
 {
-	struct counters *totals = get_counters();
-
-	return totals && totals->tracing;
+	return totals.tracing;
 }
 
 static __always_inline struct plan *find_plan(bool compat, __s32 nr)
@@ -147,9 +128,8 @@ static __always_inline struct plan *find_plan(bool compat, __s32 nr)
 static __always_inline struct task_state *find_state(struct task_struct *task)
 {
 	struct task_state *state = bpf_map_lookup_elem(&pids_to_trace, &task);
-	struct counters *totals;
 
-	if (state || !(totals = get_counters()) || !totals->reserve_used)
+	if (state || !totals.reserve_used)
 		return state;
 	return bpf_map_lookup_elem(&reserve_states, &task);
 }

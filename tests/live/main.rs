@@ -33,6 +33,7 @@ mod privileges;
 mod probed;
 mod ptrace;
 mod recording;
+mod repeated;
 mod reports;
 mod scope;
 mod signals;

@@ -35,12 +35,11 @@ static __always_inline enum placement place_on_cpu(struct task_state *state)
 {
 	__u64 size = sizeof(state->call) + state->used, position, *words;
 	const __u64 *record = (const __u64 *)&state->call;
-	struct counters *totals = get_counters();
 	struct cpu_ring *to;
 	__u32 cpu;
 
 	/* The reader orders the rings by time, and the parts of a call may be stamped after its end. */
-	if (!settings.cpu_ring_size || size > MAX_SHORT_CALL || state->call.parts || !totals)
+	if (!settings.cpu_ring_size || size > MAX_SHORT_CALL || state->call.parts)
 		return NOT_PLACED;
 	cpu = bpf_get_smp_processor_id();
 	if (!(to = bpf_map_lookup_elem(&cpu_rings, &cpu)))
@@ -54,7 +53,7 @@ static __always_inline enum placement place_on_cpu(struct task_state *state)
 	}
 	state->call.head.size = size;
 	state->call.head.kind = RECORD_CALL;
-	state->call.head.lost_calls = totals->lost_calls;
+	state->call.head.lost_calls = totals.lost_calls;
 	/* A record does not wrap. It runs on into the room that follows the ring. */
 	words = (__u64 *)((__u8 *)(to + 1) + (position & (settings.cpu_ring_size - 1)));
 #pragma nounroll

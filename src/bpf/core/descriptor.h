@@ -7,6 +7,8 @@
 #include "socket.h"
 #include "stage.h"
 
+#define SHORT_CLIMB 12
+
 static __always_inline __u64 root_identity(const struct climb *at)
 {
 	return at->root_dentry + at->root_mnt;
@@ -160,13 +162,62 @@ static __always_inline bool may_change(__u32 kind, __u64 inode)
 	       PEEK_INLINE(inode, inode, i_rdev) == PTMX_DEVICE;
 }
 
+/* This uses no callback, whose returns would cost more than its work. It fails on a deep path. */
+static __always_inline bool mark_short_path(struct marking *walk)
+{
+#pragma nounroll
+	for (int step = 0; step < SHORT_CLIMB; step++)
+		if (mark_component(0, walk))
+			return true;
+	return false;
+}
+
+enum fd_news { FD_IS_LEFT_OUT, FD_IS_THE_SAME, FD_HAS_CHANGED };
+
+/*
+ * `walk` comes with the task's root, and leaves with the mark of what is at `path`. In a hurry, a deep
+ * path counts as changed, and gets no mark.
+ */
+static __always_inline enum fd_news news_of_fd(const struct task_state *state, struct marking *walk, __u32 fd,
+					       __u64 file, __u64 path, bool in_a_hurry)
+{
+	__u32 kind = FD_FILE;
+	__u64 inode;
+
+	climb_from(&walk->at, path);
+	inode = PEEK_INLINE(dentry, walk->at.dentry, d_inode);
+	if (is_pseudo(&walk->at)) {
+		kind = pseudo_kind(inode);
+		if (kind != FD_FILE && !settings.describe_all && !(kind == FD_SOCKET && is_netlink(file)))
+			return FD_IS_LEFT_OUT;
+	}
+
+	/* Addresses are reused, so the mark covers names, the inode number and the root too. */
+	walk->mark = mix(inode + is_unlinked(walk->at.dentry), PEEK_INLINE(inode, inode, i_ino));
+	if (!in_a_hurry)
+		bpf_loop(MAX_CLIMB, mark_component, walk, 0);
+	else if (!mark_short_path(walk))
+		return FD_HAS_CHANGED;
+	walk->mark = mix(walk->mark, walk->at.dentry + walk->at.root_dentry) | 1;
+	return state->fd_marks[fd % FD_SLOTS] != walk->mark || may_change(kind, inode) ? FD_HAS_CHANGED : FD_IS_THE_SAME;
+}
+
+/* Returns whether the stage had room for that. */
+static __always_inline bool say_same_fd(struct task_state *state, __u32 fd)
+{
+	struct augmented_arg *arg = open_arg_if_room(state, SOURCE_SAME_FD, fd);
+
+	if (arg)
+		close_arg(state, arg, 0, 0);
+	return arg;
+}
+
 /* Returns the address of the descriptor's struct path, if that has to be described. */
 GLOBAL __u64 check_fd(struct task_state *state, __u32 fd)
 {
-	struct augmented_arg *arg;
 	struct marking walk;
-	__u32 kind = FD_FILE, slot = fd % FD_SLOTS;
-	__u64 file = 0, path, inode, fs;
+	enum fd_news news;
+	__u64 file = 0, path, fs;
 
 	if (!state)
 		return 0;
@@ -185,25 +236,15 @@ GLOBAL __u64 check_fd(struct task_state *state, __u32 fd)
 			return 0;
 		path = FIELD_AT(file, file, f_path);
 	}
-	climb_from(&walk.at, path);
-	inode = PEEK_INLINE(dentry, walk.at.dentry, d_inode);
-	if (is_pseudo(&walk.at)) {
-		kind = pseudo_kind(inode);
-		if (kind != FD_FILE && !settings.describe_all && !(kind == FD_SOCKET && is_netlink(file)))
-			return 0;
-	}
-
-	/* Addresses are reused, so the mark covers names, the inode number and the root too. */
-	walk.mark = mix(inode + is_unlinked(walk.at.dentry), PEEK_INLINE(inode, inode, i_ino));
-	bpf_loop(MAX_CLIMB, mark_component, &walk, 0);
-	walk.mark = mix(walk.mark, walk.at.dentry + walk.at.root_dentry) | 1;
-
-	if (state->fd_marks[slot] != walk.mark || may_change(kind, inode)) {
-		state->fd_marks[slot] = walk.mark;
+	news = news_of_fd(state, &walk, fd, file, path, false);
+	if (news == FD_HAS_CHANGED) {
+		state->fd_marks[fd % FD_SLOTS] = walk.mark;
 		return path;
 	}
-	if ((arg = open_arg(state, SOURCE_SAME_FD, fd)))
-		close_arg(state, arg, 0, 0);
+	if (news == FD_IS_THE_SAME) {
+		make_room(state);
+		say_same_fd(state, fd);
+	}
 	return 0;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "../ids.h"
+#include "../outcome.h"
 #include "descriptor.h"
 
 #define REG_RET 6
@@ -18,6 +19,11 @@ struct {
 	__type(key, __u32);
 	__type(value, struct step);
 } plan_steps SEC(".maps");
+
+static __always_inline const struct step *find_step(__u32 pc)
+{
+	return bpf_map_lookup_elem(&plan_steps, &pc);
+}
 
 static __always_inline long read_user(void *to, __u32 size, __u64 from, struct task_struct *other)
 {
@@ -118,21 +124,35 @@ static __always_inline __u64 load_word(struct task_state *state, __u64 address, 
 	return word;
 }
 
+/* `task` is 0 if none has the id. */
+static __always_inline void close_with_name(struct task_state *state, struct augmented_arg *arg, __u64 task)
+{
+	struct pid_description *description = (struct pid_description *)arg->payload;
+
+	description->pid_ns = state->inner.pid_ns;
+	description->found = task != 0;
+	((__u64 *)description->comm)[0] = peek_inline(FIELD_AT(task_struct, task, comm));
+	((__u64 *)description->comm)[1] = peek_inline(FIELD_AT(task_struct, task, comm) + 8);
+	close_arg(state, arg, sizeof(*description), 0);
+}
+
 GLOBAL int name_task(struct task_state *state, __s32 id)
 {
-	struct pid_description *description;
 	struct augmented_arg *arg;
-	__u64 task;
 
-	if (!state || id <= 0 || !(arg = open_arg(state, SOURCE_PID, id)))
-		return 0;
-	task = task_by_id(state, id);
-	description = (struct pid_description *)arg->payload;
-	description->pid_ns = state->inner.pid_ns;
-	description->found = !bpf_probe_read_kernel(description->comm, sizeof(description->comm),
-						    (void *)FIELD_AT(task_struct, task, comm));
-	close_arg(state, arg, sizeof(*description), 0);
+	if (state && id > 0 && (arg = open_arg(state, SOURCE_PID, id)))
+		close_with_name(state, arg, search_task(state, id));
 	return 0;
+}
+
+static __always_inline __u64 wanted_bytes(__u64 count, const struct step *step)
+{
+	return (count >> 32 ? 0xffffffff : count) * step->scale + step->imm;
+}
+
+static __always_inline __u8 skipped_at_exit(const struct task_state *state)
+{
+	return is_error(state->call.ret) ? STEP_IF_OK : 0;
 }
 
 static __always_inline __u32 byte_limit(const struct task_state *state, const struct step *step)
@@ -144,7 +164,7 @@ static __always_inline __u32 byte_limit(const struct task_state *state, const st
 static __always_inline bool run_step(struct task_state *state, struct task_struct *other)
 {
 	__u32 pc = state->pc;
-	const struct step *step = bpf_map_lookup_elem(&plan_steps, &pc);
+	const struct step *step = find_step(pc);
 	__u64 *a, b, operand;
 	bool jump = false;
 
@@ -174,8 +194,7 @@ static __always_inline bool run_step(struct task_state *state, struct task_struc
 	}
 	switch (step->op) {
 	case OP_BYTES:
-		b = (b >> 32 ? 0xffffffff : b) * step->scale + step->imm;
-		if (copy_bytes(state, *a, b, byte_limit(state, step), other)) {
+		if (copy_bytes(state, *a, wanted_bytes(b, step), byte_limit(state, step), other)) {
 			state->pc--;
 			return false;
 		}
@@ -251,7 +270,7 @@ static __always_inline void run_plan(struct task_state *state, __u32 pc, __u8 ph
 	if (!settings.has_steps || !pc)
 		return;
 	start_run(state, pc, phase, skipped);
-	/* The busiest calls have one step a side, and need no loop. */
+	/* Most plans have one step a side, and need no loop. */
 	if (!run_own_step(state))
 		bpf_loop(MAX_RUN, next_own_step, &run, 0);
 }

@@ -68,19 +68,18 @@ static long check_ancestor(__u32 index __attribute__((unused)), struct ancestry 
 SEC("iter/task")
 int adopt_targets(struct bpf_iter__task *ctx)
 {
-	struct counters *totals = get_counters();
 	struct task_struct *task = ctx->task;
 	struct task_state *state;
 	struct ancestry walk = {};
 	__u64 address;
 	__u32 root, tid;
 
-	if (!totals || !is_user_task(task))
+	if (!is_user_task(task))
 		return 0;
 	walk.task = address = address_of(task);
 	tid = tid_in_ns(address, settings.pid_ns);
 	/* A launched command is taken in at its execve. */
-	if (tid == totals->command)
+	if (tid == totals.command)
 		return 0;
 	root = find_root(tid, ROOT_PROCESS | ROOT_THREAD);
 	if (root & ROOT_PROCESS) {
@@ -118,7 +117,6 @@ static long next_other_step(__u32 index __attribute__((unused)), struct run *run
 SEC("iter.s/task")
 int snapshot_targets(struct bpf_iter__task *ctx)
 {
-	struct counters *totals = get_counters();
 	struct task_struct *task = ctx->task;
 	struct snapshot_buffers *scratch;
 	struct task_state *own, *state;
@@ -128,9 +126,9 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	__u32 zero = 0;
 	bool compat, at_end;
 
-	if (!totals || !is_user_task(task) || !(own = traced_state(task)))
+	if (!is_user_task(task) || !(own = traced_state(task)))
 		return 0;
-	at_end = totals->sweep_before == LAST_SWEEP;
+	at_end = totals.sweep_before == LAST_SWEEP;
 	if (at_end && (!own->blocked_since || own->call.head.seq))
 		return 0;
 	if (!(scratch = bpf_map_lookup_elem(&snapshot_scratch, &zero)))
@@ -150,7 +148,7 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 	    !(plan->flags & PLAN_SELECTED) || !on_chosen_cpu(own->task))
 		return 0;
 	if (!at_end)
-		own->blocked_since = totals->tracing;
+		own->blocked_since = totals.tracing;
 	state->task = own->task;
 	state->inner = own->inner;
 	state->broken = false;
@@ -174,15 +172,14 @@ int snapshot_targets(struct bpf_iter__task *ctx)
 SEC("iter/task")
 int sweep_calls(struct bpf_iter__task *ctx)
 {
-	struct counters *totals = get_counters();
 	struct task_struct *task = ctx->task;
 	struct snapshot_buffers *scratch;
 	struct task_state *own, *copy;
 	__u32 zero = 0, seq;
 
-	if (!task || !totals || !(own = find_state(task)))
+	if (!task || !(own = find_state(task)))
 		return 0;
-	if (totals->sweep_before == LAST_SWEEP) {
+	if (totals.sweep_before == LAST_SWEEP) {
 		/* For a result of 1, the kernel comes to this task again. */
 		if (!collect_tallies(own, (void *)ctx))
 			return 1;
@@ -190,9 +187,9 @@ int sweep_calls(struct bpf_iter__task *ctx)
 	}
 	seq = *(volatile __u32 *)&own->call.head.seq;
 	barrier();
-	if (!own->in_call || own->call.entry_time > totals->sweep_before)
+	if (!own->in_call || own->call.entry_time > totals.sweep_before)
 		return 0;
-	if (own->shown && totals->sweep_before != LAST_SWEEP)
+	if (own->shown && totals.sweep_before != LAST_SWEEP)
 		return 0;
 	if (!(scratch = bpf_map_lookup_elem(&snapshot_scratch, &zero)))
 		return 0;

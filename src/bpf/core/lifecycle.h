@@ -81,8 +81,7 @@ static __always_inline void send_exit(const struct task_state *state, struct tas
 	send_event(&record.head, sizeof(record), urgent);
 }
 
-static __always_inline void announce_end(struct task_state *state, struct task_struct *task,
-					 struct counters *totals)
+static __always_inline void announce_end(struct task_state *state, struct task_struct *task)
 {
 	__u16 flags = 0;
 
@@ -93,7 +92,7 @@ static __always_inline void announce_end(struct task_state *state, struct task_s
 		flags |= FLAG_UNSEEN;
 	close_tallies(state);
 	/* Sent before the count falls, so a reader that sees no task left has every record. */
-	send_exit(state, task, state->call.head.tid, flags, totals->live_tasks == 1);
+	send_exit(state, task, state->call.head.tid, flags, totals.live_tasks == 1);
 	count_task_gone();
 }
 
@@ -116,7 +115,6 @@ static __always_inline void follow_exit(__u64 *ctx __attribute__((unused)), __u3
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_state *state = find_state(task);
 	bool last_thread = !task->signal->live.counter;
-	struct counters *totals = get_counters();
 
 	if (!state) {
 		/* A traced process can end in a thread that is not traced, such as a worker of io_uring. */
@@ -131,17 +129,17 @@ static __always_inline void follow_exit(__u64 *ctx __attribute__((unused)), __u3
 
 		bpf_map_delete_elem(&pids_filtered, &id);
 	}
-	if (!stop_task(state) || !totals)
+	if (!stop_task(state))
 		return;
-	if (state->in_call && totals->tracing) {
+	if (state->in_call && totals.tracing) {
 		state->in_call = false;
 		barrier();
 		end_without_return(state, bpf_ktime_get_ns());
-	} else if (totals->tracing && killed_by_seccomp(state->task)) {
+	} else if (totals.tracing && killed_by_seccomp(state->task)) {
 		recover_killed_call(state, task);
 	}
 	begin_last_slice(state, task);
-	announce_end(state, task, totals);
+	announce_end(state, task);
 }
 PROGRAM_WITH_SPARES(sched_process_exit, on_exit, follow_exit)
 
@@ -154,14 +152,13 @@ int on_free(__u64 *ctx)
 {
 	struct task_struct *task = (void *)ctx[0];
 	struct task_state *state = find_state(task);
-	struct counters *totals = get_counters();
 
-	if (!state || !totals)
+	if (!state)
 		return 0;
 	if (stop_task(state)) {
-		if (state->in_call && totals->tracing)
+		if (state->in_call && totals.tracing)
 			COUNT(lost_calls);
-		announce_end(state, task, totals);
+		announce_end(state, task);
 	}
 	delete_state(task);
 	return 0;

@@ -23,17 +23,16 @@ static __always_inline int at_probed_entry(void *ctx, struct task_struct *task, 
 	__s32 nr = call_number(regs);
 	const struct plan *plan = find_plan(in_compat_call(task), nr);
 	struct task_state *state;
-	struct counters *totals;
 	bool is_syscall;
 
 	if (!plan || !(matters(plan) || plan->flags & PLAN_EXITS_AS_EXECVE))
 		return LEAVE_RETURN;
 	/* The emulation of the vsyscall page calls these functions too, with -1 as the number. */
-	if (nr == -1 || !(totals = get_counters()))
+	if (nr == -1)
 		return LEAVE_RETURN;
-	if (!totals->probes_fire)
-		totals->probes_fire = true;
-	if (!totals->tracing)
+	if (!totals.probes_fire)
+		totals.probes_fire = true;
+	if (!totals.tracing)
 		return LEAVE_RETURN;
 	is_syscall = bpf_get_attach_cookie(ctx) == PROBE_SYSCALL;
 	state = current_state(task, is_syscall && plan->flags & PLAN_WATCHED);
@@ -42,7 +41,7 @@ static __always_inline int at_probed_entry(void *ctx, struct task_struct *task, 
 	state->is_probed = true;
 	/* This is a new call, and the exit that was to be skipped may have had no probe. */
 	state->skip_exit = false;
-	return is_syscall && enter(regs, nr) ? WORK_IS_LEFT : CALL_AT_RETURN;
+	return is_syscall && enter_with(ALL_IN_FOLLOWER, regs, nr) ? WORK_IS_LEFT : CALL_AT_RETURN;
 }
 
 /* A call that seccomp denies ends here, with no entry, as it does at the tracepoint. */
@@ -60,7 +59,7 @@ static __always_inline int at_probed_return(struct pt_regs *ctx, struct task_str
 	/* The kernel may have skipped the entry. */
 	if (tracing() && (state = find_state(task)))
 		state->is_probed = true;
-	return leave(regs, result) ? WORK_IS_LEFT : 0;
+	return leave_with(ALL_IN_FOLLOWER, regs, result) ? WORK_IS_LEFT : 0;
 }
 
 SEC("kprobe.session")
@@ -91,7 +90,7 @@ static __always_inline bool leave_unprobed(struct pt_regs *regs, long ret)
 	/* This sends it to the shared ring, as for a companion. A CPU's own may have only one writer. */
 	state->exit_time = bpf_ktime_get_ns();
 	state->is_probed = true;
-	return leave(regs, ret);
+	return leave_with(ALL_IN_FOLLOWER, regs, ret);
 }
 FOLLOWED_PROGRAM(sys_exit, leave_unprobed)
 

@@ -52,20 +52,29 @@ GLOBAL int send_part(struct task_state *state)
 	return 0;
 }
 
-/* Starts an argument, which counts only once it is closed. NULL when the budget is spent. */
-static __always_inline struct augmented_arg *open_arg(struct task_state *state, __u64 tag, __u64 source)
+static __always_inline struct augmented_arg *open_arg_if_room(struct task_state *state, __u64 tag, __u64 source)
 {
 	struct augmented_arg *arg;
-	__u64 used;
+	__u64 used = state->used;
 
-	if (state->used > FILL_MARK)
-		send_part(state);
-	used = state->used;
 	if (used > FILL_MARK || state->spent > CALL_BUDGET)
 		return NULL;
 	arg = (struct augmented_arg *)&state->stage[used];
 	arg->source = (tag | state->phase) << SOURCE_BITS | (source & ((1ULL << SOURCE_BITS) - 1));
 	return arg;
+}
+
+static __always_inline void make_room(struct task_state *state)
+{
+	if (state->used > FILL_MARK)
+		send_part(state);
+}
+
+/* Starts an argument, which counts only once it is closed. NULL when the budget is spent. */
+static __always_inline struct augmented_arg *open_arg(struct task_state *state, __u64 tag, __u64 source)
+{
+	make_room(state);
+	return open_arg_if_room(state, tag, source);
 }
 
 static __always_inline void close_arg(struct task_state *state, struct augmented_arg *arg, __u32 size,

@@ -5,6 +5,7 @@
 #include "../outcome.h"
 #include "exec.h"
 #include "follower.h"
+#include "short_steps.h"
 #include "targets.h"
 
 enum work_left { WORK_AT_ENTRY, WORK_AT_EXIT, WORK_AFTER_COMPANION, WORK_WITHOUT_RETURN };
@@ -20,29 +21,30 @@ static __always_inline bool leave_work(struct task_state *state, enum work_left 
 /* The call's time starts once its arguments have been captured. */
 static __always_inline void open_call(struct task_state *state)
 {
-	struct counters *totals = get_counters();
-
 	state->call.entry_time = bpf_ktime_get_ns();
-	if (totals && !totals->first_entry)
-		__sync_val_compare_and_swap(&totals->first_entry, 0, state->call.entry_time);
+	if (!totals.first_entry)
+		__sync_val_compare_and_swap(&totals.first_entry, 0, state->call.entry_time);
 	/* A sweep on another CPU may read the call from here on. */
 	barrier();
 	state->in_call = true;
 }
 
-/* Returns whether follow_call has work left. So does `leave`. */
-static __always_inline bool enter(struct pt_regs *regs, long nr)
+/* A program that is its own follower would gain nothing from the short steps. */
+enum steps { ALL_IN_FOLLOWER, SHORT_STEPS };
+
+/* Returns whether follow_call has work left. So does `leave_with`. */
+static __always_inline bool enter_with(enum steps steps, struct pt_regs *regs, long nr)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	bool compat = in_compat_call(task);
 	const struct plan *plan = find_plan(compat, nr);
 	struct task_state *state;
-	struct counters *totals;
+	__u32 pc;
 
 	if (!plan || !(plan->flags & (PLAN_SELECTED | PLAN_WATCHED)))
 		return false;
 	state = current_state(task, plan->flags & PLAN_WATCHED);
-	if (!state || state->mode != TASK_TRACED || !(totals = get_counters()) || !totals->tracing)
+	if (!state || state->mode != TASK_TRACED || !totals.tracing)
 		return false;
 	if (state->in_call) {
 		/* The kernel skipped the exit program. */
@@ -61,8 +63,11 @@ static __always_inline bool enter(struct pt_regs *regs, long nr)
 	begin_call(state, regs, compat, nr, 0);
 	if (plan->flags & PLAN_TAKES_STACK)
 		state->regs[0] = state->call.args[0] = stack_register(regs, compat);
-	if (settings.has_steps && plan->entry)
-		return leave_work(state, WORK_AT_ENTRY, plan->entry, 0);
+	pc = settings.has_steps ? plan->entry : 0;
+	if (pc && steps == SHORT_STEPS)
+		pc = take_short_entry_steps(state, pc);
+	if (pc)
+		return leave_work(state, WORK_AT_ENTRY, pc, 0);
 	open_call(state);
 	return false;
 }
@@ -108,7 +113,7 @@ GLOBAL int end_without_return(struct task_state *state, __u64 now)
 	return 0;
 }
 
-static __always_inline bool leave(struct pt_regs *regs, long ret)
+static __always_inline bool leave_with(enum steps steps, struct pt_regs *regs, long ret)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	bool compat = in_compat_call(task);
@@ -165,8 +170,11 @@ static __always_inline bool leave(struct pt_regs *regs, long ret)
 	/* After an exec or a sigreturn the number has changed, and the old memory says nothing. */
 	if (settings.has_steps && nr == state->call.nr && call_abi(compat) == state->call.abi &&
 	    (state->faulted || plan->exit)) {
+		state->regs[REG_RET] = ret;
 		state->call.head.time = now;
-		return leave_work(state, has_companion ? WORK_AFTER_COMPANION : WORK_AT_EXIT, plan->entry, plan->exit);
+		if (state->faulted || steps != SHORT_STEPS || !took_short_exit_step(state, plan->exit))
+			return leave_work(state, has_companion ? WORK_AFTER_COMPANION : WORK_AT_EXIT, plan->entry,
+					  plan->exit);
 	}
 	deliver_call(state, task, now, !has_companion);
 	return false;
@@ -185,10 +193,10 @@ static __always_inline void capture_at_exit(struct task_state *state)
 			for (int i = 0; i < 8; i++)
 				state->regs[8 + i] = state->regs[8 + i] ?: temporaries[i];
 	}
-	run_plan(state, state->exit_plan, SOURCE_AT_EXIT, is_error(state->call.ret) ? STEP_IF_OK : 0);
+	run_plan(state, state->exit_plan, SOURCE_AT_EXIT, skipped_at_exit(state));
 }
 
-/* Runs the plan of the current task's call, and goes on where `enter` or `leave` stopped. */
+/* Runs the plan of the current task's call, and goes on where `enter_with` or `leave_with` stopped. */
 static __always_inline void follow_call(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -239,6 +247,16 @@ static __always_inline struct pt_regs *registers_at(__u64 address)
 		}                                                                         \
 		return result;                                                            \
 	}
+
+static __always_inline bool enter(struct pt_regs *regs, long nr)
+{
+	return enter_with(SHORT_STEPS, regs, nr);
+}
+
+static __always_inline bool leave(struct pt_regs *regs, long ret)
+{
+	return leave_with(SHORT_STEPS, regs, ret);
+}
 
 FOLLOWED_PROGRAM(sys_enter, enter)
 FOLLOWED_PROGRAM(sys_exit, leave)

@@ -52,11 +52,10 @@ static __always_inline __u64 tallies_size(const struct tally_sheet *sheet)
 /* Empties the sheet. If the ring is full, it stays as it is, unless this was its last chance. */
 GLOBAL int send_tallies(struct task_state *state, bool is_last)
 {
-	struct counters *totals = get_counters();
 	struct tally_sheet *sheet;
 	bool sent;
 
-	if (!settings.counts_calls || !state || !totals)
+	if (!settings.counts_calls || !state)
 		return false;
 	sheet = sheet_of(state);
 	if (!sheet->record.count || take_sheet(sheet) != SHEET_OPEN)
@@ -65,7 +64,7 @@ GLOBAL int send_tallies(struct task_state *state, bool is_last)
 	if (sent)
 		sheet->record.count = sheet->record.calls = 0;
 	else if (is_last)
-		__sync_fetch_and_add(&totals->lost_calls, sheet->record.calls);
+		__sync_fetch_and_add(&totals.lost_calls, sheet->record.calls);
 	release_sheet(sheet, is_last ? SHEET_CLOSED : SHEET_OPEN);
 	return sent;
 }

@@ -76,10 +76,7 @@ static __always_inline bool stop_task(struct task_state *state)
 
 static __always_inline void count_task_gone(void)
 {
-	struct counters *totals = get_counters();
-
-	if (totals)
-		__sync_fetch_and_add(&totals->live_tasks, -1);
+	__sync_fetch_and_add(&totals.live_tasks, -1);
 }
 
 /* A value to start from, since one this large does not fit on the stack. */
@@ -93,16 +90,15 @@ struct {
 /* Gives the task a state unless it has one, or counts it as lost. */
 GLOBAL int add_state(__u64 task)
 {
-	struct counters *totals = get_counters();
 	struct task_state *blank;
 	__u32 zero = 0;
 
-	if (!totals || !(blank = bpf_map_lookup_elem(&blank_state, &zero)) || find_state((void *)task))
+	if (!(blank = bpf_map_lookup_elem(&blank_state, &zero)) || find_state((void *)task))
 		return 0;
 	/* The update also fails when another CPU wins the race to make it. */
 	if (!bpf_map_update_elem(&pids_to_trace, &task, blank, BPF_NOEXIST) || find_state((void *)task))
 		return 0;
-	totals->reserve_used = true;
+	totals.reserve_used = true;
 	if (bpf_map_update_elem(&reserve_states, &task, blank, BPF_NOEXIST) && !find_state((void *)task))
 		COUNT(lost_tasks);
 	return 0;
@@ -129,21 +125,20 @@ static __always_inline bool is_user_task(struct task_struct *task)
 /* Takes in a launched command at its execve and, under -a, -u and -G, any task that is in scope. */
 GLOBAL int take_current_task(bool at_exec)
 {
-	struct counters *totals = get_counters();
 	__u64 task = bpf_get_current_task();
 	struct task_state *state;
 	bool is_command;
 	__u32 tid;
 
-	if (!totals || !(totals->command || (settings.everyone && may_be_target(task))))
+	if (!(totals.command || (settings.everyone && may_be_target(task))))
 		return false;
 	if (!(tid = tid_in_ns(task, settings.pid_ns)))
 		return false;
-	is_command = tid == totals->command;
+	is_command = tid == totals.command;
 	if (!(is_command ? at_exec : settings.everyone && may_be_target(task)) || !(state = create_state(task)))
 		return false;
 	if (is_command)
-		totals->command = 0;
+		totals.command = 0;
 	state->launching = is_command;
 	state->exec_id = PEEK(task_struct, task, self_exec_id);
 	state->follow = settings.follow;

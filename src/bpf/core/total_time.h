@@ -36,13 +36,11 @@ int on_switch(__u64 *ctx)
 {
 	struct task_struct *task = (void *)ctx[1];
 	struct task_state *state;
-	struct counters *totals;
 
 	if (task->__state != TASK_DEAD || !(state = find_state(task)) || !state->is_in_last_slice)
 		return 0;
 	state->is_in_last_slice = false;
 	send_total_time(state, task);
-	if ((totals = get_counters()))
-		__sync_fetch_and_add(&totals->last_slices, -1);
+	__sync_fetch_and_add(&totals.last_slices, -1);
 	return 0;
 }

@@ -24,15 +24,11 @@ static __always_inline struct task_state *event_state(struct task_struct *task)
 static __always_inline void fill_event_head(struct record_head *head, __u16 kind, struct task_state *state,
 					    struct task_struct *task)
 {
-	struct counters *totals = get_counters();
-
 	fill_head(head, kind, state, task);
 	head->seq = state->events++;
-	if (!totals)
-		return;
-	if (!totals->first_entry)
-		__sync_val_compare_and_swap(&totals->first_entry, 0, head->time);
+	if (!totals.first_entry)
+		__sync_val_compare_and_swap(&totals.first_entry, 0, head->time);
 	/* Another CPU has just won the race to start it. */
-	if (head->time < totals->first_entry)
-		head->time = totals->first_entry;
+	if (head->time < totals.first_entry)
+		head->time = totals.first_entry;
 }

@@ -56,12 +56,11 @@ static __always_inline void begin_connect(__u64 sock, __u32 lane)
 {
 	struct task_state *task = connecting_task(), *state;
 	struct operation_description description = { .address = sock };
-	struct counters *totals = get_counters();
 	struct pending_connect pending = {};
 	__u64 file, size;
 
 	/* MPTCP's own socket closes before it has its error, so this follows the TCP socket beneath it. */
-	if (!task || !totals || !totals->tracing || PEEK(sock, sock, sk_protocol) != PROTOCOL_TCP)
+	if (!task || !totals.tracing || PEEK(sock, sock, sk_protocol) != PROTOCOL_TCP)
 		return;
 	file = PEEK(socket, PEEK(sock, sock, sk_socket), file);
 	if (!(PEEK(file___operations, file, f_flags) & O_NONBLOCK))
@@ -74,7 +73,7 @@ static __always_inline void begin_connect(__u64 sock, __u32 lane)
 	if (delivers_nonblocking_connects())
 		description.flags |= OPERATION_FOLLOWS_CALL;
 	description.call = pending.call = task->call.head.seq;
-	pending.operation = (struct pending_operation){ next_serial(totals), task->call.head.pid,
+	pending.operation = (struct pending_operation){ next_serial(), task->call.head.pid,
 							task->call.head.tid, description.flags };
 	if (!(state = open_record(lane, &pending.operation, &description)))
 		return;

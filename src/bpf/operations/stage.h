@@ -57,9 +57,9 @@ GLOBAL int send_operation(struct task_state *state, __u32 kind)
 }
 
 /* Also starts the trace's clock, if nothing else has. */
-static __always_inline __u32 next_serial(struct counters *totals)
+static __always_inline __u32 next_serial(void)
 {
-	if (!totals->first_entry)
-		__sync_val_compare_and_swap(&totals->first_entry, 0, bpf_ktime_get_ns());
-	return __sync_fetch_and_add(&totals->operations, 1);
+	if (!totals.first_entry)
+		__sync_val_compare_and_swap(&totals.first_entry, 0, bpf_ktime_get_ns());
+	return __sync_fetch_and_add(&totals.operations, 1);
 }

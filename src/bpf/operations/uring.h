@@ -227,19 +227,18 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 {
 	struct submission *submission = bpf_map_lookup_elem(&submissions, &lane);
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct counters *totals = get_counters();
 	struct task_state *owner, *state;
 	struct pending_request *pending;
 	const struct opcode_plan *plan;
 	bool lacks_stack = false;
 	__u32 flags;
 
-	if (!totals || !totals->tracing || !submission)
+	if (!totals.tracing || !submission)
 		return false;
 	end_unseen(request, lane);
 	if (!(owner = submitting_task(task))) {
 		if (task->flags & PF_IO_WORKER && has_chosen_thread(task) && selected_plan(PEEK(io_kiocb, request, opcode)))
-			__sync_fetch_and_add(&totals->polled_left_out, 1);
+			__sync_fetch_and_add(&totals.polled_left_out, 1);
 		return false;
 	}
 	pending = &submission->pending;
@@ -264,7 +263,7 @@ GLOBAL int begin_request(__u64 request, __u32 lane)
 	pending->mm = (__u64)task->mm;
 	flags = flags_of(&submission->entry, plan->traits, pending->ring);
 	pending->operation = (struct pending_operation){
-		.serial = next_serial(totals),
+		.serial = next_serial(),
 		.pid = owner->call.head.pid,
 		.tid = owner->task == pending->task ? owner->call.head.tid : (__u32)tid_in_ns(pending->task, settings.pid_ns),
 		.flags = flags | plan->is_raw * OPERATION_IS_RAW,
@@ -294,24 +293,23 @@ GLOBAL int send_request(__u64 request, __u32 lane)
 	struct pending_request *kept = bpf_map_lookup_elem(&pending_requests, &request);
 	struct submission *submission = bpf_map_lookup_elem(&submissions, &lane);
 	struct task_state *state = bpf_map_lookup_elem(&operation_stages, &lane);
-	struct counters *totals = get_counters();
 	struct namesakes *named, first;
 	bool is_sent;
 
-	if (!submission || !state || !totals)
+	if (!submission || !state)
 		return 0;
 	if (kept) {
 		/* Any other place went with its last request. */
 		submission->pending.operation.flags |= HAS_LASTING_PLACE;
 		__builtin_memcpy(kept, &submission->pending, __builtin_offsetof(struct pending_request, regs));
 	} else {
-		if (totals->request_places < LASTING_PLACES) {
-			__sync_fetch_and_add(&totals->request_places, 1);
+		if (totals.request_places < LASTING_PLACES) {
+			__sync_fetch_and_add(&totals.request_places, 1);
 			submission->pending.operation.flags |= HAS_LASTING_PLACE;
 		}
 		bpf_map_update_elem(&pending_requests, &request, &submission->pending, BPF_ANY);
 		if (!(kept = bpf_map_lookup_elem(&pending_requests, &request))) {
-			__sync_fetch_and_add(&totals->lost_operations, 1);
+			__sync_fetch_and_add(&totals.lost_operations, 1);
 			return 0;
 		}
 	}
@@ -421,7 +419,7 @@ static __always_inline void capture_at_completion(struct task_state *state, cons
 		return;
 	if (pending->operation.flags & READS_LATE)
 		run_operation_plan(state, plan->entry, 0, STEP_OVERWRITTEN);
-	run_operation_plan(state, plan->exit, SOURCE_AT_EXIT, is_error(state->call.ret) ? STEP_IF_OK : 0);
+	run_operation_plan(state, plan->exit, SOURCE_AT_EXIT, skipped_at_exit(state));
 }
 
 static __always_inline void complete(__u64 ring, __u64 request, const struct completion_entry *entry)

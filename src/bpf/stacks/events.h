@@ -132,13 +132,12 @@ static long on_area(struct task_struct *task __attribute__((unused)), struct vm_
 /* The kernel keeps no count of the runs that it skips of such a program, but it does count the faults. */
 static __always_inline void count_skipped_faults(void *ctx, __u64 *last_count)
 {
-	struct counters *totals = get_counters();
 	struct event_count now;
 
-	if (!totals || bpf_perf_prog_read_value(ctx, (void *)&now, sizeof(now)))
+	if (bpf_perf_prog_read_value(ctx, (void *)&now, sizeof(now)))
 		return;
-	if (now.count > *last_count + 1 && totals->tracing)
-		__sync_fetch_and_add(&totals->skipped_faults, now.count - *last_count - 1);
+	if (now.count > *last_count + 1 && totals.tracing)
+		__sync_fetch_and_add(&totals.skipped_faults, now.count - *last_count - 1);
 	*last_count = now.count;
 }
 

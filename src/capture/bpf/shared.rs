@@ -36,7 +36,7 @@ macro_rules! share_core {
         maps.reserve_states
             .reuse_fd(shared.reserve_states.as_fd())?;
         maps.beauty_map.reuse_fd(shared.beauty_map.as_fd())?;
-        maps.counters.reuse_fd(shared.counters.as_fd())?;
+        maps.data_totals.reuse_fd(shared.counters.as_fd())?;
         maps.ring.reuse_fd(shared.ring.as_fd())?;
         maps.rings.reuse_fd(shared.rings.as_fd())?;
     }};

@@ -205,7 +205,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
 
         let probes = functions.map(|functions| {
             let program = programs.take(&progs.on_probe)?;
-            Probes::attach(program, &functions, maps.counters.as_fd()).map(Arc::new)
+            Probes::attach(program, &functions, maps.data_totals.as_fd()).map(Arc::new)
         });
         let for_running_tasks = if attaching {
             Some(RunningTaskPrograms {
@@ -224,7 +224,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                     reserve_states: MapHandle::try_from(&maps.reserve_states)?,
                     beauty_map: MapHandle::try_from(&maps.beauty_map)?,
                     opcode_plans: MapHandle::try_from(&maps.opcode_plans)?,
-                    counters: MapHandle::try_from(&maps.counters)?,
+                    counters: MapHandle::try_from(&maps.data_totals)?,
                     ring: MapHandle::try_from(&maps.ring)?,
                     rings: MapHandle::try_from(&maps.rings)?,
                 },
