@@ -4,7 +4,8 @@ use std::os::fd::RawFd;
 
 use libbpf_rs::libbpf_sys::{self as sys, bpf_insn};
 
-use super::instruction::{Flow, Instruction};
+use super::detours::with_number_as_source;
+use super::instruction::{Flow, Instruction, block_starts, jump, set_register};
 
 /// A map of one value that nothing can change any more.
 pub struct FrozenMap {
@@ -32,16 +33,11 @@ pub fn fold(code: &mut [bpf_insn], maps: &[FrozenMap]) -> Vec<bool> {
     let mut search = Search {
         code,
         maps,
-        starts_block: vec![false; code.len()],
+        starts_block: block_starts(code),
         at_blocks: vec![None; code.len()],
         waiting: Vec::new(),
         replacements: vec![None; code.len()],
     };
-    for (at, instruction) in code.iter().enumerate() {
-        if let Some(target) = instruction.target(at) {
-            search.starts_block[target] = true;
-        }
-    }
     search.reach(0, &[Value::Unknown; 16]);
     while let Some(start) = search.waiting.pop() {
         search.follow(start);
@@ -110,23 +106,20 @@ impl Search<'_> {
 
     fn simplified(&self, at: usize, registers: &Registers) -> bpf_insn {
         let original = self.code[at];
-        let mut simpler = bpf_insn::default();
         if let Flow::Branch(_) = original.flow(at)
             && let Some(is_taken) = is_taken(&original, registers)
         {
-            simpler.code = (sys::BPF_JMP | sys::BPF_JA) as u8;
-            simpler.off = if is_taken { original.off } else { 0 };
+            jump(if is_taken { original.off } else { 0 })
         } else if original.class() == sys::BPF_LDX
             && let Value::Number(number) = self.result(at, registers)
             && let Ok(number) = i32::try_from(number)
         {
-            simpler.code = (sys::BPF_ALU64 | sys::BPF_MOV) as u8;
-            simpler.set_dst_reg(original.dst_reg());
-            simpler.imm = number;
+            set_register(original.dst_reg(), number)
+        } else if let Value::Number(number) = registers[usize::from(original.src_reg())] {
+            with_number_as_source(original, number).unwrap_or(original)
         } else {
-            return original;
+            original
         }
-        simpler
     }
 
     /// What an instruction leaves in the registers that it writes.
@@ -183,7 +176,7 @@ fn operands(instruction: &bpf_insn, registers: &Registers) -> [Option<u64>; 2] {
 }
 
 fn compute(instruction: &bpf_insn, registers: &Registers) -> Option<Value> {
-    if u32::from(instruction.code) == sys::BPF_ALU64 | sys::BPF_MOV | sys::BPF_X {
+    if instruction.is_copy() {
         return Some(registers[usize::from(instruction.src_reg())]);
     }
     let [first, second] = operands(instruction, registers);

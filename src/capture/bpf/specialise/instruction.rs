@@ -27,6 +27,8 @@ pub trait Instruction {
     /// A load of a 64-bit number takes two. Its second slot does nothing by itself.
     fn slots(&self) -> usize;
     fn is_call(&self) -> bool;
+    /// Whether it gives one register the whole value of another.
+    fn is_copy(&self) -> bool;
     /// The instruction's own index is `at`.
     fn flow(&self, at: usize) -> Flow;
     /// The function that it calls, or takes the address of.
@@ -40,6 +42,36 @@ pub trait Instruction {
     fn writes(&self) -> u16;
     /// Whether writing its register is all that it does.
     fn is_pure(&self) -> bool;
+}
+
+/// A jump over this many instructions. With 0, it stands for nothing.
+pub fn jump(off: i16) -> bpf_insn {
+    bpf_insn {
+        code: (sys::BPF_JMP | sys::BPF_JA) as u8,
+        off,
+        ..Default::default()
+    }
+}
+
+pub fn set_register(register: u8, number: i32) -> bpf_insn {
+    let mut instruction = bpf_insn {
+        code: (sys::BPF_ALU64 | sys::BPF_MOV) as u8,
+        imm: number,
+        ..Default::default()
+    };
+    instruction.set_dst_reg(register);
+    instruction
+}
+
+/// For each instruction, whether a jump or a call leads to it.
+pub fn block_starts(code: &[bpf_insn]) -> Vec<bool> {
+    let mut starts = vec![false; code.len()];
+    for (at, instruction) in code.iter().enumerate() {
+        if let Some(target) = instruction.target(at) {
+            starts[target] = true;
+        }
+    }
+    starts
 }
 
 fn after(at: usize, distance: i32) -> usize {
@@ -69,6 +101,10 @@ impl Instruction for bpf_insn {
 
     fn is_call(&self) -> bool {
         u32::from(self.code) == sys::BPF_JMP | sys::BPF_CALL
+    }
+
+    fn is_copy(&self) -> bool {
+        u32::from(self.code) == sys::BPF_ALU64 | sys::BPF_MOV | sys::BPF_X && self.off == 0
     }
 
     fn flow(&self, at: usize) -> Flow {

@@ -2,6 +2,7 @@
 //! would drop that code too, but its time grows with every instruction that it is given.
 
 mod constants;
+mod detours;
 mod instruction;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,8 @@ pub fn specialise(
     functions: &mut Vec<bpf_func_info>,
     maps: &[FrozenMap],
 ) {
+    detours::bypass_copies(code);
+    detours::narrow_numbers(code);
     let mut kept = constants::fold(code, maps);
     drop_unused_results(code, &mut kept);
     drop_idle_jumps(code, &mut kept);

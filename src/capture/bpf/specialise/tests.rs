@@ -153,3 +153,74 @@ fn what_can_change_decides_nothing() {
         assert_becomes(0, (&code, ONE_FUNCTION), (&code, ONE_FUNCTION));
     }
 }
+
+fn copy(to: u8, from: u32) -> bpf_insn {
+    insn(BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0)
+}
+
+fn load(to: u8, pointer: u32) -> bpf_insn {
+    insn(BPF_LDX | BPF_MEM | BPF_DW, to, pointer, 0, 0)
+}
+
+fn wide(register: u8, low: i32, high: i32) -> [bpf_insn; 2] {
+    [
+        insn(BPF_LD | BPF_IMM | BPF_DW, register, 0, 0, low),
+        insn(0, 0, 0, 0, high),
+    ]
+}
+
+#[track_caller]
+fn assert_shortens(before: &[bpf_insn], after: &[bpf_insn]) {
+    let [before, after] = [before, after].map(|code| [code, &[exit()]].concat());
+    assert_becomes(0, (&before, ONE_FUNCTION), (&after, ONE_FUNCTION));
+}
+
+#[test]
+fn a_number_moves_into_the_instruction_that_uses_it() {
+    let add = insn(BPF_ALU64 | BPF_ADD | BPF_X, 0, 2, 0, 0);
+    let store = |base| insn(BPF_STX | BPF_MEM | BPF_DW, base, 2, -8, 0);
+    assert_shortens(&wide(0, 155, 0), &[set(0, 155)]);
+    assert_shortens(&wide(0, -2, -1), &[set(0, -2)]);
+    assert_shortens(&[set(2, 0), add], &[]);
+    assert_shortens(
+        &[set(2, -24), add],
+        &[insn(BPF_ALU64 | BPF_ADD, 0, 0, 0, -24)],
+    );
+    assert_shortens(
+        &[set(2, 5), store(1)],
+        &[insn(BPF_ST | BPF_MEM | BPF_DW, 1, 0, -8, 5)],
+    );
+
+    let low_half = insn(BPF_ALU | BPF_MOV, 2, 0, 0, -1);
+    let atomic = insn(BPF_STX | BPF_ATOMIC | BPF_DW, 1, 2, 0, BPF_ADD as i32);
+    for code in [
+        wide(0, -1, 0),
+        wide(0, 1, 1),
+        [low_half, add],
+        [low_half, store(1)],
+        [set(2, 5), store(10)],
+        [set(2, 1), atomic],
+    ] {
+        assert_shortens(&code, &code);
+    }
+}
+
+#[test]
+fn a_load_bypasses_a_copy_only_while_both_are_surely_the_same() {
+    assert_shortens(&[copy(7, 1), load(0, 7)], &[load(0, 1)]);
+
+    let helper = insn(BPF_JMP | BPF_CALL, 0, 0, 0, 5);
+    let step = |register| insn(BPF_ALU64 | BPF_ADD, register, 0, 0, 8);
+    let skip = skip_if(BPF_JMP | BPF_JEQ, 7, 0, 1);
+    for code in [
+        &[copy(7, 1), step(7), load(3, 7)][..],
+        &[copy(7, 1), step(1), load(3, 7)],
+        &[copy(7, 1), copy(1, 2), load(3, 7)],
+        &[copy(7, 1), helper, load(3, 7)],
+        &[copy(7, 1), skip, load(3, 7)],
+        &[skip, copy(7, 1), load(3, 7)],
+    ] {
+        let kept = [code, &[helper]].concat();
+        assert_shortens(&kept, &kept);
+    }
+}
