@@ -104,7 +104,7 @@ impl Drain {
         }
         let (mut last_round, mut orphaned) = (Instant::now(), false);
         while !self.has_ended() {
-            if !self.pass(outbox) {
+            if !self.pass(outbox)? {
                 self.spool.wait_for_room(TICK);
             } else if !self.rings.has_backlog(self.wake_mark) {
                 // An interrupted wait is as good as a finished one.
@@ -152,7 +152,7 @@ impl Drain {
     }
 
     fn wind_up(&mut self, outbox: &mut Outbox) -> Result<()> {
-        self.await_last_slices(outbox);
+        self.await_last_slices(outbox)?;
         // While calls are still traced, or a task's next call could pass for the one found at attach.
         if let Some(snapshot) = &self.snapshot
             && self.control.started.load(Ordering::Acquire)
@@ -162,46 +162,47 @@ impl Drain {
             snapshot.run()?;
         }
         self.counters.set(Counter::Tracing, 0);
-        self.flush(outbox);
+        self.flush(outbox)?;
         if self.counters.get(Counter::LiveTasks) != 0 && !self.is_abandoned() {
             // Lets programs that were already running finish their calls.
             std::thread::sleep(Duration::from_millis(1));
             let tallies = self.sweep(LAST_SWEEP)?;
             for record in records(&tallies) {
-                self.add(record?.bytes, outbox);
+                self.add(record?.bytes, outbox)?;
             }
         }
         outbox.skipped_runs = self.skipped_runs(Probes::missed_in_all);
-        self.flush(outbox);
+        self.flush(outbox)?;
         // Even an empty map takes a while to search.
         if self.counters.get(Counter::Operations) == 0 {
             return Ok(());
         }
         for record in list_pending(&self.pending_operations) {
-            self.add(&record, outbox);
+            self.add(&record, outbox)?;
         }
-        self.flush(outbox);
-        Ok(())
+        self.flush(outbox)
     }
 
     /// Other tasks may still make calls meanwhile, which would fill a ring that nobody reads.
-    fn await_last_slices(&mut self, outbox: &mut Outbox) {
+    fn await_last_slices(&mut self, outbox: &mut Outbox) -> Result<()> {
         let start = Instant::now();
         while self.counters.get(Counter::LastSlices) != 0
             && start.elapsed() < LAST_SLICE
             && !self.is_abandoned()
         {
-            self.pass(outbox);
+            self.pass(outbox)?;
             std::thread::sleep(Duration::from_micros(100));
         }
+        Ok(())
     }
 
     /// Sends a record that has not come through a ring.
-    fn add(&mut self, record: &[u8], outbox: &mut Outbox) {
+    fn add(&mut self, record: &[u8], outbox: &mut Outbox) -> Result<()> {
         if outbox.batch.len() + record.len() > BATCH - OWN_RECORDS {
-            self.flush(outbox);
+            self.flush(outbox)?;
         }
         outbox.batch.extend_from_slice(record);
+        Ok(())
     }
 
     /// The last sweep returns the tallies of the tasks that still run.
@@ -210,18 +211,19 @@ impl Drain {
         self.sweep.run()
     }
 
-    fn flush(&mut self, outbox: &mut Outbox) {
+    fn flush(&mut self, outbox: &mut Outbox) -> Result<()> {
         while !self.is_abandoned()
-            && !(self.pass(outbox)
+            && !(self.pass(outbox)?
                 && (outbox.batch.is_empty() || self.spool.try_push(&mut outbox.batch)))
         {
             self.spool.wait_for_room(TICK);
         }
+        Ok(())
     }
 
     /// Moves what the rings hold now. False if the spool is full: the rings then fill up, so that
     /// all loss happens, and is counted, in the kernel.
-    fn pass(&mut self, outbox: &mut Outbox) -> bool {
+    fn pass(&mut self, outbox: &mut Outbox) -> Result<bool> {
         let loss = Loss {
             calls: self.counters.get(Counter::LostCalls),
             events: self.counters.get(Counter::LostEvents),
@@ -231,7 +233,7 @@ impl Drain {
             tracepoints: self.counters.get(Counter::LostTracepoints),
             page_faults: self.counters.get(Counter::LostFaults),
         };
-        self.rings.start_pass();
+        self.rings.start_pass()?;
         if !outbox.start_sent
             && let time @ 1.. = self.counters.get(Counter::FirstEntry)
         {
@@ -250,7 +252,7 @@ impl Drain {
             || outbox.batch.len() > BATCH - OWN_RECORDS
         {
             if !self.spool.try_push(&mut outbox.batch) {
-                return false;
+                return Ok(false);
             }
         }
         if loss != outbox.loss_sent {
@@ -266,7 +268,7 @@ impl Drain {
         if !outbox.batch.is_empty() && self.spool.is_empty() {
             self.spool.try_push(&mut outbox.batch);
         }
-        true
+        Ok(true)
     }
 }
 

@@ -24,6 +24,8 @@ const BUSY: u32 = 1 << 31;
 const DISCARDED: u32 = 1 << 30;
 /// How long a pass waits for a program that was preempted in the middle of its record.
 const UNFINISHED_RECORD: Duration = Duration::from_millis(200);
+/// Mapping a whole ring takes milliseconds, and a short trace never gets past this much of it.
+const FIRST_MAPPING: usize = 256 << 10;
 
 pub fn page_size() -> usize {
     nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)
@@ -36,6 +38,8 @@ struct Ring {
     map: MapHandle,
     consumer: SharedWords,
     producer: ReadOnlyWord,
+    size: usize,
+    /// It reaches at least as far as this pass does.
     data: MmapRaw,
     position: u64,
     /// Where this pass ends.
@@ -59,6 +63,15 @@ enum Stop {
     UnfinishedRecord,
 }
 
+/// The data follows a page for each of the two positions.
+fn map_data(ring: &MapHandle, size: usize) -> Result<MmapRaw> {
+    MmapOptions::new()
+        .offset(2 * page_size() as u64)
+        .len(size)
+        .map_raw_read_only(ring.as_fd().as_raw_fd())
+        .context("cannot map the ring into memory")
+}
+
 impl Ring {
     fn new(size: usize) -> Result<Ring> {
         let options = bpf_map_create_opts {
@@ -67,15 +80,11 @@ impl Ring {
         };
         let map = MapHandle::create(MapType::RingBuf, Some("ring"), 0, 0, size as u32, &options)
             .map_err(|error| anyhow!("cannot create a ring of {size} bytes (-m): {error:#}"))?;
-        let page = page_size();
-        let data = MmapOptions::new()
-            .offset(2 * page as u64)
-            .len(size)
-            .map_raw_read_only(map.as_fd().as_raw_fd());
         Ok(Ring {
             consumer: SharedWords::of_map(map.as_fd(), 1)?,
-            producer: ReadOnlyWord::of_map(map.as_fd(), page)?,
-            data: data.context("cannot map the ring into memory")?,
+            producer: ReadOnlyWord::of_map(map.as_fd(), page_size())?,
+            size,
+            data: map_data(&map, size.min(FIRST_MAPPING))?,
             map,
             position: 0,
             end: 0,
@@ -86,8 +95,17 @@ impl Ring {
         self.producer.get()
     }
 
+    fn start_pass(&mut self) -> Result<()> {
+        let end = self.produced();
+        if self.data.len() < self.size && end > self.data.len() as u64 {
+            self.data = map_data(&self.map, self.size)?;
+        }
+        self.end = end;
+        Ok(())
+    }
+
     fn offset(&self, position: u64) -> usize {
-        position as usize & (self.data.len() - 1)
+        position as usize & (self.size - 1)
     }
 
     fn front(&mut self) -> Front {
@@ -124,8 +142,8 @@ impl Ring {
     /// Bytes of the front record, in two pieces if they wrap around the ring's end.
     fn bytes(&self, start: usize, size: usize) -> [&[u8]; 2] {
         let offset = self.offset(self.position + PREFIX + start as u64);
-        let first = size.min(self.data.len() - offset);
-        // SAFETY: a record is smaller than the ring, so both pieces are inside the mapping, and the
+        let first = size.min(self.size - offset);
+        // SAFETY: the mapping covers this pass, so both pieces are inside it, and the
         // kernel leaves a committed record alone until the consumer's position has passed it.
         unsafe {
             [
@@ -194,12 +212,11 @@ impl Rings {
     ///
     /// Whatever caused such a record was committed before its stamp, so it is in this pass too, and
     /// has an earlier time. That keeps a thread in order, and a fork before its child.
-    pub fn start_pass(&mut self) {
+    pub fn start_pass(&mut self) -> Result<()> {
         self.pass_start = clock::now();
-        for ring in &mut self.rings {
-            ring.end = ring.produced();
-        }
+        self.rings.iter_mut().try_for_each(Ring::start_pass)?;
         self.of_cpus.iter_mut().for_each(CpuRings::start_pass);
+        Ok(())
     }
 
     /// Appends records up to `limit` bytes. Returns whether it stopped for lack of room.
