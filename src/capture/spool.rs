@@ -138,6 +138,12 @@ impl Spool {
         self.lock().closed
     }
 
+    /// Whether no more batches will come, and more are waiting than fit in memory.
+    pub fn has_only_a_backlog(&self) -> bool {
+        let state = self.lock();
+        state.closed && state.queue.len() > BATCHES_IN_MEMORY
+    }
+
     /// No more batches will come.
     pub fn close(&self) {
         self.lock().closed = true;

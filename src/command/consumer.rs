@@ -1,5 +1,6 @@
 //! What takes the records of a live trace: a report, or a recording.
 
+use std::io::Write;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
@@ -65,6 +66,13 @@ impl Consumer {
             Consumer::Excerpt(excerpt) => excerpt.flush(),
             Consumer::Report(report) => report.flush(),
             Consumer::Recording(writer) => Ok(writer.flush()?),
+        }
+    }
+
+    /// Only a report does this; the others keep their output.
+    pub fn swap_output(&mut self, other: &mut Box<dyn Write>) {
+        if let Consumer::Report(report) = self {
+            report.swap_output(other);
         }
     }
 

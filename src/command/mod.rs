@@ -8,6 +8,7 @@ mod excerpt;
 mod fuzz;
 mod list;
 mod loss;
+mod pump;
 mod replay;
 mod trace;
 mod waits;

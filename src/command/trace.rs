@@ -1,30 +1,26 @@
 //! One live trace: records from a source, through the companions, to a report or a recording.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::sys::signal::Signal;
 
 use super::as_strace::{Ending, announce_attach, exit_of};
-use super::consumer::{Consumer, Prepared};
+use super::consumer::Prepared;
 use super::excerpt::Excerpting;
 use super::loss::report_loss;
-use crate::capture::{Companion, Popped, Progress, Source, Targets, open_source};
+use super::pump::Pump;
+use crate::capture::{Companion, Progress, Targets, open_source};
 use crate::cli::Live;
 use crate::notice::notice;
-use crate::output::{Destination, is_broken_pipe, is_pipe, reader_has_gone};
+use crate::output::{Destination, is_broken_pipe, is_pipe};
 use crate::process::{
     Child, Job, OWN_FAILURE, Role, WholeProcess, Witness, ctrl_c_reaches_rtrace, signals,
 };
-use crate::report::Flow;
 use crate::stacks::Stacks;
 use crate::why::Why;
-use crate::wire::records;
-
-const IDLE: Duration = Duration::from_millis(100);
 
 /// Returns the status to exit with.
 pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -> Result<u8> {
@@ -71,6 +67,9 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     let mut output = destination.open()?;
     let reader = output.take_reader();
     let watched = output.as_fd().try_clone_to_owned()?;
+    let report_file = (report.is_some() && excerpt.is_none() && output.is_regular_file())
+        .then(|| output.duplicate())
+        .transpose()?;
     let shield_reader = records_at_terminal && is_pipe(watched.as_fd());
     let holds_back = excerpt.as_ref().is_some_and(|it| it.options.last.is_some());
     if holds_back {
@@ -113,13 +112,16 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
         if as_strace.is_some_and(|strace| strace.announces_attach) {
             announce_attach(&targets);
         }
-        let progress = pump(
-            &*source,
-            &mut companions,
-            &mut consumer,
-            watched.as_fd(),
-            as_strace.is_some(),
-        )?;
+        let mut pump = Pump {
+            source: &*source,
+            companions: &mut companions,
+            output: watched.as_fd(),
+            report_file,
+            // At its limit of calls, strace does not wait for the command.
+            at_limit: as_strace.map_or(Progress::Done, |_| Progress::LeaveTarget),
+            mentions_descendants: as_strace.is_none(),
+        };
+        let progress = pump.run(&mut consumer)?;
         leave_target = progress == Progress::LeaveTarget;
         let loss = source.detach()?;
         let is_over = !leave_target && signals::forced_status().is_none();
@@ -184,71 +186,4 @@ pub fn run(live: Live, verbose: bool, mut whole_process: Option<WholeProcess>) -
     Ok(code
         .filter(|_| !failed)
         .map_or(OWN_FAILURE, |code| code as u8))
-}
-
-fn pump(
-    source: &dyn Source,
-    companions: &mut [Box<dyn Companion>],
-    consumer: &mut Consumer,
-    output: BorrowedFd,
-    as_strace: bool,
-) -> Result<Progress> {
-    let (mut batch, mut rewritten) = (Vec::new(), Vec::new());
-    let (mut timeout, mut mentions_descendants) = (IDLE, !as_strace);
-    // At its limit of calls, strace does not wait for the command.
-    let at_limit = if as_strace {
-        Progress::LeaveTarget
-    } else {
-        Progress::Done
-    };
-    loop {
-        let popped = source.spool().pop(&mut batch, timeout);
-        match popped.context("cannot read the spool's file")? {
-            Popped::Closed => return Ok(progress(companions).max(Progress::Done)),
-            Popped::Idle => {
-                consumer.flush()?;
-                if reader_has_gone(output) {
-                    return Ok(Progress::Done);
-                }
-                timeout = IDLE;
-            }
-            Popped::Batch => {
-                for companion in companions.iter_mut() {
-                    rewritten.clear();
-                    for record in records(&batch) {
-                        companion.rewrite(&record?, &mut rewritten);
-                    }
-                    std::mem::swap(&mut batch, &mut rewritten);
-                }
-                if matches!(consumer.push(&batch)?, Flow::Enough) {
-                    if matches!(consumer, Consumer::Excerpt(it) if it.has_stopped_target()) {
-                        return Ok(Progress::LeaveTarget);
-                    }
-                    return Ok(progress(companions).max(at_limit));
-                }
-                timeout = Duration::ZERO;
-            }
-        }
-        if progress(companions) != Progress::Tracing {
-            return Ok(progress(companions));
-        }
-        if let Consumer::Excerpt(excerpt) = consumer {
-            excerpt.answer_signal()?;
-        }
-        if mentions_descendants && source.only_descendants_left() {
-            consumer.flush()?;
-            notice(
-                "the command has ended, but its descendants still run; following them until Ctrl-C",
-            );
-            mentions_descendants = false;
-        }
-    }
-}
-
-fn progress(companions: &[Box<dyn Companion>]) -> Progress {
-    companions
-        .iter()
-        .map(|companion| companion.progress())
-        .max()
-        .unwrap_or(Progress::Tracing)
 }

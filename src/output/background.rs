@@ -1,4 +1,4 @@
-//! Writing on another thread, since a replay would spend a third of its time in `write`.
+//! Writing on another thread, since a replay or a backlog would spend a third of its time in `write`.
 
 use std::io::{self, Write};
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};

@@ -187,6 +187,10 @@ impl Report {
         Ok(self.out.flush()?)
     }
 
+    pub(crate) fn swap_output(&mut self, other: &mut Box<dyn Write>) {
+        self.out.swap(other);
+    }
+
     /// Prints what had to wait for the end, and returns the total loss.
     pub fn finish(mut self) -> Result<Loss> {
         for view in &mut self.views {

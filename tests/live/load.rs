@@ -120,6 +120,53 @@ fn shown_plus_lost_equals_made() {
     }
 }
 
+#[test]
+fn the_default_ring_holds_a_burst_of_13_megabytes_while_rtrace_cannot_run() {
+    let script = r#"mkfifo go
+        start_tracing --rings 1 -e write -P /dev/null --strsize 65536 -o trace perl -e '
+            open NULL, ">/dev/null"; open GO, "go"; <GO>;
+            syswrite NULL, "x" x 65536 for 1..200; open DONE, ">done"; print DONE "done\n"'
+        exec 3>go; kill -STOP $tracer
+        while [[ $(grep -sL 'T (stopped)' /proc/$tracer/task/*/status) ]]; do sleep 0.01; done
+        echo >&3; wait_for done done; kill -CONT $tracer; wait $tracer
+        grep -c 'count: 65536) = 65536' trace; cat log"#;
+    assert_eq!(shell(script).success().stdout, "200\nrtrace: tracing\n");
+}
+
+/// On one CPU the reader gets a small share, and so most lines are printed after the command has ended.
+fn with_a_backlog(setup: &str, then: &str) -> Outcome {
+    let _turn = turn();
+    shell(&format!(
+        r#"{setup}; status=0; cpu=$(grep -oP '^Cpus_allowed_list:\s*\K\d+' /proc/self/status)
+        rtrace -e write -P out/trace -o writes \
+            taskset -c $cpu "$RTRACE" -e lseek --format strace -o out/trace {:?} 32 10000 numbered || status=$?
+        {then}"#,
+        fixture("busy")
+    ))
+}
+
+#[test]
+fn a_second_thread_writes_a_backlog_whole_and_in_order() {
+    let check = r#"awk '/lseek/ { wrong += ($3 != ++seen[$1] ","); calls++ } END { print calls, wrong }' out/trace
+        tail -1 out/trace | grep -o '+++.*'; echo $status
+        grep -oP '/\d+ write\(' writes | sort -u | wc -l"#;
+    let outcome = with_a_backlog("mkdir out", check).success();
+    assert_eq!(outcome.stdout, "320000 0\n+++ exited with 0 +++\n0\n2\n");
+}
+
+#[test]
+fn a_disk_that_a_backlog_fills_is_named() {
+    let outcome = with_a_backlog(
+        "mkdir out; mount -t tmpfs -o size=12M small out",
+        "echo $status",
+    );
+    assert_line(
+        &outcome.stderr,
+        "rtrace: cannot write to out/trace: No space left`*`",
+    );
+    assert_eq!(outcome.stdout, "125\n");
+}
+
 /// Starts a trace of `command` with its spool on a disk of 16 MiB. Nothing reads it until `busy` is done.
 fn with_small_disk(command: &str, then: &str) -> Outcome {
     let _turn = turn();
@@ -165,16 +212,22 @@ fn peak_memory(command: &[&str]) -> Option<u64> {
     let _turn = turn();
     time.args(["-f", "%M"])
         .arg(rtrace_path())
-        .args(["-o", "/dev/null"])
+        .args(["--rings", "1", "-o", "/dev/null"])
         .args(command);
     let stderr = run(&mut time).success().stderr;
     assert!(!stderr.contains("rtrace:"), "{stderr}");
     Some(stderr.lines().last().unwrap().parse::<u64>().unwrap() * 1024 / 1_000_000)
 }
 
+/// rtrace maps the whole ring only once it needs to, and these long calls see to that.
+fn peak_with_whole_ring(command: &[&str]) -> Option<u64> {
+    let long_calls = ["perl", "-e", "stat 'x' x 4000 for 1..200; exec @ARGV"];
+    peak_memory(&[&long_calls, command].concat())
+}
+
 #[test]
 fn memory_does_not_grow_with_the_trace() {
-    let copy = |count| peak_memory(&["dd", "if=/dev/zero", "of=/dev/null", "bs=1", count]);
+    let copy = |count| peak_with_whole_ring(&["dd", "if=/dev/zero", "of=/dev/null", "bs=1", count]);
     let Some((short, long)) = copy("count=1000000").zip(copy("count=10000000")) else {
         return;
     };
@@ -187,7 +240,7 @@ fn memory_does_not_grow_with_the_trace() {
 #[test]
 fn memory_does_not_grow_with_tasks_that_have_gone() {
     let forks = |count| {
-        peak_memory(&[
+        peak_with_whole_ring(&[
             "perl",
             "-MPOSIX",
             "-e",
@@ -203,10 +256,14 @@ fn memory_does_not_grow_with_tasks_that_have_gone() {
 
 #[test]
 fn tracing_true_takes_little_memory() {
-    let Some(peak) = peak_memory(&["true"]) else {
+    let Some((peak, with_ring)) = peak_memory(&["true"]).zip(peak_with_whole_ring(&["true"]))
+    else {
         return;
     };
-    assert!(peak < 64, "{peak} MB");
+    assert!(
+        peak < 64 && peak + 10 < with_ring,
+        "{peak} MB, and {with_ring} MB with the whole ring"
+    );
 }
 
 fn assert_eight_rings_keep_order(calls: u64) {

@@ -18,6 +18,10 @@ impl Output {
         }
     }
 
+    pub(crate) fn swap(&mut self, other: &mut Box<dyn Write>) {
+        std::mem::swap(&mut self.out, other);
+    }
+
     #[inline]
     pub fn write_if_full(&mut self) -> io::Result<()> {
         if self.buffer.len() < FULL {
