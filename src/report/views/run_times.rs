@@ -19,7 +19,11 @@ const MAX_THREADS: usize = 200_000;
 
 pub const VIEW: ViewKind = ViewKind {
     is_chosen: |options| options.events.run_times,
-    needs: |_| Needs::default(),
+    // The trace then waits for the last slice of each task that has exited.
+    needs: |_| Needs {
+        total_times: true,
+        ..Needs::default()
+    },
     start: |options, info, _| {
         Box::new(RunTimes {
             style: options.style(info).style,

@@ -49,7 +49,7 @@ fn a_bad_list_of_cpus_is_explained() {
     assert_eq!(outcome.stdout, "");
 }
 
-/// The program's own clock also has its time before the exec, and lacks that of its exit.
+/// The program's own figure lacks the time of its start and of its exit.
 #[test]
 fn the_time_on_a_cpu_is_that_of_the_threads_own_clock() {
     let flags = ["--json", "--sched", "--no-syscalls"];
@@ -65,7 +65,7 @@ fn the_time_on_a_cpu_is_that_of_the_threads_own_clock() {
 #[test]
 fn a_task_that_ends_within_its_first_slice_has_its_time() {
     let flags = ["--json", "--sched", "--no-syscalls"];
-    let work = "for i in $(seq 20); do /bin/true; done; sleep 0.1";
+    let work = "for i in $(seq 20); do /bin/true; done";
     let text = Tracer::launch(&flags, &["sh", "-c", work]).finish().text;
     let mut rows = of_type(&text, "run_time");
     rows.retain(|row| row["comm"] == "true");
