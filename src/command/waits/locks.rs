@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use std::fs;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::descriptors::{Descriptor, FileId, by_process, includes};
 use super::model::{Holder, Lock, LockKind, Object, Wait};
@@ -18,7 +18,7 @@ use super::survey::Survey;
 const F_SETLKW64: i32 = 14;
 
 /// A line of /proc/locks or of `fdinfo`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Listed {
     lock: Lock,
     is_waiting: bool,
@@ -43,7 +43,10 @@ impl Locks {
     fn table(&self) -> &Table {
         self.table.get_or_init(|| {
             let (text, mut table) = (fs::read_to_string("/proc/locks"), Table::default());
-            for listed in text.unwrap_or_default().lines().filter_map(parse) {
+            // A lock is listed twice if another is taken between two reads of the file.
+            let mut seen = FxHashSet::default();
+            let each = text.iter().flat_map(|text| text.lines()).filter_map(parse);
+            for listed in each.filter(|listed| seen.insert(*listed)) {
                 match (listed.is_waiting, listed.pid) {
                     (false, _) => table.held.entry(listed.file).or_default().push(listed),
                     (true, Some(pid)) => table.wanted.entry(pid).or_default().push(listed),
