@@ -96,6 +96,27 @@ pub trait Snapshot {
     }
 }
 
+/// For a call of which only the registers are known.
+pub struct NothingCaptured;
+
+impl Snapshot for NothingCaptured {
+    fn memory(&self, _: When, _: u64) -> Option<Captured<'_>> {
+        None
+    }
+
+    fn descriptor(&self, _: When, _: i32) -> Option<&Descriptor> {
+        None
+    }
+
+    fn task_name(&self, _: i32) -> Option<&[u8]> {
+        None
+    }
+
+    fn exec(&self) -> Option<&Exec> {
+        None
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Call<'a, A = Abi> {
     pub abi: A,

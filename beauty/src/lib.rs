@@ -34,7 +34,7 @@ pub mod tracepoint;
 mod visit;
 pub mod x32;
 
-pub use call::{Abi, Call, Captured, Exec, Snapshot, When};
+pub use call::{Abi, Call, Captured, Exec, NothingCaptured, Snapshot, When};
 pub use descriptor::Descriptor;
 pub use errno::{errno_by_name, errno_name};
 pub use family::signal::signal_name;

@@ -1,7 +1,7 @@
 //! Writes a call, its result, or a signal in the dialect of a [`Style`].
 
 use crate::abi::{Abi, Call};
-use crate::call::{self, Captured, Exec, Snapshot, When};
+use crate::call::{self, NothingCaptured};
 use crate::context::{Context, padded};
 use crate::descriptor::Descriptor;
 use crate::errno;
@@ -231,26 +231,6 @@ fn write_error(number: u16, out: &mut Vec<u8>) {
         }
     }
     out.push(b')');
-}
-
-struct NothingCaptured;
-
-impl Snapshot for NothingCaptured {
-    fn memory(&self, _: When, _: u64) -> Option<Captured<'_>> {
-        None
-    }
-
-    fn descriptor(&self, _: When, _: i32) -> Option<&Descriptor> {
-        None
-    }
-
-    fn task_name(&self, _: i32) -> Option<&[u8]> {
-        None
-    }
-
-    fn exec(&self) -> Option<&Exec> {
-        None
-    }
 }
 
 /// [`write_signal_on`] for an x86-64 kernel.

@@ -109,25 +109,8 @@ pub fn fd_changes(call: &Call<impl Copy + Into<Abi>>, tell: &mut dyn FnMut(FdCha
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::call::{Captured, Exec, Snapshot, When};
-    use crate::{Descriptor, Value, syscalls, visit_result};
-
-    struct Nothing;
-
-    impl Snapshot for Nothing {
-        fn memory(&self, _: When, _: u64) -> Option<Captured<'_>> {
-            None
-        }
-        fn descriptor(&self, _: When, _: i32) -> Option<&Descriptor> {
-            None
-        }
-        fn task_name(&self, _: i32) -> Option<&[u8]> {
-            None
-        }
-        fn exec(&self) -> Option<&Exec> {
-            None
-        }
-    }
+    use crate::call::NothingCaptured;
+    use crate::{Value, syscalls, visit_result};
 
     #[test]
     fn every_row_that_returns_a_descriptor_says_what_it_does_to_the_table() {
@@ -138,7 +121,7 @@ mod tests {
                     nr: syscall.nr() as i32,
                     args: [0; 6],
                     ret: Some(3),
-                    snapshot: &Nothing,
+                    snapshot: &NothingCaptured,
                 };
                 let mut visit = |_: Option<&str>, value: Value| {
                     let is_fd = matches!(value, Value::Fd { .. });

@@ -1,33 +1,12 @@
 //! Events for the calls that a source has counted.
 
 use anyhow::Result;
+use rtrace_beauty::NothingCaptured;
 use rtrace_beauty::abi::{Abi, Call};
-use rtrace_beauty::call::Exec;
-use rtrace_beauty::{Captured, Descriptor, Snapshot, When};
 
 use super::{CallEvent, Emit, Event};
 use crate::wire::tally::{TalliesBody, Tally};
 use crate::wire::{Malformed, Record};
-
-struct NoArguments;
-
-impl Snapshot for NoArguments {
-    fn memory(&self, _: When, _: u64) -> Option<Captured<'_>> {
-        None
-    }
-
-    fn descriptor(&self, _: When, _: i32) -> Option<&Descriptor> {
-        None
-    }
-
-    fn task_name(&self, _: i32) -> Option<&[u8]> {
-        None
-    }
-
-    fn exec(&self) -> Option<&Exec> {
-        None
-    }
-}
 
 pub fn tallies(record: &Record, emit: &mut impl Emit) -> Result<()> {
     let (body, bytes) = record.body::<TalliesBody>().ok_or(Malformed)?;
@@ -46,7 +25,7 @@ pub fn tallies(record: &Record, emit: &mut impl Emit) -> Result<()> {
                 nr: tally.nr.into(),
                 args: [0; 6],
                 ret: Some(-i64::from(tally.errno)),
-                snapshot: &NoArguments,
+                snapshot: &NothingCaptured,
             },
             in_progress: false,
             is_injected: false,
