@@ -48,7 +48,7 @@ const OTHER_PROGRAMS: [&str; 10] = [
     "bash -c 'trap : USR1; kill -USR1 $$; (sleep 0.01 &); read -r line <hello.c; ulimit -a'",
     "xz -T2 -k tree/numbers",
     "df -h . && du -s tree && id",
-    "timeout 5 dd if=tree/numbers of=out conv=fsync",
+    "timeout 600 dd if=tree/numbers of=out conv=fsync",
 ];
 
 /// They only read, and so may see the machine's own network.

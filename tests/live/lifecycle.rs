@@ -151,8 +151,8 @@ fn an_id_that_is_named_again_has_the_name_of_that_moment() {
 under_both!(reused_pid_of_a_stranger_is_not_traced);
 fn reused_pid_of_a_stranger_is_not_traced() {
     let script = r#"
-        mkfifo go
-        bash -c 'read <go; echo 4999 >/proc/sys/kernel/ns_last_pid; "$MARK" ours; echo >done; read <go' &
+        mkfifo go never
+        bash -c 'read <go; echo 4999 >/proc/sys/kernel/ns_last_pid; "$MARK" ours; echo >done; read <never' &
         start_tracing -e chdir -p $!
         echo >go
         until [ -e done ]; do :; done

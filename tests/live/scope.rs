@@ -69,9 +69,10 @@ fn all_with_a_command_lasts_while_it_runs() {
 
 #[test]
 fn all_into_a_pipeline_does_not_feed_on_itself() {
-    let trace = shell(r#"rtrace -a -o - sh -c '"$MARK" seen; sleep 0.5' | cat | tr x x"#)
-        .success()
-        .stdout;
+    let script = r#"mkfifo one two
+        { read <one; read <two; rtrace -a -o - sh -c '"$MARK" seen; sleep 0.5'; } |
+            { echo >one; exec cat; } | { echo >two; exec tr x x; }"#;
+    let trace = shell(script).success().stdout;
     assert_eq!(marks(&trace), ["seen"]);
     assert!(
         !trace.contains(": cat/") && !trace.contains(": tr/"),
@@ -81,8 +82,9 @@ fn all_into_a_pipeline_does_not_feed_on_itself() {
 
 #[test]
 fn all_into_a_terminal_does_not_feed_on_itself() {
-    let script =
-        r#"script -qec '"$RTRACE" -a --color never sh -c "$MARK seen; sleep 0.5"' /dev/null | cat"#;
+    let script = r#"mkfifo up
+        { read <up; script -qec '"$RTRACE" -a --color never sh -c "$MARK seen; sleep 0.5"' /dev/null; } |
+            { echo >up; exec cat; }"#;
     let trace = shell(script).success().stdout;
     assert_eq!(marks(&trace), ["seen"]);
     assert!(

@@ -113,7 +113,9 @@ fn addresses_are_decoded_as_the_kernel_prints_them() {
         "ip link set lo up; ! : <>/dev/tcp/127.0.0.1/81",
     ];
     let text = trace(&["--json", "-e", "sock:inet_sock_set_state"], &command).text;
-    let args = &of_type(&text, "tracepoint")[0]["args"];
+    // A softirq can change a stranger's socket while a target is on the CPU.
+    let hits = of_type(&text, "tracepoint");
+    let args = &hits.iter().find(|hit| hit["args"]["dport"] == 81).unwrap()["args"];
     let members = ["dport", "daddr", "daddr_v6"].map(|name| &args[name]);
     assert_eq!(json!(members), json!([81, "127.0.0.1", "::ffff:127.0.0.1"]));
 }

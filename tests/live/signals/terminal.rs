@@ -132,8 +132,10 @@ fn recording_of_a_running_process_through_gzip_survives_ctrl_c() {
         // The script's own shell reads the terminal afterwards, so it must have been given back.
         let script = format!(
             r#"setsid sleep 1000 &
+            until grep -qs '^{} ' /proc/$!/syscall; do sleep 0.01; done
             "$RTRACE" -v --record - -p $! {timer} | gzip >f
-            echo ended; read line; echo "got $line""#
+            echo ended; read line; echo "got $line""#,
+            libc::SYS_clock_nanosleep
         );
         fs::write(terminal.path("script"), script).unwrap();
         terminal.enter("sh script").expect("rtrace: tracing");

@@ -32,7 +32,8 @@ fn a_session_is_slow_because_another_holds_its_row() {
         sql <to_waiter >waiter 3>&- & exec 4>to_waiter
         echo 'begin; update account set balance = 1 returning pg_backend_pid();' >&3
         wait_for . holder
-        echo 'select pg_backend_pid();' >&4
+        # Statistics that are left pending would set a timer, which ends the wait early.
+        echo 'select pg_backend_pid() from pg_stat_force_next_flush();' >&4
         wait_for . waiter; PID=$(<waiter)
 
         rtrace() {{ start_tracing -o trace "$@" 3>&- 4>&-; }}
