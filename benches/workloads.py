@@ -147,5 +147,8 @@ def all_rows(programs: Path) -> list[Row]:
         Row("replay", "printing a recording of dd", Job.TEXT, replay, "lines/s", only=("rtrace", "baseline")),
         Row("memory-true", "peak memory, tracing true", Job.TEXT, peak_memory(lambda _: ["true"]), "MB", only=ours),
         Row("memory-dd", "peak memory, tracing dd", Job.TEXT, peak_memory(dd), "MB", 0.25, only=ours),
+        Row("memory-json", "the same as JSON", Job.JSON, peak_memory(dd), "MB", only=ours),
+        Row("memory-summary", "the same with -s", Job.SUMMARY, peak_memory(dd), "MB", 0.25, only=ours),
+        Row("memory-threads", "peak memory, tracing the threads", Job.TEXT, peak_memory(threads), "MB", 0.25, only=ours),
         Row("memory-tar", "peak memory, tracing tar", Job.TEXT, peak_memory(tar), "MB", 0.25, only=ours),
     ]
