@@ -18,7 +18,8 @@ SETTLING_SECONDS = 0.1
 # With fewer, start-up would hide what a call costs.
 MANY_CALLS = 100_000
 # More than any run needs for its output and its spool.
-WARM_BYTES = 640 << 20
+WARM_BYTES = 1280 << 20
+HOLE_BYTES = 1 << 20
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -47,15 +48,21 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def warm_memory() -> None:
-    """A virtual machine gives free memory back to its host, and getting it again can cost a run a second."""
-    mmap.mmap(-1, WARM_BYTES, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+def hold_warm_memory() -> mmap.mmap:
+    """A virtual machine gives free blocks of 2 MiB back to its host, and getting them again can cost a run
+    a second. Smaller holes stay, and the kernel uses those first. They last as long as the result."""
+    memory = mmap.mmap(-1, 2 * WARM_BYTES, mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    for start in range(0, len(memory), mmap.PAGESIZE):
+        memory[start] = 1
+    for start in range(0, len(memory), 2 * HOLE_BYTES):
+        memory.madvise(mmap.MADV_DONTNEED, start, HOLE_BYTES)
+    return memory
 
 
 def measure_once(row: Row, tracer: Tracer, share: float) -> tuple[float, int | None]:
     """The row's figure, as for the full work, and the calls shown."""
     Path(OUTPUT).unlink(missing_ok=True)
-    warm_memory()
     time.sleep(SETTLING_SECONDS)
     figure = row.measure(tracer, row.job, share)
     shown = tracer.calls_shown(row.job)
@@ -135,7 +142,7 @@ def main() -> None:
     tracers = all_tracers(programs, arguments.rtrace, arguments.perf, arguments.strace, arguments.baseline)
     tracers = [each for each in tracers if each.name in arguments.tracers]
     describe_machine(tracers, arguments.runs)
-    with tempfile.TemporaryDirectory() as scratch:
+    with hold_warm_memory(), tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for row in all_rows(programs):
             if row.name in arguments.rows or not arguments.rows:
