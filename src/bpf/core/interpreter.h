@@ -92,6 +92,15 @@ static __always_inline bool copy_bytes(struct task_state *state, __u64 address, 
 	return copied < total;
 }
 
+/* Takes what read_user_string returned, and fails if that did. */
+static __always_inline bool close_string(struct task_state *state, struct augmented_arg *arg, long size)
+{
+	if (size <= 0 || size > CHUNK)
+		return false;
+	close_arg(state, arg, size, arg->payload[(size - 1) & (CHUNK - 1)] ? -E2BIG : 0);
+	return true;
+}
+
 static __always_inline void copy_string(struct task_state *state, __u64 address, __u64 limit,
 					struct task_struct *other)
 {
@@ -103,15 +112,12 @@ static __always_inline void copy_string(struct task_state *state, __u64 address,
 	barrier_var(limit);
 	if (limit > CHUNK)
 		limit = CHUNK;
-	size = read_user_string(arg->payload, limit, address, other);
-	if (size <= 0 || size > CHUNK) {
-		state->faulted = true;
-		size = read_to_page_end(arg->payload, limit, address, other);
-		/* The helper may have failed only on the byte beyond the limit. */
-		close_arg(state, arg, size, size == (long)limit ? -E2BIG : -EFAULT);
+	if (close_string(state, arg, read_user_string(arg->payload, limit, address, other)))
 		return;
-	}
-	close_arg(state, arg, size, arg->payload[(size - 1) & (CHUNK - 1)] ? -E2BIG : 0);
+	state->faulted = true;
+	size = read_to_page_end(arg->payload, limit, address, other);
+	/* The helper may have failed only on the byte beyond the limit. */
+	close_arg(state, arg, size, size == (long)limit ? -E2BIG : -EFAULT);
 }
 
 static __always_inline __u64 load_word(struct task_state *state, __u64 address, __u32 size,

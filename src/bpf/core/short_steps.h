@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
- * The plans of the busiest calls need only a descriptor or a task that is known already, and one buffer.
- * The programs at entry and exit take those steps themselves, which spares them the way to the follower.
- * A step that needs more is left untouched, and the follower goes on from there.
+ * The plans of the busiest calls need only a descriptor or a task that is known already, and one buffer
+ * or string. The programs at entry and exit take those steps themselves, which spares them the way to the
+ * follower. A step that needs more is left untouched, and the follower goes on from there.
  */
 #pragma once
 
@@ -57,6 +57,19 @@ static __always_inline bool took_bytes_step(struct task_state *state, const stru
 	return true;
 }
 
+static __always_inline bool took_string_step(struct task_state *state, const struct step *step)
+{
+	__u64 address = state->regs[step->a & 15], limit = step->limit;
+	struct augmented_arg *arg;
+
+	if (step->op != OP_STRING || !address || !(arg = open_arg_if_room(state, SOURCE_MEMORY, address)))
+		return false;
+	barrier_var(limit);
+	if (limit > CHUNK)
+		limit = CHUNK;
+	return close_string(state, arg, read_user_string(arg->payload, limit, address, NULL));
+}
+
 static __always_inline bool took_pid_step(struct task_state *state, const struct step *step)
 {
 	__s32 id = state->regs[step->a & 15];
@@ -81,7 +94,9 @@ static __always_inline __u32 take_short_entry_steps(struct task_state *state, __
 			return 0;
 		step = find_step(++pc);
 	}
-	return step && step->flags & STEP_LAST && took_bytes_step(state, step) ? 0 : pc;
+	if (!step || !(took_bytes_step(state, step) || took_string_step(state, step)))
+		return pc;
+	return step->flags & STEP_LAST ? 0 : pc + 1;
 }
 
 /* Returns whether that was the whole plan. If not, nothing has been done. */

@@ -168,7 +168,7 @@ static __always_inline void deliver_call(struct task_state *state, struct task_s
 	state->call.head.time = now;
 	copy_comm(&state->call.head, task);
 	delivered = !state->broken &&
-		    ((settings.counts_calls && tally_call(state)) || send_call(state, may_use_cpu_ring));
+		    (tally_call(state) || send_call(state, may_use_cpu_ring));
 	if (!delivered)
 		COUNT(lost_calls);
 	end_call(state, delivered);

@@ -139,7 +139,7 @@ static __always_inline bool must_be_sent(const struct task_state *state)
 }
 
 /* Takes a call whose record is ready. False if it has not been counted, and must be sent. */
-GLOBAL int tally_call(struct task_state *state)
+static __always_inline bool tally_call(struct task_state *state)
 {
 	__u64 nanos, errno, shift, place;
 	const struct call_record *call;
@@ -147,7 +147,7 @@ GLOBAL int tally_call(struct task_state *state)
 	struct tally *tally;
 	__u8 *guess;
 
-	if (!settings.counts_calls || !state || must_be_sent(state))
+	if (!settings.counts_calls || must_be_sent(state))
 		return false;
 	call = &state->call;
 	sheet = sheet_of(state);
