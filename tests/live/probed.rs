@@ -152,6 +152,20 @@ fn the_lines_are_those_of_the_tracepoints() {
     assert_eq!(trace_scenes("probes"), trace_scenes("tracepoints"));
 }
 
+/// The kernel counts these, so the program for the probes holds other code than for a trace.
+#[test]
+#[ignore = "needs probes"]
+fn a_summary_counts_each_call() {
+    let summary = ["--by", "syscall", "-e", "chdir,fchdir,getpgrp"];
+    let command = [fixture("probed"), "scenes".into()];
+    let traced = trace(&[PROBES, &summary].concat(), &command);
+    assert_eq!(traced.outcome.stderr, "");
+    assert_line(&traced.text, " chdir` +`7` +`4 `*`");
+    assert_line(&traced.text, "fchdir` +`1` +`1 `*`");
+    assert_line(&traced.text, "getpgrp` +`2` +`0 `*`");
+    assert_line(&traced.text, "10 calls, 5 errors");
+}
+
 /// By itself, Linux 6.12 would follow four calls for each function on two CPUs.
 #[test]
 #[ignore = "needs probes"]
