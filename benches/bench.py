@@ -6,6 +6,7 @@ import os
 import platform
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -52,7 +53,9 @@ def hold_warm_memory() -> mmap.mmap:
     """A virtual machine gives free blocks of 2 MiB back to its host, and getting them again can cost a run
     a second. Smaller holes stay, and the kernel uses those first. They last as long as the result."""
     memory = mmap.mmap(-1, 2 * WARM_BYTES, mmap.MAP_PRIVATE)
-    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    # A kernel without huge pages refuses this advice, and does not need it.
+    with suppress(OSError):
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
     for start in range(0, len(memory), mmap.PAGESIZE):
         memory[start] = 1
     for start in range(0, len(memory), 2 * HOLE_BYTES):
