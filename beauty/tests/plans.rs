@@ -125,6 +125,18 @@ fn hot_calls_have_minimal_plans() {
     assert_eq!(ops("close", &EVERYTHING), [Op::Fd as u8]);
 }
 
+/// The kernel takes these steps at once only if no others come before them.
+#[test]
+fn calls_with_a_directory_begin_with_it_and_their_path() {
+    for cwd in [false, true] {
+        let options = Options { cwd, ..EVERYTHING };
+        for name in ["openat", "newfstatat", "statx"] {
+            let first = &ops(name, &options)[..2];
+            assert_eq!(first, [Op::Fd as u8, Op::String as u8], "{name}");
+        }
+    }
+}
+
 #[test]
 fn paths_alone_copy_no_payload() {
     let options = Options {

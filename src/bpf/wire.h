@@ -204,7 +204,7 @@ enum step_op {
 	OP_JUMP_EQ, OP_JUMP_NE, OP_JUMP_LT,
 };
 
-enum step_flag { STEP_LAST = 1, STEP_OVERWRITTEN = 2, STEP_IF_OK = 4, STEP_WHOLE_ON_NETLINK = 8 };
+enum step_flag { STEP_LAST = 1, STEP_OVERWRITTEN = 2, STEP_IF_OK = 4, STEP_WHOLE_ON_NETLINK = 8, STEP_UNLESS_CWD = 16 };
 
 struct step {
 	__u8 op, flags, a, b;

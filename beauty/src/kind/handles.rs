@@ -4,8 +4,8 @@ use super::{Arg, Kind, Operand, Presence};
 use crate::call::When;
 use crate::context::Context;
 use crate::plan::asm::Asm;
-use crate::plan::{Op, Reg};
-use crate::sink::{AT_FDCWD, FdRole, Leaf, Sink};
+use crate::plan::{Reg, Step};
+use crate::sink::{FdRole, Leaf, Sink};
 
 pub const FD: Arg = &Descriptor(When::Entry);
 /// A descriptor that the call made: a result, or a member of an output.
@@ -46,12 +46,8 @@ struct Directory;
 impl Kind for Directory {
     fn capture(&self, asm: &mut Asm, value: Reg) {
         asm.at_entry(|asm| {
-            if asm.options.cwd {
-                return asm.fd(value);
-            }
-            asm.masked(value, 0, u32::MAX.into(), |asm, fd| {
-                asm.unless(Op::JumpEq, fd, (AT_FDCWD as u32).into(), |asm| asm.fd(fd));
-            });
+            let flags = if asm.options.cwd { 0 } else { Step::UNLESS_CWD };
+            asm.flagged(flags, |asm| asm.fd(value));
         });
     }
 

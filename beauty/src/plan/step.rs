@@ -120,4 +120,6 @@ impl Step {
     pub const IF_OK: u8 = 4;
     /// Once the call has described a netlink socket, this step's limit is [`MAX_READ`].
     pub const WHOLE_ON_NETLINK: u8 = 8;
+    /// This [`Op::Fd`] does nothing for `AT_FDCWD`. A jump would keep the call off the kernel's short way.
+    pub const UNLESS_CWD: u8 = 16;
 }

@@ -166,6 +166,11 @@ static __always_inline __u32 byte_limit(const struct task_state *state, const st
 	return state->on_netlink && step->flags & STEP_WHOLE_ON_NETLINK ? MAX_READ : step->limit;
 }
 
+static __always_inline bool passes_over_fd(const struct step *step, __u32 fd)
+{
+	return fd == (__u32)AT_FDCWD && step->flags & STEP_UNLESS_CWD;
+}
+
 /* Runs the step at `pc`, and returns whether the run has ended. */
 static __always_inline bool run_step(struct task_state *state, struct task_struct *other)
 {
@@ -187,6 +192,8 @@ static __always_inline bool run_step(struct task_state *state, struct task_struc
 	}
 
 	if (step->op == OP_FD) {
+		if (passes_over_fd(step, *a + step->imm))
+			return step->flags & STEP_LAST;
 		/* Described as it was at entry or not at all: the call may have closed it. */
 		if (!(state->skipped & STEP_OVERWRITTEN) || state->call.head.flags & FLAG_NO_ENTRY) {
 			if (step->scale)

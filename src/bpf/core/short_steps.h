@@ -17,8 +17,10 @@ static __always_inline bool took_fd_step(struct task_state *state, const struct 
 	enum fd_news news;
 	__u64 file;
 
-	if (step->op != OP_FD || step->scale || !(file = file_of_fd(state->task, fd)))
+	if (step->op != OP_FD || step->scale)
 		return false;
+	if (!(file = file_of_fd(state->task, fd)))
+		return passes_over_fd(step, fd);
 	climb_to_root_of(&walk.at, PEEK_INLINE(task_struct, state->task, fs));
 	if (step->limit && state->plain_root != root_identity(&walk.at))
 		return false;

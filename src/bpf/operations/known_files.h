@@ -34,7 +34,7 @@ GLOBAL int describe_first_file(struct task_state *state, __u32 pc)
 		return pc;
 	fd = state->regs[step->a & 15] + step->imm;
 	slot = fd % FD_SLOTS;
-	if (!(known = bpf_map_lookup_elem(&known_files, &slot)))
+	if (step->flags & STEP_UNLESS_CWD || !(known = bpf_map_lookup_elem(&known_files, &slot)))
 		return pc;
 	state->fd_marks[fd % FD_SLOTS] = known->fd == fd && known->task == state->task ? known->mark : 0;
 	if ((path = check_fd(state, fd))) {

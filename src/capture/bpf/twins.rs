@@ -229,4 +229,5 @@ same_values!(step_flag {
     Step::OVERWRITTEN => STEP_OVERWRITTEN,
     Step::IF_OK => STEP_IF_OK,
     Step::WHOLE_ON_NETLINK => STEP_WHOLE_ON_NETLINK,
+    Step::UNLESS_CWD => STEP_UNLESS_CWD,
 });

@@ -94,12 +94,14 @@ impl Run<'_> {
         let [a, b] = [step.a, step.b].map(|reg| self.captured.registers[usize::from(reg.0 & 15)]);
         let (scale, imm) = (u64::from(step.scale), step.imm as u64);
         let operand = b.wrapping_add(imm);
+        let fd = a.wrapping_add(imm) as i32;
         let is_skipped = step.flags & self.skipped != 0;
         let result = match op {
             Op::Load if is_skipped || b == 0 => 0,
             _ if is_skipped => return false,
             Op::Load => self.load(operand, step.scale),
             Op::Fd if step.scale != 0 => self.note_if_read_only(b as i32).into(),
+            Op::Fd if step.flags & Step::UNLESS_CWD != 0 && fd == libc::AT_FDCWD => return false,
             Op::Set => b.wrapping_mul(scale).wrapping_add(imm),
             Op::Add => a.wrapping_add(b),
             Op::Sub => a.wrapping_sub(b),
@@ -117,7 +119,7 @@ impl Run<'_> {
                         self.byte_limit(step),
                     ),
                     Op::String => self.string(a, step.limit),
-                    Op::Fd => self.descriptors(a.wrapping_add(imm) as i32, step.limit != 0),
+                    Op::Fd => self.descriptors(fd, step.limit != 0),
                     _ => self.task(a as i32),
                 }
                 return false;
