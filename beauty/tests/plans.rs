@@ -24,12 +24,16 @@ fn plan_of(syscall: &'static Syscall, options: &Options) -> (Plan, Vec<Step>) {
     )
 }
 
-fn ops(name: &str, options: &Options) -> Vec<u8> {
+fn steps_of(name: &str, options: &Options) -> Vec<Step> {
     let (_, steps) = plan_of(
         traced().find(|syscall| syscall.name() == name).unwrap(),
         options,
     );
-    steps[1..].iter().map(|step| step.op).collect()
+    steps[1..].to_vec()
+}
+
+fn ops(name: &str, options: &Options) -> Vec<u8> {
+    steps_of(name, options).iter().map(|step| step.op).collect()
 }
 
 fn check_run(name: &str, start: usize, run: &[Step]) {
@@ -133,6 +137,8 @@ fn calls_with_a_directory_begin_with_it_and_their_path() {
         for name in ["openat", "newfstatat", "statx"] {
             let first = &ops(name, &options)[..2];
             assert_eq!(first, [Op::Fd as u8, Op::String as u8], "{name}");
+            let flags = steps_of(name, &options)[0].flags;
+            assert_eq!(flags & Step::UNLESS_CWD != 0, !cwd, "{name}");
         }
     }
 }
