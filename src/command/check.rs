@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use nix::sys::utsname::uname;
 
 use crate::capture::bpf::btf::{Btf, BtfFile, KERNEL};
-use crate::capture::bpf::kernel::{self, Preemption};
+use crate::capture::bpf::kernel::{self, Preemption, Trial};
 use crate::capture::bpf::{Attachment, AttachmentChoice, Tracer, probes};
 use crate::capture::{Backend, Request, Targets, ptrace};
 use crate::select::{Outcome, Selection};
@@ -46,7 +46,7 @@ pub fn check(
     ));
     let mut has_bpf = findings.iter().all(|(_, finding)| finding.is_ok());
     if let Some(types) = types.filter(|_| is_allowed) {
-        let preemption = Preemption::new(Preemption::seems_possible(), &types);
+        let preemption = Preemption::new(&Trial::run(), &types);
         findings.push(("attachment", attachment(preemption, chosen.tracepoints())));
         let by_probes = try_probes(&types, preemption, chosen, selection);
         has_bpf &= by_probes.is_ok() || chosen != AttachmentChoice::Probes;

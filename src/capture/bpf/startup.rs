@@ -12,7 +12,7 @@ use libbpf_rs::skel::OpenSkel;
 use rtrace_beauty::Layouts;
 
 use super::btf::{BtfFile, KERNEL};
-use super::kernel::{self, Preemption};
+use super::kernel::{self, Preemption, Trial};
 use super::object::{self, Programs, fill_array};
 use super::operations::{self, Hooks};
 use super::parallel_load::Refused;
@@ -48,6 +48,8 @@ pub struct Loaded {
     /// Those that attach to tracepoints.
     pub programs: Programs,
     pub layouts: Layouts,
+    /// Until tracing starts.
+    pub trial: Option<Trial>,
 }
 
 pub struct RunningTaskPrograms {
@@ -113,7 +115,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
     // The rings and the trial take a while, and nothing needs them at first.
     thread::scope(|scope| {
         let rings = Worker::start(scope, || request.make_rings())?;
-        let trial = Worker::start(scope, Preemption::seems_possible)?;
+        let trial = Worker::start(scope, Trial::run)?;
         let types = file.parse(None).map(|types| parsed.get_or_init(|| types))?;
         kernel::check_features(types).map_err(unavailable)?;
         let mut settings = request.settings(types)?;
@@ -142,7 +144,8 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
             object::load(CoreSkelBuilder::default(), &mut storage, types, |open| {
                 // As late as can be, since the object is opened meanwhile.
                 let rings = rings.join().map_err(NoRings)?;
-                let preemption = Preemption::new(trial.join(), types);
+                let trial = trial.join();
+                let preemption = Preemption::new(&trial, types);
                 // Not sooner, or it would hold up the trial, whose threads cannot move to another CPU.
                 let plans = Worker::start(scope, compile)?;
                 functions = probes::choose(request, types, preemption)?;
@@ -175,7 +178,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                 }
                 hooks.size_maps(&mut open.maps)?;
                 keep_one_form(open.open_object_mut(), attachment);
-                prepared = Some((rings, plans, preemption, attachment));
+                prepared = Some((rings, plans, trial, preemption, attachment));
                 Ok(())
             })
             .map_err(|error| {
@@ -189,7 +192,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
                     "{error:#}. Run with -v for the kernel's reason, or see `rtrace --check`"
                 ))
             })?;
-        let (rings, plans, preemption, attachment) =
+        let (rings, plans, trial, preemption, attachment) =
             prepared.context("the object was not prepared")?;
         let (maps, progs) = (&skeleton.maps, &skeleton.progs);
         if settings.ring_count > 1 {
@@ -244,6 +247,7 @@ fn try_to_load(request: &Request, with_operations: bool) -> Result<(Loaded, Ring
             probes: probes.transpose()?,
             programs,
             layouts: plans.layouts,
+            trial: Some(trial),
         };
         Ok((loaded, rings))
     })

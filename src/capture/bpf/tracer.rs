@@ -119,6 +119,7 @@ impl Source for Tracer {
         }
         self.control.started.store(true, Ordering::Release);
         self.child.iter().for_each(|child| child.release());
+        self.loaded.trial = None;
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, ensure};
 
 use crate::capture::bpf::btf::{self, Btf, kind};
-pub use preemption::Preemption;
+pub use preemption::{Preemption, Trial};
 pub use privilege::{
     can_raise_priority, check_capabilities, check_lockdown, check_privilege, has_capability,
 };

@@ -7,6 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Result, ensure};
+use libbpf_rs::Link;
 use libbpf_rs::libbpf_sys::{self as sys, bpf_insn};
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
@@ -31,20 +32,34 @@ pub enum Preemption {
     Everywhere,
 }
 
-impl Preemption {
-    /// Has a thread try to preempt a program. That takes real-time priority, and without it the answer
-    /// is that one might.
-    pub fn seems_possible() -> bool {
-        // The trial changes its thread's name and affinity.
-        let trial = thread::Builder::new()
-            .name("rtrace-trial".into())
-            .spawn(run_trial);
-        !matches!(trial.map(|trial| trial.join()), Ok(Ok(Ok(false))))
-    }
+/// An attempt to preempt a program. Keep it until all other programs are attached: once any tracepoint
+/// has lost its last program, the kernel makes the next attachment wait for a grace period.
+pub struct Trial {
+    may_preempt: bool,
+    _link: Option<Link>,
+}
 
-    /// `possible` is the answer of [`Preemption::seems_possible`].
-    pub fn new(possible: bool, types: &Btf) -> Preemption {
-        match possible {
+impl Trial {
+    /// It takes real-time priority, and without that the answer is that programs may be preempted.
+    pub fn run() -> Trial {
+        let mut link = None;
+        let outcome = thread::scope(|scope| {
+            // The trial changes its thread's name and affinity.
+            let trial = thread::Builder::new()
+                .name("rtrace-trial".into())
+                .spawn_scoped(scope, || run_trial(&mut link));
+            trial.map(|trial| trial.join())
+        });
+        Trial {
+            may_preempt: !matches!(outcome, Ok(Ok(Ok(false)))),
+            _link: link,
+        }
+    }
+}
+
+impl Preemption {
+    pub fn new(trial: &Trial, types: &Btf) -> Preemption {
+        match trial.may_preempt {
             false => Preemption::Never,
             true if syscall_programs_can_sleep(types) => Preemption::Everywhere,
             true => Preemption::OutsideSyscalls,
@@ -53,7 +68,7 @@ impl Preemption {
 }
 
 /// Whether the kernel skipped the trial's program for a rival that preempted it.
-fn run_trial() -> Result<bool> {
+fn run_trial(link: &mut Option<Link>) -> Result<bool> {
     let mut storage = MaybeUninit::uninit();
     let skeleton = TrialSkelBuilder::default().open(&mut storage)?.load()?;
     let (program, bell) = (&skeleton.progs.invite_preemption, &skeleton.maps.bell);
@@ -62,7 +77,7 @@ fn run_trial() -> Result<bool> {
         bell.as_fd(),
         EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, 0),
     )?;
-    let _link = program.attach()?;
+    *link = Some(program.attach()?);
 
     let mut this_cpu = CpuSet::new();
     this_cpu.set(sched_getcpu()?)?;
