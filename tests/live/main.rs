@@ -38,6 +38,7 @@ mod reports;
 mod scope;
 mod signals;
 mod stacks;
+mod startup;
 mod typing;
 mod waits;
 mod wakers;

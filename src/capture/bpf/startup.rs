@@ -48,7 +48,7 @@ pub struct Loaded {
     /// Those that attach to tracepoints.
     pub programs: Programs,
     pub layouts: Layouts,
-    /// Until tracing starts.
+    /// Until the other programs are attached.
     pub trial: Option<Trial>,
 }
 

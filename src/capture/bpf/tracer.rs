@@ -92,6 +92,7 @@ impl Source for Tracer {
         }
         let links = core.attach_lifecycle_programs(&self.event_programs.others)?;
         self.lifecycle_links.extend(links);
+        self.loaded.trial = None;
         Ok(())
     }
 
@@ -119,7 +120,6 @@ impl Source for Tracer {
         }
         self.control.started.store(true, Ordering::Release);
         self.child.iter().for_each(|child| child.release());
-        self.loaded.trial = None;
         Ok(())
     }
 
