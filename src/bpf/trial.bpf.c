@@ -5,10 +5,11 @@
 
 /* A count and not a time, since an emulator can stall for longer than any time. */
 #define SPINS 2000
-/* "rtrace-t", the start of the name of the thread that makes the trial. */
-#define TRIAL_THREAD 0x742d656361727472ULL
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* The name of the thread that makes the trial. Its id would depend on the PID namespace. */
+const volatile __u64 trial_thread[2] SEC(".rodata.trial") = {};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -26,7 +27,7 @@ int invite_preemption(void *ctx __attribute__((unused)))
 {
 	__u64 name[2];
 
-	if (bpf_get_current_comm(name, sizeof(name)) || name[0] != TRIAL_THREAD)
+	if (bpf_get_current_comm(name, sizeof(name)) || name[0] != trial_thread[0] || name[1] != trial_thread[1])
 		return 0;
 	bpf_ringbuf_output(&bell, name, sizeof(name), BPF_RB_FORCE_WAKEUP);
 	bpf_loop(SPINS, spin, NULL, 0);

@@ -16,7 +16,7 @@ pub enum Backend {
     Ptrace,
 }
 
-/// Makes the source that `request` asks for. It attaches to nothing yet.
+/// Makes the source that `request` asks for. It traces nothing yet.
 pub fn open_source(request: Request, child: Option<Arc<Child>>) -> Result<Box<dyn Source>> {
     let backend = request.backend;
     if backend == Backend::Ptrace {

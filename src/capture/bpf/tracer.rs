@@ -146,7 +146,7 @@ impl Source for Tracer {
 }
 
 impl Tracer {
-    /// Loads the programs, and attaches nothing yet.
+    /// Loads the programs, and traces nothing yet.
     pub fn load(request: Request, child: Option<Arc<Child>>) -> Result<Tracer> {
         let (loaded, rings) = startup::load(&request)?;
         let mut event_programs = events::load(&loaded.core, &request.content.events)?;

@@ -1,6 +1,8 @@
 //! Whether the kernel preempts programs on BTF tracepoints. While one is preempted, the kernel skips
 //! it for every other task on that CPU.
 
+use std::ffi::CString;
+use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::sync::mpsc;
@@ -45,13 +47,10 @@ impl Trial {
         let mut link = None;
         let outcome = thread::scope(|scope| {
             // The trial changes its thread's name and affinity.
-            let trial = thread::Builder::new()
-                .name("rtrace-trial".into())
-                .spawn_scoped(scope, || run_trial(&mut link));
-            trial.map(|trial| trial.join())
+            Worker::start(scope, || run_trial(&mut link))?.join()
         });
         Trial {
-            may_preempt: !matches!(outcome, Ok(Ok(Ok(false)))),
+            may_preempt: !matches!(outcome, Ok(false)),
             _link: link,
         }
     }
@@ -70,7 +69,11 @@ impl Preemption {
 /// Whether the kernel skipped the trial's program for a rival that preempted it.
 fn run_trial(link: &mut Option<Link>) -> Result<bool> {
     let mut storage = MaybeUninit::uninit();
-    let skeleton = TrialSkelBuilder::default().open(&mut storage)?.load()?;
+    let mut open = TrialSkelBuilder::default().open(&mut storage)?;
+    let name = unique_name()?;
+    nix::sys::prctl::set_name(&name)?;
+    (open.maps.rodata_trial).set_initial_value(name.as_bytes_with_nul())?;
+    let skeleton = open.load()?;
     let (program, bell) = (&skeleton.progs.invite_preemption, &skeleton.maps.bell);
     let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
     epoll.add(
@@ -101,6 +104,13 @@ fn run_trial(link: &mut Option<Link>) -> Result<bool> {
         rival.join()
     })?;
     Ok(skipped_runs(&[program.as_fd().try_clone_to_owned()?]) != 0)
+}
+
+/// As long as a thread's name can be. If another rtrace's trial could wake this one's rival, the rounds
+/// might pass with nothing to preempt.
+fn unique_name() -> Result<CString> {
+    let random = RandomState::new().hash_one(()) >> 36;
+    Ok(CString::new(format!("rtrace-t{random:07x}"))?)
 }
 
 /// A process is not its own child, so this waits for nothing.
