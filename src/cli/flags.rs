@@ -335,7 +335,7 @@ pub struct OtherFlags {
     /// Ring size, in pages or with K, M, G
     #[arg(short, long, value_name = "SIZE", value_parser = values::ring_size)]
     pub mmap_pages: Option<usize>,
-    /// Cap on unread trace data (default 1G; 0: ring only)
+    /// Room for unread trace data (default 1G; 0: ring only)
     #[arg(long, value_name = "SIZE", value_parser = values::bytes)]
     pub spool_limit: Option<u64>,
     /// How many rings (default: one for four CPUs)

@@ -97,6 +97,20 @@ fn reader_that_sleeps_neither_loses_calls_nor_holds_the_target_back() {
     );
 }
 
+/// Unpacked, these calls would take 96 MB.
+#[test]
+fn spool_holds_more_calls_than_it_could_unpacked() {
+    let flags = ["--spool-limit", "32M", "-m", "16M", "--rings", "1"];
+    let (count, _) = count(&flags, &["1", "600000"], until_the_work_is_done);
+    assert_eq!(
+        count,
+        Count {
+            shown: 600_000,
+            lost: 0
+        }
+    );
+}
+
 #[test]
 fn shown_plus_lost_equals_made() {
     let settings: [&[&str]; 4] = [

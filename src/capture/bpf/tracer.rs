@@ -156,7 +156,7 @@ impl Tracer {
         Ok(Tracer {
             event_programs,
             counters: Arc::new(Counters::new(loaded.core.maps.counters.as_fd())?),
-            spool: Arc::new(Spool::new(request.spool_limit)),
+            spool: Arc::new(Spool::new(request.spool_limit)?),
             control: Arc::default(),
             rings: Some(rings),
             syscall_links: Vec::new(),

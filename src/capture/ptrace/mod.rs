@@ -94,7 +94,7 @@ impl Tracer {
                 Layouts::default()
             },
             control: Arc::new(Control {
-                spool: Spool::new(request.spool_limit),
+                spool: Spool::new(request.spool_limit)?,
                 abandoned: AtomicBool::new(false),
                 only_descendants_left: AtomicBool::new(false),
             }),
